@@ -1,0 +1,1 @@
+//! A broker that adds content and time to NATS.

@@ -1,0 +1,1 @@
+//! The harken query language: parser, checker, planner and reference evaluator.

@@ -1,0 +1,1 @@
+//! The harken engine: subscriptions over one shared predicate index.
