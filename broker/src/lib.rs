@@ -1,1 +1,8 @@
 //! A broker that adds content and time to NATS.
+//!
+//! This library is the body of the `harken` binary. Programs that talk to a broker use `harken-sdk`.
+
+mod annotate;
+mod cli;
+
+pub use cli::main;

@@ -1,0 +1,8 @@
+//! The `harken` binary.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    harken::main()
+}
