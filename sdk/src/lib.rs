@@ -1,1 +1,57 @@
 //! The Rust client of the harken broker.
+//!
+//! ```no_run
+//! use futures_util::StreamExt;
+//! use harken_sdk::Client;
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Trade {
+//!     symbol: String,
+//!     price: f64,
+//! }
+//!
+//! # async fn example() -> harken_sdk::Result<()> {
+//! let client = Client::connect("nats://127.0.0.1:4222").await?;
+//! let mut trades = client
+//!     .subscribe("dear", "from trades where symbol = $symbol and price > 100")
+//!     .bind("symbol", "ACME")
+//!     .start::<Trade>()
+//!     .await?;
+//!
+//! let mut publisher = client.publisher();
+//! publisher.publish("trades", &Trade { symbol: "ACME".into(), price: 101.5 }).await?;
+//! publisher.flush().await?;
+//!
+//! while let Some(trade) = trades.next().await {
+//!     println!("{}", trade?.price);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The client speaks to the broker only through `harken.api.<owner>.…`, its topics and the source
+//! subjects, so it needs no JetStream permissions.
+
+mod client;
+mod connect;
+mod error;
+mod publisher;
+mod results;
+mod sources;
+mod subscriptions;
+mod tables;
+mod upload;
+pub mod wire;
+
+pub use client::Client;
+pub use connect::{Connector, DEFAULT_URL};
+pub use error::{Error, Result};
+pub use publisher::{Publisher, PublisherBuilder};
+pub use results::{Match, Results, Tail};
+pub use sources::AddSource;
+pub use subscriptions::{Apply, Subscribe};
+pub use wire::id::{ParseIdError, ResultId};
+pub use wire::reply::{
+    Applied, Delivery, Diagnostic, Refusal, SourceInfo, Status, Subscribed, SubscriptionInfo,
+    TableInfo,
+};

@@ -1,0 +1,214 @@
+//! Making, changing and listing subscriptions.
+
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::error::to_json;
+use crate::upload::Upload;
+use crate::wire::reply::{Done, Subscriptions};
+use crate::wire::request::{self, Parameters, verb};
+use crate::{Applied, Client, Delivery, Error, Result, Results, Subscribed, SubscriptionInfo};
+
+impl Client {
+    /// Begins a subscription, whose results appear on `topics.<owner>.<name>`. It lives in the
+    /// broker until it is removed. Making the very same one again is not an error.
+    pub fn subscribe(&self, name: impl Into<String>, query: impl Into<String>) -> Subscribe {
+        Subscribe::new(self, verb::SUBSCRIBE, name.into(), query.into())
+    }
+
+    /// Begins replacing a subscription's query. Its delivery and batching stay unless they are set.
+    pub fn edit(&self, name: impl Into<String>, query: impl Into<String>) -> Subscribe {
+        Subscribe::new(self, verb::EDIT, name.into(), query.into())
+    }
+
+    /// Begins adding or replacing all the subscriptions of a file, or none. `origin` is what
+    /// diagnostics call the file.
+    pub fn apply<R: AsyncRead + Unpin>(&self, origin: impl Into<String>, file: R) -> Apply<R> {
+        let request = request::Apply {
+            origin: Some(origin.into()),
+            ..Default::default()
+        };
+        Apply {
+            client: self.clone(),
+            file,
+            request,
+            bindings: Bindings::default(),
+        }
+    }
+
+    /// Removes a subscription. This is refused while others read its topic.
+    pub async fn unsubscribe(&self, name: impl Into<String>) -> Result<()> {
+        let Done {} = self
+            .call(verb::UNSUBSCRIBE, &request::Named { name: name.into() })
+            .await?;
+        Ok(())
+    }
+
+    /// One subscription.
+    pub async fn subscription(&self, name: impl Into<String>) -> Result<SubscriptionInfo> {
+        self.call(verb::SHOW, &request::Named { name: name.into() })
+            .await
+    }
+
+    /// All the owner's subscriptions, fetched a page at a time. It is no snapshot: a removal
+    /// between two pages can hide another subscription from this listing.
+    pub fn subscriptions(
+        &self,
+    ) -> impl Stream<Item = Result<SubscriptionInfo>> + Send + Unpin + use<> {
+        let first = request::List { from: None };
+        let pages = stream::try_unfold(
+            (self.clone(), Some(first)),
+            |(client, request)| async move {
+                let Some(request) = request else {
+                    return Ok::<_, Error>(None);
+                };
+                let page: Subscriptions = client.call(verb::LIST, &request).await?;
+                let next = page.next.map(|from| request::List { from: Some(from) });
+                Ok(Some((
+                    stream::iter(page.subscriptions).map(Ok),
+                    (client, next),
+                )))
+            },
+        );
+        pages.try_flatten().boxed()
+    }
+}
+
+/// A subscription being made or edited.
+#[derive(Debug)]
+#[must_use = "nothing happens until `send` or `start`"]
+pub struct Subscribe {
+    client: Client,
+    verb: &'static str,
+    request: request::Subscribe,
+    bindings: Bindings,
+}
+
+impl Subscribe {
+    fn new(client: &Client, verb: &'static str, name: String, query: String) -> Self {
+        let request = request::Subscribe {
+            name,
+            query,
+            ..Default::default()
+        };
+        Self {
+            client: client.clone(),
+            verb,
+            request,
+            bindings: Bindings::default(),
+        }
+    }
+
+    /// Gives `$name` a value, which is never read as query text.
+    pub fn bind(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
+        self.bindings.bind(name.into(), &value);
+        self
+    }
+
+    /// What diagnostics call the query's text, such as the file that it came from.
+    pub fn origin(mut self, origin: impl Into<String>) -> Self {
+        self.request.origin = Some(origin.into());
+        self
+    }
+
+    /// How results are delivered. The default is [`Delivery::Durable`].
+    pub fn delivery(mut self, delivery: Delivery) -> Self {
+        self.request.delivery = Some(delivery);
+        self
+    }
+
+    /// Gathers results for this long into one message. Zero turns it off.
+    pub fn batch(mut self, period: Duration) -> Self {
+        self.request.batch_ms = Some(milliseconds(period));
+        self
+    }
+
+    /// Registers the subscription. When this returns, the next event is matched.
+    pub async fn send(mut self) -> Result<Subscribed> {
+        self.request.parameters = self.bindings.finish()?;
+        self.client.call(self.verb, &self.request).await
+    }
+
+    /// Registers the subscription, and reads all its results from that moment on.
+    pub async fn start<T: DeserializeOwned>(self) -> Result<Results<T>> {
+        let results = self.client.tail(&self.request.name).start().await?;
+        Ok(results.warned_of(self.send().await?.warnings))
+    }
+}
+
+/// A file of subscriptions being applied.
+#[derive(Debug)]
+#[must_use = "nothing happens until `send`"]
+pub struct Apply<R> {
+    client: Client,
+    file: R,
+    request: request::Apply,
+    bindings: Bindings,
+}
+
+impl<R: AsyncRead + Unpin> Apply<R> {
+    /// Gives `$name` a value throughout the file.
+    pub fn bind(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
+        self.bindings.bind(name.into(), &value);
+        self
+    }
+
+    /// How the results of all are delivered. The default is [`Delivery::Durable`].
+    pub fn delivery(mut self, delivery: Delivery) -> Self {
+        self.request.delivery = Some(delivery);
+        self
+    }
+
+    /// Gathers each topic's results for this long into one message.
+    pub fn batch(mut self, period: Duration) -> Self {
+        self.request.batch_ms = Some(milliseconds(period));
+        self
+    }
+
+    /// Uploads and applies the file. When this returns, the next event is matched.
+    pub async fn send(mut self) -> Result<Applied> {
+        self.request.parameters = self.bindings.finish()?;
+        let name = self.request.origin.clone().unwrap_or_default();
+        let unreadable = |reason| Error::Read {
+            name: name.clone(),
+            reason,
+        };
+        let mut upload = Upload::new(&self.client);
+        let mut buffer = Vec::with_capacity(1 << 16);
+        while self.file.read_buf(&mut buffer).await.map_err(unreadable)? > 0 {
+            upload.write(&buffer).await?;
+            buffer.clear();
+        }
+        self.request.parts = upload.finish().await?;
+        self.client.call(verb::APPLY, &self.request).await
+    }
+}
+
+/// Parameters, and the first that could not be written, so that `bind` can chain.
+#[derive(Debug, Default)]
+struct Bindings {
+    values: Parameters,
+    failure: Option<Error>,
+}
+
+impl Bindings {
+    fn bind(&mut self, name: String, value: &impl Serialize) {
+        match to_json(&format!("the value of `${name}`"), value) {
+            Ok(value) => drop(self.values.insert(name, value)),
+            Err(error) => drop(self.failure.get_or_insert(error)),
+        }
+    }
+
+    fn finish(self) -> Result<Parameters> {
+        self.failure.map_or(Ok(self.values), Err)
+    }
+}
+
+/// Rounds up, so that a short period is not taken for "off".
+fn milliseconds(period: Duration) -> u64 {
+    u64::try_from(period.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+}

@@ -1,0 +1,29 @@
+//! The protocol between clients and the broker, as `docs/protocol.md` describes it.
+//!
+//! The broker is built on these types. An application needs none of them by this path: those that
+//! [`Client`](crate::Client) returns are exported at the crate's root.
+
+pub(crate) mod id;
+pub mod reply;
+pub mod request;
+pub mod subject;
+
+/// The names of the headers on results and rejects.
+pub mod header {
+    /// The id of the message's first result.
+    pub const ID: &str = "Harken-Id";
+    /// The time of the message's first result, in RFC 3339.
+    pub const TIME: &str = "Harken-Time";
+    /// Up to 16 of the log positions behind the message, separated by commas.
+    pub const CAUSE: &str = "Harken-Cause";
+    /// How many results a throttle dropped before this message.
+    pub const SUPPRESSED: &str = "Harken-Suppressed";
+    /// On a batch: the time of each line, separated by commas.
+    pub const TIMES: &str = "Harken-Times";
+    /// On an error result, which stands in for a result that could not be delivered: the code.
+    pub const ERROR: &str = "Harken-Error";
+    /// On a reject: where the bad input was, and what is wrong with it.
+    pub const REASON: &str = "Harken-Reason";
+    /// The version of a stored message's format.
+    pub const FORMAT: &str = "Harken-Format";
+}

@@ -1,0 +1,309 @@
+//! The body of each reply of the API.
+//!
+//! Unknown fields are ignored, so that a client outlives additions to the broker.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use async_nats::HeaderMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::header;
+use super::id::ResultId;
+
+/// How a subscription's results reach its topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Delivery {
+    /// Stored first, then published: exactly once, and readable later.
+    #[default]
+    Durable,
+    /// Published without being stored: at most once.
+    Fast,
+}
+
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Durable => "durable",
+            Self::Fast => "fast",
+        })
+    }
+}
+
+impl FromStr for Delivery {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "durable" => Ok(Self::Durable),
+            "fast" => Ok(Self::Fast),
+            _ => Err("delivery is `durable` or `fast`"),
+        }
+    }
+}
+
+/// An error or a warning about a query.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// The stable code, such as `H0101`.
+    pub code: String,
+    /// What is wrong.
+    pub message: String,
+    /// The line, from 1.
+    pub line: u64,
+    /// The column, from 1.
+    pub column: u64,
+    /// How to mend it.
+    pub help: Option<String>,
+    /// All of the above with the source line and a caret, as `harken check` prints it.
+    pub rendered: String,
+}
+
+/// Why the broker did not do what it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// One of the constants below or, for a bad query, its first diagnostic's code.
+    pub code: String,
+    /// The reason, in one line.
+    pub message: String,
+    /// What is wrong with the query, if that is the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Refusal {
+    /// The request is malformed, or holds an invalid name or subject.
+    pub const BAD_REQUEST: &str = "bad_request";
+    /// There is no such subscription, table or source.
+    pub const NOT_FOUND: &str = "not_found";
+    /// The change does not fit what is there: it overlaps a source, or removes what is in use.
+    pub const CONFLICT: &str = "conflict";
+    /// No source captures the subject, and the broker will not declare one by itself.
+    pub const NO_SOURCE: &str = "no_source";
+    /// The request, or its answer, is past a limit.
+    pub const TOO_LARGE: &str = "too_large";
+    /// The broker or NATS could not finish. A change may still take effect.
+    pub const UNAVAILABLE: &str = "unavailable";
+
+    /// A refusal without diagnostics.
+    pub fn new(code: impl Into<String>, message: impl fmt::Display) -> Self {
+        Self {
+            code: code.into(),
+            message: message.to_string(),
+            diagnostics: Vec::new(),
+        }
+    }
+}
+
+/// The reply to any request that failed, and the body of an error result.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    /// Why.
+    pub error: Refusal,
+}
+
+/// The reply of a verb that has nothing to tell but success.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Done {}
+
+/// The reply to `ping`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pong {
+    /// Differs each time that a broker starts.
+    pub instance: String,
+}
+
+/// A subscription that was made or edited.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Subscribed {
+    /// The subject of its results.
+    pub topic: String,
+    /// The tier that it runs on.
+    pub tier: String,
+    /// What is legal but probably not meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// What applying a file of subscriptions did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Applied {
+    /// How many are new.
+    pub added: u64,
+    /// How many replaced a different one of their name.
+    pub changed: u64,
+    /// How many were there already.
+    pub unchanged: u64,
+    /// The first warnings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// A subscription as the broker holds it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SubscriptionInfo {
+    /// Its name.
+    pub name: String,
+    /// The subject of its results.
+    pub topic: String,
+    /// The tier that it runs on.
+    pub tier: String,
+    /// Its query.
+    pub query: String,
+    /// What the query's parameters stand for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, Box<RawValue>>,
+    /// How its results are delivered.
+    pub delivery: Delivery,
+    /// For how many milliseconds results are gathered into one message, if they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_ms: Option<u64>,
+}
+
+/// The reply to `list`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Subscriptions {
+    /// This page, in the order of evaluation.
+    pub subscriptions: Vec<SubscriptionInfo>,
+    /// Where the next page begins, if there is one.
+    pub next: Option<u64>,
+}
+
+/// A subject whose messages the broker reads.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SourceInfo {
+    /// The subject, which may hold wildcards.
+    pub subject: String,
+    /// The field that holds an event's time. If absent, events take their arrival time.
+    pub time: Option<String>,
+    /// The stream that owns the subject, if the broker follows one instead of capturing.
+    pub stream: Option<String>,
+    /// Whether the broker declared it at first use.
+    pub automatic: bool,
+    /// How many events it has brought.
+    pub events: u64,
+    /// How many documents of it were rejected.
+    pub rejected: u64,
+    /// The newest time of any of its events, in RFC 3339.
+    pub clock: Option<String>,
+    /// Why its messages do not reach the log, if they do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// The reply to `sources`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sources {
+    /// All of them, by subject.
+    pub sources: Vec<SourceInfo>,
+}
+
+/// A table as the broker holds it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TableInfo {
+    /// Its name.
+    pub name: String,
+    /// The column that holds each row's key.
+    pub key: String,
+    /// How many rows it has.
+    pub rows: u64,
+}
+
+/// The reply to `tables`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tables {
+    /// All of the owner's, by name.
+    pub tables: Vec<TableInfo>,
+}
+
+/// The state of a broker, over all owners.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The broker's version.
+    pub version: String,
+    /// The NATS server's version.
+    pub nats_version: String,
+    /// The first part of each new result's id.
+    pub epoch: u64,
+    /// The last log record that the engine has applied.
+    pub position: u64,
+    /// How many messages of the log the engine has yet to read.
+    pub lag: u64,
+    /// How many subscriptions run on each tier.
+    pub subscriptions: BTreeMap<String, u64>,
+    /// The memory that the engine holds, in bytes.
+    pub state_bytes: u64,
+    /// The sources, with their clocks.
+    pub sources: Vec<SourceInfo>,
+}
+
+/// The reply to `upload`, whose request is a piece of a file rather than JSON.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Uploaded {
+    /// The name of the stored piece.
+    pub part: String,
+}
+
+/// The reply to `read`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    /// The results, oldest first.
+    pub results: Vec<Stored>,
+    /// Where to read on from.
+    pub cursor: u64,
+    /// Whether more may be stored already.
+    pub more: bool,
+    /// Whether retention has removed results, of any topic, that came after the place asked for.
+    pub expired: bool,
+}
+
+/// One result of a [`Page`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stored {
+    /// Its id.
+    pub id: ResultId,
+    /// Its time, in RFC 3339.
+    pub time: String,
+    /// How many results a throttle dropped before it.
+    pub suppressed: u64,
+    /// Whether `data` is a [`Failure`] that stands in for the result.
+    pub failed: bool,
+    /// Its data.
+    pub data: Box<RawValue>,
+}
+
+impl Stored {
+    /// The results in one message of a topic, or `None` if no broker wrote it.
+    pub fn from_message(headers: &HeaderMap, payload: &[u8]) -> Option<Vec<Self>> {
+        let text = |name: &str| headers.get(name).map(|value| value.as_str());
+        let first: ResultId = text(header::ID)?.parse().ok()?;
+        let suppressed = text(header::SUPPRESSED).map_or(Some(0), |count| count.parse().ok())?;
+        let times = text(header::TIMES).or(text(header::TIME))?.split(',');
+        let mut lines = serde_json::Deserializer::from_slice(payload).into_iter();
+        (0..)
+            .zip(times)
+            .map(|(line, time)| {
+                Some(Self {
+                    id: first.plus(line),
+                    time: time.to_owned(),
+                    suppressed: if line == 0 { suppressed } else { 0 },
+                    failed: text(header::ERROR).is_some(),
+                    data: lines.next()?.ok()?,
+                })
+            })
+            .collect()
+    }
+}

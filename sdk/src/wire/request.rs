@@ -1,0 +1,166 @@
+//! The body of each request to `harken.api.<owner>.<verb>`.
+//!
+//! Unknown fields are refused, so that a broker never ignores a setting that it lacks.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::id::ResultId;
+use super::reply::Delivery;
+
+/// The last token of each API subject.
+pub mod verb {
+    #![expect(missing_docs, reason = "each verb is described with its request")]
+
+    pub const PING: &str = "ping";
+    pub const STATUS: &str = "status";
+    pub const SUBSCRIBE: &str = "subscribe";
+    pub const EDIT: &str = "edit";
+    pub const UNSUBSCRIBE: &str = "unsubscribe";
+    pub const SHOW: &str = "show";
+    pub const LIST: &str = "list";
+    pub const UPLOAD: &str = "upload";
+    pub const APPLY: &str = "apply";
+    pub const READ: &str = "read";
+    pub const DECLARE: &str = "declare";
+    pub const ADD_SOURCE: &str = "add_source";
+    pub const REMOVE_SOURCE: &str = "remove_source";
+    pub const SOURCES: &str = "sources";
+    pub const PUT_TABLE: &str = "put_table";
+    pub const SET_ROW: &str = "set_row";
+    pub const REMOVE_ROW: &str = "remove_row";
+    pub const REMOVE_TABLE: &str = "remove_table";
+    pub const TABLES: &str = "tables";
+}
+
+/// The JSON value of each `$name` in a query.
+pub type Parameters = BTreeMap<String, Box<RawValue>>;
+
+/// `subscribe` and `edit`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subscribe {
+    /// The last token of the topic.
+    pub name: String,
+    /// One query.
+    pub query: String,
+    /// What its parameters stand for.
+    #[serde(default)]
+    pub parameters: Parameters,
+    /// What diagnostics call the query's text, such as a file name.
+    pub origin: Option<String>,
+    /// If absent: `durable`, or for `edit` what it was.
+    pub delivery: Option<Delivery>,
+    /// Gathers results for this many milliseconds into one message. If absent: 0, which is off,
+    /// or for `edit` what it was.
+    pub batch_ms: Option<u64>,
+}
+
+/// `apply`: adds or replaces all the subscriptions of a file, or none.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Apply {
+    /// The file: what `upload` answered for each piece of it, in order.
+    pub parts: Vec<String>,
+    /// What its parameters stand for.
+    #[serde(default)]
+    pub parameters: Parameters,
+    /// What diagnostics call the file.
+    pub origin: Option<String>,
+    /// For every subscription of the file. If absent, `durable`.
+    pub delivery: Option<Delivery>,
+    /// For every subscription of the file. If absent, off.
+    pub batch_ms: Option<u64>,
+}
+
+/// `show`, `unsubscribe` and `remove_table`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Named {
+    /// The subscription or table.
+    pub name: String,
+}
+
+/// `list`: a page of the owner's subscriptions.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    /// The `next` of the page before.
+    pub from: Option<u64>,
+}
+
+/// `read`: a page of a topic's stored results.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Read {
+    /// The subscription.
+    pub name: String,
+    /// Where the page begins.
+    pub from: Position,
+}
+
+/// A place among the stored results.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Position {
+    /// Before the oldest that is kept.
+    Start,
+    /// After the newest.
+    End,
+    /// After the result with this id.
+    After(ResultId),
+    /// After a page's `cursor`, or a result's `Nats-Sequence` header.
+    Cursor(u64),
+}
+
+/// `add_source`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AddSource {
+    /// The subject, which may hold wildcards after its first token.
+    pub subject: String,
+    /// The field that holds an event's time. If absent, events take their arrival time.
+    pub time: Option<String>,
+}
+
+/// `declare` and `remove_source`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// The subject.
+    pub subject: String,
+}
+
+/// `put_table`: creates or replaces a table.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PutTable {
+    /// The table.
+    pub name: String,
+    /// The column that holds each row's key.
+    pub key: String,
+    /// The rows, a JSON object a line: what `upload` answered for each piece, in order.
+    pub parts: Vec<String>,
+}
+
+/// `set_row`: adds a row, or replaces the one with its key.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetRow {
+    /// The table.
+    pub name: String,
+    /// A JSON object.
+    pub row: Box<RawValue>,
+}
+
+/// `remove_row`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RemoveRow {
+    /// The table.
+    pub name: String,
+    /// The row's key.
+    pub key: Box<RawValue>,
+}
