@@ -195,7 +195,7 @@ pub struct SourceInfo {
     pub events: u64,
     /// How many documents of it were rejected.
     pub rejected: u64,
-    /// The newest time of any of its events, in RFC 3339.
+    /// The time of its latest event, in RFC 3339.
     pub clock: Option<String>,
     /// Why its messages do not reach the log, if they do not.
     #[serde(skip_serializing_if = "Option::is_none")]

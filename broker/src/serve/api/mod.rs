@@ -1,0 +1,181 @@
+//! The API: a NATS service on `harken.api.<owner>.<verb>`.
+//!
+//! Invariant: every request is answered, with JSON that fits one message. Requests wait in bounded
+//! numbers, and a ping never waits behind them.
+
+mod verbs;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_nats::HeaderMap;
+use async_nats::service::endpoint::Endpoint;
+use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use harken_sdk::Refusal;
+use harken_sdk::wire::reply::{Failure, Pong};
+use harken_sdk::wire::request::verb;
+use tokio::task::JoinSet;
+
+use super::Tasks;
+use super::delivery::Stores;
+use super::driver::{self, bad_request, json, parse};
+use super::intake::Intake;
+use super::log::{Log, unavailable};
+use super::metrics::Metrics;
+
+const PREFIX: &str = "harken.api.";
+const MOST_REQUESTS: usize = 4096;
+const MOST_REQUEST_BYTES: usize = 256 << 20;
+/// Time for the engine to work through a backlog, and then through a very large file.
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+pub(super) struct Api {
+    pub(super) nats: async_nats::Client,
+    pub(super) instance: String,
+    /// Whether sources may be declared at first use.
+    pub(super) own_server: bool,
+    pub(super) log: Log,
+    pub(super) driver: driver::Handle,
+    pub(super) intake: Arc<Intake>,
+    pub(super) stores: Stores,
+    pub(super) metrics: Arc<Metrics>,
+}
+
+impl Api {
+    /// Returns once NATS routes requests here.
+    pub(super) async fn start(self, tasks: &mut Tasks) -> Result<()> {
+        let builder = self
+            .nats
+            .service_builder()
+            .description("Adds content and time to NATS");
+        let service = builder
+            .start("harken", env!("CARGO_PKG_VERSION"))
+            .await
+            .map_err(|error| anyhow!(error))?;
+        let endpoint = service
+            .endpoint_builder()
+            .name("api")
+            .add(format!("{PREFIX}>"))
+            .await
+            .map_err(|error| anyhow!(error))?;
+        // A round trip on the same connection shows that the server has the subscription.
+        self.log.head().await?;
+        tasks.spawn(async move {
+            Arc::new(self).serve(endpoint).await;
+            service.stop().await.map_err(|error| anyhow!(error))
+        });
+        Ok(())
+    }
+
+    async fn serve(self: Arc<Self>, mut endpoint: Endpoint) {
+        let mut running = JoinSet::new();
+        let mut bytes = 0;
+        while let Some(request) = endpoint.next().await {
+            while let Some(finished) = running.try_join_next() {
+                bytes -= finished.unwrap_or(0);
+            }
+            let size = request.message.payload.len();
+            if route(&request).is_some_and(|(_, verb)| verb == verb::PING) {
+                self.respond(
+                    &request,
+                    Ok(json(&Pong {
+                        instance: self.instance.clone(),
+                    })),
+                )
+                .await;
+            } else if running.len() >= MOST_REQUESTS || bytes + size > MOST_REQUEST_BYTES {
+                self.respond(
+                    &request,
+                    Err(unavailable("too many requests are waiting; try again")),
+                )
+                .await;
+            } else {
+                bytes += size;
+                let api = Arc::clone(&self);
+                running.spawn(async move {
+                    let outcome = tokio::time::timeout(TIMEOUT, api.handle(&request)).await;
+                    let late = |_| Err(unavailable("the engine is too far behind to answer"));
+                    api.respond(&request, outcome.unwrap_or_else(late)).await;
+                    size
+                });
+            }
+        }
+    }
+
+    async fn handle(&self, request: &Request) -> Result<Bytes, Refusal> {
+        let (owner, verb) = route(request)
+            .ok_or_else(|| bad_request(format!("the subject must be `{PREFIX}<owner>.<verb>`")))?;
+        self.dispatch(parse(owner)?, verb, &request.message.payload)
+            .await
+    }
+
+    async fn respond(&self, request: &Request, outcome: Result<Bytes, Refusal>) {
+        self.metrics.requests.increment(1);
+        // A reply goes wherever the caller names, with the broker's rights.
+        let is_ours = |subject: &str| {
+            ["harken.", "topics.", "$"]
+                .iter()
+                .any(|prefix| subject.starts_with(prefix))
+        };
+        if request.message.reply.as_deref().is_none_or(is_ours) {
+            return;
+        }
+        let room = self.nats.max_payload();
+        let too_large = |size| {
+            Refusal::new(
+                Refusal::TOO_LARGE,
+                format!("the answer has {size} bytes, and NATS takes {room}"),
+            )
+        };
+        let (body, headers) = match outcome.and_then(|body| {
+            if body.len() > room {
+                Err(too_large(body.len()))
+            } else {
+                Ok(body)
+            }
+        }) {
+            Ok(body) => (body, HeaderMap::new()),
+            Err(refusal) => {
+                self.metrics.refusals.increment(1);
+                failure(refusal, room)
+            }
+        };
+        if let Err(error) = request.respond_with_headers(Ok(body), headers).await {
+            tracing::warn!("cannot answer a request: {error}");
+        }
+    }
+}
+
+/// The owner and the verb.
+fn route(request: &Request) -> Option<(&str, &str)> {
+    request
+        .message
+        .subject
+        .strip_prefix(PREFIX)?
+        .split_once('.')
+}
+
+/// A refusal as a body, and the headers by which NATS's tools know a service's error.
+fn failure(mut error: Refusal, room: usize) -> (Bytes, HeaderMap) {
+    let status = match error.code.as_str() {
+        Refusal::NOT_FOUND => "404",
+        Refusal::CONFLICT => "409",
+        Refusal::TOO_LARGE => "413",
+        Refusal::UNAVAILABLE => "503",
+        _ => "400",
+    };
+    let mut headers = HeaderMap::new();
+    headers.insert(NATS_SERVICE_ERROR, error.code.as_str());
+    headers.insert(NATS_SERVICE_ERROR_CODE, status);
+    error.message = driver::clip(&error.message);
+    let mut failure = Failure { error };
+    loop {
+        let body = json(&failure);
+        if body.len() < room / 2 || failure.error.diagnostics.pop().is_none() {
+            return (body, headers);
+        }
+    }
+}

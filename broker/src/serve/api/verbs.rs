@@ -1,0 +1,233 @@
+//! What each verb does.
+//!
+//! Invariant: a change goes through the log, and is answered only after the engine has applied it
+//! and NATS captures its sources. A question is answered from the engine's present state.
+
+use bytes::Bytes;
+use harken_lang::{Name, Tier, Topic};
+use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
+use harken_sdk::wire::request::{self, verb};
+use harken_sdk::{Refusal, SourceInfo, Status};
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, oneshot};
+
+use super::Api;
+use crate::serve::driver::{self, bad_request, json, parse, source_subject};
+use crate::serve::log::{Change, Record, unavailable};
+
+/// A file is held in memory while it is applied.
+const FILE_BYTES: usize = 2 << 30;
+const LIST_BYTES: usize = 1 << 20;
+
+/// Bounds the threads that compile, and the pages that are held, in the whole process.
+static COMPILERS: Semaphore = Semaphore::const_new(4);
+static READERS: Semaphore = Semaphore::const_new(32);
+
+impl Api {
+    pub(super) async fn dispatch(
+        &self,
+        owner: Name,
+        verb: &str,
+        body: &[u8],
+    ) -> Result<Bytes, Refusal> {
+        let change = match verb {
+            verb::SUBSCRIBE => Change::Subscribe(precheck(&owner, decode(body)?).await?),
+            verb::EDIT => Change::Edit(precheck(&owner, decode(body)?).await?),
+            verb::APPLY => Change::Apply(decode(body)?),
+            verb::UNSUBSCRIBE => Change::Unsubscribe(decode(body)?),
+            verb::REMOVE_SOURCE => Change::RemoveSource(decode(body)?),
+            verb::PUT_TABLE => Change::PutTable(decode(body)?),
+            verb::SET_ROW => Change::SetRow(decode(body)?),
+            verb::REMOVE_ROW => Change::RemoveRow(decode(body)?),
+            verb::REMOVE_TABLE => Change::RemoveTable(decode(body)?),
+            verb::ADD_SOURCE => return self.add_source(&owner, decode(body)?).await,
+            verb::DECLARE => return self.declare(&owner, decode(body)?).await,
+            verb::UPLOAD => {
+                return Ok(json(&Uploaded {
+                    part: self.log.bulk.put(body).await.map_err(unavailable)?,
+                }));
+            }
+            _ => return self.answer(owner, verb, body).await,
+        };
+        self.commit(&owner, change).await
+    }
+
+    async fn answer(&self, owner: Name, verb: &str, body: &[u8]) -> Result<Bytes, Refusal> {
+        Ok(match verb {
+            verb::STATUS => json(&self.status().await?),
+            verb::SOURCES => json(&Sources {
+                sources: self.sources().await?,
+            }),
+            verb::TABLES => json(&Tables {
+                tables: self
+                    .driver
+                    .inspect(move |catalog| catalog.tables(&owner))
+                    .await?,
+            }),
+            verb::SHOW => {
+                let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
+                json(
+                    &self
+                        .driver
+                        .inspect(move |catalog| catalog.show(&topic))
+                        .await??,
+                )
+            }
+            verb::LIST => {
+                let from = decode::<request::List>(body)?.from.unwrap_or(0);
+                let room = LIST_BYTES.min(self.nats.max_payload() / 2);
+                json(
+                    &self
+                        .driver
+                        .inspect(move |catalog| catalog.list(&owner, from, room))
+                        .await?,
+                )
+            }
+            verb::READ => {
+                let request::Read { name, from } = decode(body)?;
+                let topic = Topic::new(owner, parse(&name)?);
+                let _turn = READERS.acquire().await;
+                json(&self.stores.read(&topic, from).await.map_err(unavailable)?)
+            }
+            _ => return Err(bad_request(format!("there is no verb {verb:?}"))),
+        })
+    }
+
+    async fn commit(&self, owner: &Name, change: Change) -> Result<Bytes, Refusal> {
+        self.check_file(change.parts()).await?;
+        let record = Record::Change {
+            owner: owner.to_string(),
+            declare: self.own_server,
+            change,
+        };
+        let answer = self.log.submit(&record).await?;
+        self.intake
+            .settle(answer.revision)
+            .await
+            .map_err(unavailable)?;
+        if !answer.declared.is_empty() {
+            let problems = self.intake.problems().await;
+            if let Some(problem) = answer
+                .declared
+                .iter()
+                .find_map(|subject| problems.get(subject.as_str()))
+            {
+                return Err(unavailable(format!(
+                    "the change is made, but its source is not being read: {problem}"
+                )));
+            }
+        }
+        Ok(answer.reply)
+    }
+
+    /// A record whose file is missing would stop the broker, so none may be written.
+    async fn check_file(&self, parts: &[String]) -> Result<(), Refusal> {
+        let mut bytes = 0;
+        for part in parts {
+            let size = self.log.bulk.size(part).await.map_err(unavailable)?;
+            bytes += size
+                .ok_or_else(|| bad_request(format!("the part {part:?} has not been uploaded")))?;
+            if bytes > FILE_BYTES {
+                return Err(Refusal::new(
+                    Refusal::TOO_LARGE,
+                    format!("a file takes {} GiB at most", FILE_BYTES >> 30),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_source(
+        &self,
+        owner: &Name,
+        request: request::AddSource,
+    ) -> Result<Bytes, Refusal> {
+        let subject = source_subject(&request.subject)?;
+        self.intake.owner_of(subject.as_str()).await?;
+        self.commit(owner, Change::AddSource(request)).await?;
+        self.source_of(subject.as_str())
+            .await?
+            .ok_or_else(|| unavailable("the source was removed at once"))
+    }
+
+    /// Every publisher asks this, so only a subject that is new costs a record.
+    async fn declare(&self, owner: &Name, request: request::Source) -> Result<Bytes, Refusal> {
+        match self
+            .source_of(source_subject(&request.subject)?.as_str())
+            .await?
+        {
+            Some(source) => Ok(source),
+            None => self.commit(owner, Change::Declare(request)).await,
+        }
+    }
+
+    async fn source_of(&self, subject: &str) -> Result<Option<Bytes>, Refusal> {
+        let subject = subject.to_owned();
+        let look = move |catalog: &driver::Catalog| {
+            (
+                catalog.sources.covering(&subject),
+                catalog.sources.revision(),
+            )
+        };
+        let (source, revision) = self.driver.inspect(look).await?;
+        self.intake.settle(revision).await.map_err(unavailable)?;
+        Ok(source.as_ref().map(json))
+    }
+
+    async fn sources(&self) -> Result<Vec<SourceInfo>, Refusal> {
+        let mut sources = self
+            .driver
+            .inspect(|catalog| catalog.sources.list())
+            .await?;
+        let mut problems = self.intake.problems().await;
+        for source in &mut sources {
+            source.problem = problems.remove(&source.subject);
+        }
+        Ok(sources)
+    }
+
+    async fn status(&self) -> Result<Status, Refusal> {
+        let look = |catalog: &driver::Catalog| {
+            let count = |tier: Tier| (tier.to_string(), catalog.engine.count(tier) as u64);
+            let mut status = Status::default();
+            status.epoch = catalog.epoch;
+            status.subscriptions = Tier::ALL.iter().copied().map(count).collect();
+            status.state_bytes = catalog.engine.state_bytes() as u64;
+            status
+        };
+        let mut status = self.driver.inspect(look).await?;
+        status.version = env!("CARGO_PKG_VERSION").to_owned();
+        status.nats_version = self.nats.server_info().version;
+        // In this order, a lag of 0 means that the sources' counts are complete.
+        let head = self.log.head().await.map_err(unavailable)?;
+        status.position = self.driver.position();
+        status.lag = head.saturating_sub(status.position);
+        status.sources = self.sources().await?;
+        Ok(status)
+    }
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    let body = if body.is_empty() { b"{}" } else { body };
+    serde_json::from_slice(body)
+        .map_err(|error| bad_request(format!("the request cannot be read: {error}")))
+}
+
+/// Compiles a query on a thread of its own, which has the stack for it and may safely panic.
+async fn precheck(
+    owner: &Name,
+    request: request::Subscribe,
+) -> Result<request::Subscribe, Refusal> {
+    let _turn = COMPILERS.acquire().await;
+    let (owner, (sender, checked)) = (owner.clone(), oneshot::channel());
+    let check = move || sender.send(driver::precheck(&owner, &request).map(|()| request));
+    std::thread::Builder::new()
+        .stack_size(driver::STACK_BYTES)
+        .spawn(check)
+        .map_err(unavailable)?;
+    checked.await.unwrap_or_else(|_| {
+        Err(bad_request(
+            "the compiler failed on this query, which is a bug in harken",
+        ))
+    })
+}

@@ -1,0 +1,318 @@
+//! The driver's end of delivery: numbers what the engine gives, and queues it for NATS.
+//!
+//! Invariant: an id follows from the log alone. Every result and reject takes one, whether it is
+//! sent or skipped as sent before. A batched result takes its id when its batch closes.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use async_nats::Subject;
+use bytes::Bytes;
+use harken_lang::{Time, Topic};
+use harken_matcher::Output;
+use harken_sdk::{Delivery, ResultId};
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use super::batch::{Batch, Batches, Line};
+use super::message::{self, HEADER_BYTES, Kind, Message};
+use super::{STORED, TOPICS};
+
+const CHUNK_MESSAGES: usize = 256;
+const CHUNK_BYTES: usize = 1 << 20;
+const QUEUED_CHUNKS: usize = 8;
+
+/// How one subscription's results are delivered. The engine carries it as the subscription's tag.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::serve) struct Settings {
+    pub(in crate::serve) delivery: Delivery,
+    /// 0 is off.
+    pub(in crate::serve) batch_ms: u32,
+}
+
+impl Settings {
+    pub(in crate::serve) fn tag(self) -> u64 {
+        u64::from(self.batch_ms) | u64::from(self.delivery == Delivery::Fast) << 32
+    }
+
+    pub(in crate::serve) fn from_tag(tag: u64) -> Self {
+        let delivery = if tag >> 32 == 1 {
+            Delivery::Fast
+        } else {
+            Delivery::Durable
+        };
+        Self {
+            delivery,
+            batch_ms: tag as u32,
+        }
+    }
+
+    fn subject(self, topic: &Topic) -> Subject {
+        let prefix = if self.delivery == Delivery::Fast {
+            TOPICS
+        } else {
+            STORED
+        };
+        [prefix, topic.owner.as_str(), ".", topic.name.as_str()]
+            .concat()
+            .into()
+    }
+}
+
+/// A time of the log's clock at which something is due, and when to write the tick for it.
+#[derive(Clone, Copy)]
+pub(in crate::serve) struct Deadline {
+    due: Time,
+    wake: Instant,
+}
+
+impl Deadline {
+    pub(in crate::serve) async fn passed(self) -> Time {
+        tokio::time::sleep_until(self.wake).await;
+        self.due
+    }
+}
+
+/// What an earlier run has sent already.
+pub(super) enum Sent {
+    Through(ResultId),
+    /// All that the log releases up to this sequence number.
+    AllOf(u64),
+}
+
+/// The queue to one publishing task.
+pub(super) struct Lane {
+    sent: Sent,
+    queue: mpsc::Sender<Vec<Message>>,
+    chunk: Vec<Message>,
+    bytes: usize,
+}
+
+impl Lane {
+    pub(super) fn new(sent: Sent) -> (Self, mpsc::Receiver<Vec<Message>>) {
+        let (queue, receiver) = mpsc::channel(QUEUED_CHUNKS);
+        (
+            Self {
+                sent,
+                queue,
+                chunk: Vec::new(),
+                bytes: 0,
+            },
+            receiver,
+        )
+    }
+
+    /// Queues the message with this id, unless it was sent before; then it is not even made.
+    fn offer(&mut self, id: ResultId, make: impl FnOnce() -> Message) {
+        let is_new = match self.sent {
+            Sent::Through(last) => id > last,
+            Sent::AllOf(head) => id.sequence > head,
+        };
+        if is_new {
+            let message = make();
+            self.bytes += message.payload.len();
+            self.chunk.push(message);
+            if self.chunk.len() >= CHUNK_MESSAGES || self.bytes >= CHUNK_BYTES {
+                self.flush();
+            }
+        }
+    }
+
+    /// Blocks while the queue is full, which is what slows the engine to NATS's pace.
+    fn flush(&mut self) {
+        if !self.chunk.is_empty() {
+            self.bytes = 0;
+            // The task is gone only when the broker is stopping, and the next start sends these.
+            let _ = self.queue.blocking_send(std::mem::take(&mut self.chunk));
+        }
+    }
+}
+
+pub(super) struct Lanes {
+    pub(super) durable: Lane,
+    pub(super) fast: Lane,
+    pub(super) rejects: Lane,
+}
+
+impl Lanes {
+    fn of(&mut self, delivery: Delivery) -> &mut Lane {
+        if delivery == Delivery::Fast {
+            &mut self.fast
+        } else {
+            &mut self.durable
+        }
+    }
+}
+
+pub(in crate::serve) struct Outbox {
+    lanes: Lanes,
+    batches: Batches,
+    deadline: watch::Sender<Option<Deadline>>,
+    /// Where the log ended when the broker started.
+    head: u64,
+    /// The most bytes in one result or reject.
+    room: usize,
+    next: ResultId,
+    now: Time,
+}
+
+impl Outbox {
+    pub(super) fn new(lanes: Lanes, head: u64, max_payload: usize) -> Self {
+        let room = max_payload.saturating_sub(HEADER_BYTES);
+        let deadline = watch::Sender::new(None);
+        Self {
+            lanes,
+            batches: Batches::new(room),
+            deadline,
+            head,
+            room,
+            next: ResultId::default(),
+            now: Time::MIN,
+        }
+    }
+
+    /// When the log next needs a tick.
+    pub(in crate::serve) fn deadlines(&self) -> watch::Receiver<Option<Deadline>> {
+        self.deadline.subscribe()
+    }
+
+    /// Whether the present entry was in the log before this broker started.
+    pub(in crate::serve) fn is_replaying(&self) -> bool {
+        self.next.sequence <= self.head
+    }
+
+    /// Moves to an entry of the log, which arrived at `now`.
+    pub(in crate::serve) fn begin(&mut self, epoch: u64, sequence: u64, now: Time) {
+        self.next = ResultId {
+            epoch,
+            sequence,
+            ordinal: 0,
+        };
+        self.now = now;
+        self.release(now);
+    }
+
+    /// Sends the batches that are due at `until`.
+    pub(in crate::serve) fn release(&mut self, until: Time) {
+        while let Some(batch) = self.batches.close_due(until) {
+            self.send_batch(batch);
+        }
+    }
+
+    pub(in crate::serve) fn result(&mut self, output: &Output<'_>) {
+        let settings = Settings::from_tag(output.tag());
+        let (data, suppressed) = (output.data(), output.suppressed());
+        let time = output.time().unwrap_or(self.now);
+        if settings.batch_ms > 0 {
+            let subject = settings.subject(&output.topic());
+            if let Some(full) = self.batches.make_room(&subject, data.len()) {
+                self.send_batch(full);
+            }
+            if self.batches.takes(data.len()) {
+                let due = self
+                    .now
+                    .nanos()
+                    .saturating_add(i64::from(settings.batch_ms) * 1_000_000);
+                let line = Line {
+                    data,
+                    time,
+                    cause: self.next.sequence,
+                    suppressed,
+                };
+                self.batches.add(subject, Time::from_nanos(due), &line);
+                return self.release(self.now);
+            }
+        }
+        let (id, released, room) = (self.take_ids(1), self.now, self.room);
+        self.lanes.of(settings.delivery).offer(id, || {
+            let (payload, kind) = if data.len() <= room {
+                (
+                    Bytes::copy_from_slice(data),
+                    Kind::Result { time, suppressed },
+                )
+            } else {
+                (message::oversize(data.len(), room), Kind::Oversize { time })
+            };
+            Message {
+                id,
+                subject: settings.subject(&output.topic()),
+                payload,
+                released,
+                kind,
+            }
+        });
+    }
+
+    pub(in crate::serve) fn reject(&mut self, subject: &str, input: &[u8], reason: impl Display) {
+        let (id, released, room) = (self.take_ids(1), self.now, self.room);
+        self.lanes.rejects.offer(id, || {
+            let mut reason = message::header_safe(&format!("message {}, {reason}", id.sequence));
+            if input.len() > room {
+                reason = format!("{reason} (cut from {} bytes)", input.len());
+            }
+            let payload = Bytes::copy_from_slice(&input[..input.len().min(room)]);
+            Message {
+                id,
+                subject: message::reject_subject(subject),
+                payload,
+                released,
+                kind: Kind::Reject { reason },
+            }
+        });
+    }
+
+    /// Hands over all that is ready, and asks for a tick at the next batch's time.
+    pub(in crate::serve) fn flush(&mut self) {
+        self.lanes.durable.flush();
+        self.lanes.fast.flush();
+        self.lanes.rejects.flush();
+        let due = self.batches.next_due();
+        if due != self.deadline.borrow().map(|deadline| deadline.due) {
+            // The log's clock is the server's, and may be ahead of ours.
+            let now = self.now.max(super::writer::wall_clock());
+            self.deadline.send_replace(due.map(|due| {
+                let wait = u64::try_from(due.nanos().saturating_sub(now.nanos())).unwrap_or(0);
+                Deadline {
+                    due,
+                    wake: Instant::now() + Duration::from_nanos(wait),
+                }
+            }));
+        }
+    }
+
+    fn send_batch(
+        &mut self,
+        Batch {
+            subject,
+            payload,
+            times,
+            causes,
+            suppressed,
+        }: Batch,
+    ) {
+        let (id, released) = (self.take_ids(times.len() as u64), self.now);
+        let delivery = if subject.starts_with(TOPICS) {
+            Delivery::Fast
+        } else {
+            Delivery::Durable
+        };
+        let kind = Kind::Batch {
+            times,
+            causes,
+            suppressed,
+        };
+        self.lanes.of(delivery).offer(id, || Message {
+            id,
+            subject,
+            payload: payload.into(),
+            released,
+            kind,
+        });
+    }
+
+    fn take_ids(&mut self, count: u64) -> ResultId {
+        let first = self.next;
+        self.next = first.plus(count);
+        first
+    }
+}

@@ -1,0 +1,102 @@
+//! All that the log's changes have built: subscriptions, tables and sources.
+//!
+//! Invariant: a change is applied whole or refused whole, by the catalog and the change alone. So
+//! a replay refuses just what was refused the first time.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use bytes::Bytes;
+use harken_lang::{Name, Topic};
+use harken_matcher::{Engine, Mode};
+use harken_sdk::Refusal;
+use harken_sdk::wire::reply::Done;
+use serde::Serialize;
+
+use super::sources::Sources;
+use super::{Answer, Outcome};
+use crate::serve::log::Change;
+
+pub(in crate::serve) struct Catalog {
+    pub(in crate::serve) engine: Engine,
+    pub(in crate::serve) sources: Sources,
+    /// The first part of each result's id; 0 until the log's first record.
+    pub(in crate::serve) epoch: u64,
+}
+
+impl Catalog {
+    pub(super) fn new() -> Self {
+        Self {
+            engine: Engine::new(),
+            sources: Sources::default(),
+            epoch: 0,
+        }
+    }
+
+    /// `file` is the change's upload, if it has one.
+    pub(super) fn change(
+        &mut self,
+        owner: &str,
+        declare: bool,
+        change: Change,
+        file: &[u8],
+    ) -> Outcome {
+        let owner: Name = parse(owner)?;
+        let before = self.sources.revision();
+        let reply = match change {
+            Change::Subscribe(request) => {
+                json(&self.subscribe(&owner, declare, &request, Mode::Add)?)
+            }
+            Change::Edit(request) => {
+                json(&self.subscribe(&owner, declare, &request, Mode::Edit)?)
+            }
+            Change::Apply(request) => json(&self.apply(&owner, declare, &request, file)?),
+            Change::Unsubscribe(request) => {
+                done(self.unsubscribe(&Topic::new(owner, parse(&request.name)?)))?
+            }
+            Change::Declare(request) => {
+                json(&self.sources.declare_subject(&request.subject, declare)?)
+            }
+            Change::AddSource(request) => json(&self.sources.add(&request, &mut self.engine)?),
+            Change::RemoveSource(request) => done(self.sources.remove(&request.subject))?,
+            Change::PutTable(request) => json(&self.put_table(&owner, &request, file)?),
+            Change::SetRow(request) => json(&self.set_row(&owner, &request)?),
+            Change::RemoveRow(request) => json(&self.remove_row(&owner, &request)?),
+            Change::RemoveTable(request) => {
+                done(self.remove_table(&owner, &parse(&request.name)?))?
+            }
+        };
+        Ok(Answer {
+            reply,
+            declared: self.sources.made_since(before),
+            revision: self.sources.revision(),
+        })
+    }
+}
+
+fn done(outcome: Result<(), Refusal>) -> Result<Bytes, Refusal> {
+    outcome.map(|()| json(&Done {}))
+}
+
+pub(in crate::serve) fn json(reply: &impl Serialize) -> Bytes {
+    serde_json::to_vec(reply)
+        .expect("a reply is plain data")
+        .into()
+}
+
+/// Reads a name, a subject or a path of a request.
+pub(in crate::serve) fn parse<T: FromStr<Err: Display>>(text: &str) -> Result<T, Refusal> {
+    text.parse().map_err(bad_request)
+}
+
+pub(in crate::serve) fn bad_request(reason: impl Display) -> Refusal {
+    Refusal::new(Refusal::BAD_REQUEST, reason)
+}
+
+pub(super) fn conflict(reason: impl Display) -> Refusal {
+    Refusal::new(Refusal::CONFLICT, reason)
+}
+
+pub(super) fn not_found(what: impl Display) -> Refusal {
+    Refusal::new(Refusal::NOT_FOUND, format!("there is no {what}"))
+}

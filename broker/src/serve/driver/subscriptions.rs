@@ -1,0 +1,249 @@
+//! Changes to subscriptions, and the views of them that the API gives.
+
+use std::collections::BTreeSet;
+
+use harken_lang::{Code, Diagnostic, Name, Script, Subscription, Topic, Value};
+use harken_matcher::{Info, Mode};
+use harken_sdk::wire::reply::Subscriptions;
+use harken_sdk::wire::request::{Apply, Parameters, Subscribe};
+use harken_sdk::{Applied, Delivery, Refusal, Subscribed, SubscriptionInfo};
+
+use super::catalog::{Catalog, bad_request, conflict, json, not_found, parse};
+use crate::serve::delivery::Settings;
+
+const MOST_DIAGNOSTICS: usize = 20;
+const DIAGNOSTIC_BYTES: usize = 4096;
+const LONGEST_BATCH_MS: u32 = 3_600_000;
+
+impl Catalog {
+    pub(super) fn subscribe(
+        &mut self,
+        owner: &Name,
+        declare: bool,
+        request: &Subscribe,
+        mode: Mode,
+    ) -> Result<Subscribed, Refusal> {
+        let subscription = compile(owner, request)?;
+        let mut reply = Subscribed::default();
+        reply.topic = subscription.topic().to_string();
+        reply.tier = subscription.tier().to_string();
+        let before = match mode {
+            Mode::Edit => Settings::from_tag(self.info(subscription.topic())?.tag()),
+            _ => Settings::default(),
+        };
+        let settings = settings(before, request.delivery, request.batch_ms)?;
+        reply.warnings = self
+            .register(std::iter::once(Ok(subscription)), mode, settings, declare)?
+            .warnings;
+        Ok(reply)
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        owner: &Name,
+        declare: bool,
+        request: &Apply,
+        file: &[u8],
+    ) -> Result<Applied, Refusal> {
+        let settings = settings(Settings::default(), request.delivery, request.batch_ms)?;
+        let script = script(
+            request.origin.as_deref().unwrap_or("file"),
+            file,
+            owner,
+            &request.parameters,
+        )?;
+        self.register(script, Mode::Apply, settings, declare)
+    }
+
+    pub(super) fn unsubscribe(&mut self, topic: &Topic) -> Result<(), Refusal> {
+        self.info(topic)?;
+        self.engine.remove(topic).map_err(conflict)
+    }
+
+    pub(in crate::serve) fn show(&self, topic: &Topic) -> Result<SubscriptionInfo, Refusal> {
+        self.info(topic).map(|info| describe(&info))
+    }
+
+    /// The owner's subscriptions from the `from`th of all on, up to `room` bytes of them.
+    pub(in crate::serve) fn list(&self, owner: &Name, from: u64, mut room: usize) -> Subscriptions {
+        let mut subscriptions = Vec::new();
+        let rest = self
+            .engine
+            .subscriptions()
+            .skip(usize::try_from(from).unwrap_or(usize::MAX));
+        for (info, place) in rest
+            .zip(from..)
+            .filter(|(info, _)| info.topic().owner == *owner)
+        {
+            let info = describe(&info);
+            let size = json(&info).len() + 1;
+            if size > room && !subscriptions.is_empty() {
+                return Subscriptions {
+                    subscriptions,
+                    next: Some(place),
+                };
+            }
+            room = room.saturating_sub(size);
+            subscriptions.push(info);
+        }
+        Subscriptions {
+            subscriptions,
+            next: None,
+        }
+    }
+
+    fn info(&self, topic: &Topic) -> Result<Info<'_>, Refusal> {
+        self.engine.subscription(topic).ok_or_else(|| {
+            not_found(format!(
+                "subscription `{}` of `{}`",
+                topic.name, topic.owner
+            ))
+        })
+    }
+
+    /// Hands the engine all of a script or none, with the sources that it needs.
+    fn register(
+        &mut self,
+        script: impl Iterator<Item = Result<Subscription, Diagnostic>>,
+        mode: Mode,
+        settings: Settings,
+        declare: bool,
+    ) -> Result<Applied, Refusal> {
+        let mut reply = Applied::default();
+        let mut missing = BTreeSet::new();
+        let mut unreadable = None;
+        let checked = script.map(|subscription| {
+            let subscription = subscription?;
+            let room = MOST_DIAGNOSTICS - reply.warnings.len();
+            reply
+                .warnings
+                .extend(subscription.warnings().iter().take(room).map(to_wire));
+            let mut sources = subscription.sources().iter();
+            match sources
+                .try_for_each(|subject| self.sources.require(subject, declare, &mut missing))
+            {
+                Ok(()) => Ok(subscription),
+                Err(refusal) => {
+                    unreadable.get_or_insert(refusal);
+                    // Any error makes the engine take none of the script. The reply is the refusal.
+                    Err(subscription.refusal(
+                        Code::NotFound,
+                        subscription.name_place(),
+                        String::new(),
+                        String::new(),
+                    ))
+                }
+            }
+        });
+        let applied = self.engine.apply(checked, mode, settings.tag());
+        let applied = applied.map_err(|errors| unreadable.unwrap_or_else(|| refused(&errors)))?;
+        missing
+            .into_iter()
+            .for_each(|subject| self.sources.declare(subject));
+        reply.added = applied.added as u64;
+        reply.changed = applied.changed as u64;
+        reply.unchanged = applied.unchanged as u64;
+        Ok(reply)
+    }
+}
+
+/// Refuses what no catalog could accept, so that it need never enter the log.
+pub(in crate::serve) fn precheck(owner: &Name, request: &Subscribe) -> Result<(), Refusal> {
+    compile(owner, request).map(drop)
+}
+
+fn compile(owner: &Name, request: &Subscribe) -> Result<Subscription, Refusal> {
+    let name: Name = parse(&request.name)?;
+    let origin = request.origin.as_deref().unwrap_or("query");
+    let mut script =
+        script(origin, request.query.as_bytes(), owner, &request.parameters)?.named(name.clone());
+    match (script.next(), script.next()) {
+        (Some(Err(error)), _) => Err(refused(&[error])),
+        (Some(Ok(subscription)), None) if subscription.topic().name == name => Ok(subscription),
+        (None, _) => Err(bad_request("the query is empty")),
+        _ => Err(bad_request(format!(
+            "the text must be one query, named `{name}` or not at all; `apply` takes a file of them"
+        ))),
+    }
+}
+
+fn script<'a>(
+    origin: &str,
+    text: &'a [u8],
+    owner: &Name,
+    parameters: &Parameters,
+) -> Result<Script<&'a [u8]>, Refusal> {
+    parameters.iter().try_fold(
+        Script::new(origin, text).owner(owner.clone()),
+        |script, (name, json)| {
+            let value = Value::from_json(json.get().as_bytes());
+            Ok(script.bind(
+                name,
+                value.map_err(|error| bad_request(format!("the value of `${name}`: {error}")))?,
+            ))
+        },
+    )
+}
+
+fn settings(
+    before: Settings,
+    delivery: Option<Delivery>,
+    batch_ms: Option<u64>,
+) -> Result<Settings, Refusal> {
+    let batch_ms = batch_ms.map_or(Some(before.batch_ms), |ms| u32::try_from(ms).ok());
+    let batch_ms = batch_ms
+        .filter(|ms| *ms <= LONGEST_BATCH_MS)
+        .ok_or_else(|| bad_request("a batch is gathered for an hour at most"))?;
+    Ok(Settings {
+        delivery: delivery.unwrap_or(before.delivery),
+        batch_ms,
+    })
+}
+
+fn describe(info: &Info<'_>) -> SubscriptionInfo {
+    let (topic, settings) = (info.topic(), Settings::from_tag(info.tag()));
+    let parameter = |(name, value): &(_, Value)| {
+        Some((
+            format!("{name}"),
+            serde_json::value::to_raw_value(value).ok()?,
+        ))
+    };
+    let mut reply = SubscriptionInfo::default();
+    reply.name = topic.name.to_string();
+    reply.topic = topic.to_string();
+    reply.tier = info.tier().to_string();
+    reply.query = info.text().to_owned();
+    reply.parameters = info.parameters().iter().filter_map(parameter).collect();
+    reply.delivery = settings.delivery;
+    reply.batch_ms = (settings.batch_ms > 0).then_some(settings.batch_ms.into());
+    reply
+}
+
+fn refused(errors: &[Diagnostic]) -> Refusal {
+    let Some(first) = errors.first() else {
+        return bad_request("the query was refused");
+    };
+    let place = format!("{}:{}:{}", first.origin(), first.line(), first.column());
+    let mut refusal = Refusal::new(first.code(), clip(&format!("{place}: {}", first.message())));
+    refusal.diagnostics = errors.iter().take(MOST_DIAGNOSTICS).map(to_wire).collect();
+    refusal
+}
+
+fn to_wire(diagnostic: &Diagnostic) -> harken_sdk::Diagnostic {
+    let mut wire = harken_sdk::Diagnostic::default();
+    wire.code = diagnostic.code().to_owned();
+    wire.message = clip(diagnostic.message());
+    wire.line = diagnostic.line() as u64;
+    wire.column = diagnostic.column() as u64;
+    wire.help = diagnostic.help().map(clip);
+    wire.rendered = clip(&diagnostic.render(false));
+    wire
+}
+
+/// Keeps a reply within one message, however long the text that it quotes.
+pub(in crate::serve) fn clip(text: &str) -> String {
+    match text.char_indices().find(|(at, _)| *at >= DIAGNOSTIC_BYTES) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

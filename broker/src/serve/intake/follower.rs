@@ -1,0 +1,109 @@
+//! Copies a source's messages into the log from the stream that owns its subject.
+//!
+//! Invariant: copies reach the log in order and without gaps, one record in flight at a time. Each
+//! carries its place in the other stream, by which the driver drops a repeat and a restart resumes.
+//!
+//! JetStream's own sourcing is not used: on 2.9 it stalls for good at a message that was published
+//! with `Nats-Expected-Stream`, as many clients do.
+
+use bytes::Bytes;
+use harken_sdk::Refusal;
+use tokio::task::AbortHandle;
+
+use crate::serve::driver::Wanted;
+use crate::serve::jetstream::{RETRY, Reader, Stream};
+use crate::serve::log::{Copied, Log, Published, Record, unavailable};
+
+/// A copying task, which ends when this is dropped.
+pub(super) struct Follower(AbortHandle);
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Follower {
+    /// A new source begins at the stream's end; one that was followed before, where it was.
+    pub(super) async fn start(
+        source: &Wanted,
+        stream: Stream,
+        nats: &async_nats::Client,
+        log: Log,
+    ) -> Result<Self, Refusal> {
+        let name = stream.name().to_owned();
+        let after = match &source.following {
+            Some(following) if following.stream == name => following.through,
+            _ => {
+                let after = stream.info().await.map_err(unavailable)?.state.last_seq;
+                log.submit(&Record::Follow {
+                    source: source.id,
+                    stream: name.clone(),
+                    after,
+                })
+                .await?;
+                after
+            }
+        };
+        let reader = Reader::new(stream, nats, Some(source.subject.as_str()), after + 1);
+        Ok(Self(
+            tokio::spawn(copy(reader, log, source.id, name, after)).abort_handle(),
+        ))
+    }
+}
+
+async fn copy(mut reader: Reader, log: Log, source: u64, stream: String, mut through: u64) {
+    loop {
+        let chunk = reader.next_chunk().await;
+        if chunk.first().is_some_and(|first| first.sequence <= through) {
+            tracing::warn!(
+                "the stream {stream} has been replaced; following the new one from its start"
+            );
+            append(
+                &log,
+                &Record::Follow {
+                    source,
+                    stream: stream.clone(),
+                    after: 0,
+                },
+                &[],
+            )
+            .await;
+        }
+        let (messages, body): (Vec<_>, Vec<_>) = chunk
+            .into_iter()
+            .map(|message| {
+                through = message.sequence;
+                let Published {
+                    subject,
+                    headers,
+                    payload,
+                } = message.into();
+                let headers = headers
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), value.into()))
+                    .collect();
+                (
+                    Copied {
+                        sequence: through,
+                        subject: subject.into_string(),
+                        headers,
+                        bytes: payload.len(),
+                    },
+                    payload,
+                )
+            })
+            .unzip();
+        append(&log, &Record::Copied { source, messages }, &body).await;
+    }
+}
+
+async fn append(log: &Log, record: &Record, body: &[Bytes]) {
+    let mut warned = false;
+    while let Err(error) = log.append(record, body).await {
+        if !std::mem::replace(&mut warned, true) {
+            tracing::warn!("cannot copy a followed source to the log: {error:#}; trying on");
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}

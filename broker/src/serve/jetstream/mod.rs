@@ -1,0 +1,290 @@
+//! The few JetStream calls that the broker makes.
+//!
+//! They are spelled out as JSON, not taken from `async_nats::jetstream`, whose typed settings
+//! would drop on an update what an operator set on a newer server.
+
+mod reader;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_nats::{HeaderMap, HeaderName, HeaderValue, Subject};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use bytes::Bytes;
+use harken_lang::Time;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub(super) use self::reader::Reader;
+
+/// How long to wait before trying again what NATS could not do.
+pub(super) const RETRY: Duration = Duration::from_millis(250);
+
+const NO_MESSAGE: u32 = 10037;
+const NO_ROOM: u32 = 10047;
+const NO_STREAM: u32 = 10059;
+const SMALLEST_STREAM: u64 = 32 << 20;
+
+/// JetStream's own "no".
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[error("{description}")]
+pub(super) struct Denial {
+    #[serde(default)]
+    err_code: u32,
+    description: String,
+}
+
+impl Denial {
+    /// Fails if this reply, to a call or to a publish, is an error.
+    pub(super) fn check(reply: &async_nats::Message) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Reply {
+            error: Option<Denial>,
+        }
+        let Reply { error } =
+            serde_json::from_slice(&reply.payload).context("JetStream does not answer")?;
+        error.map_or(Ok(()), |denial| Err(denial.into()))
+    }
+
+    fn is(error: &anyhow::Error, code: u32) -> bool {
+        error
+            .downcast_ref::<Self>()
+            .is_some_and(|denial| denial.err_code == code)
+    }
+}
+
+/// A message of a stream.
+pub(super) struct Stored {
+    pub(super) sequence: u64,
+    /// The server's wall clock, which can go back.
+    pub(super) stamp: Time,
+    pub(super) subject: Subject,
+    pub(super) headers: Option<HeaderMap>,
+    pub(super) payload: Bytes,
+}
+
+impl Stored {
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        Some(self.headers.as_ref()?.get(name)?.as_str())
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Info {
+    pub(super) config: Value,
+    pub(super) state: State,
+}
+
+impl Info {
+    pub(super) fn subjects(&self) -> impl Iterator<Item = &str> {
+        self.config["subjects"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub(super) struct State {
+    pub(super) first_seq: u64,
+    pub(super) last_seq: u64,
+}
+
+/// A stream, by name. It need not exist.
+#[derive(Clone)]
+pub(super) struct Stream {
+    nats: async_nats::Client,
+    name: Arc<str>,
+}
+
+impl Stream {
+    pub(super) fn new(nats: &async_nats::Client, name: &str) -> Self {
+        Self {
+            nats: nats.clone(),
+            name: name.into(),
+        }
+    }
+
+    /// The streams that hold any subject that `pattern` matches.
+    pub(super) async fn overlapping(nats: &async_nats::Client, pattern: &str) -> Result<Vec<Self>> {
+        #[derive(Deserialize)]
+        struct Names {
+            streams: Option<Vec<String>>,
+        }
+        let Names { streams } =
+            call(nats, "STREAM.NAMES".into(), json!({ "subject": pattern })).await?;
+        Ok(streams
+            .iter()
+            .flatten()
+            .map(|name| Self::new(nats, name))
+            .collect())
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Creates the stream unless it exists, so that an operator's changes to it stay. A `max_bytes`
+    /// for which the server has no room is halved until it has.
+    pub(super) async fn ensure(&self, mut config: Value) -> Result<()> {
+        match self.info().await {
+            Err(error) if Denial::is(&error, NO_STREAM) => {}
+            found => {
+                return found
+                    .map(drop)
+                    .with_context(|| format!("cannot open the stream {}", self.name));
+            }
+        }
+        config["name"] = self.name().into();
+        loop {
+            match (
+                self.call::<Info>("STREAM.CREATE", config.clone()).await,
+                config["max_bytes"].as_u64(),
+            ) {
+                (Err(error), Some(bytes))
+                    if Denial::is(&error, NO_ROOM) && bytes > SMALLEST_STREAM =>
+                {
+                    config["max_bytes"] = (bytes / 2).into();
+                }
+                (made, _) => {
+                    return made
+                        .map(drop)
+                        .with_context(|| format!("cannot create the stream {}", self.name));
+                }
+            }
+        }
+    }
+
+    pub(super) async fn info(&self) -> Result<Info> {
+        self.call("STREAM.INFO", json!({})).await
+    }
+
+    pub(super) async fn update(&self, config: Value) -> Result<()> {
+        self.call::<Info>("STREAM.UPDATE", config).await.map(drop)
+    }
+
+    pub(super) async fn get(&self, sequence: u64) -> Result<Option<Stored>> {
+        self.fetch(json!({ "seq": sequence })).await
+    }
+
+    /// The first message at or after `sequence` that `filter` matches.
+    pub(super) async fn next_from(&self, sequence: u64, filter: &str) -> Result<Option<Stored>> {
+        self.fetch(json!({ "seq": sequence, "next_by_subj": filter }))
+            .await
+    }
+
+    async fn fetch(&self, request: Value) -> Result<Option<Stored>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            message: Encoded,
+        }
+        #[derive(Deserialize)]
+        struct Encoded {
+            seq: u64,
+            time: String,
+            subject: String,
+            hdrs: Option<String>,
+            data: Option<String>,
+        }
+        let message = match self.call::<Reply>("STREAM.MSG.GET", request).await {
+            Err(error) if Denial::is(&error, NO_MESSAGE) => return Ok(None),
+            reply => reply?.message,
+        };
+        Ok(Some(Stored {
+            sequence: message.seq,
+            stamp: message.time.parse()?,
+            subject: message.subject.into(),
+            headers: message
+                .hdrs
+                .map(|block| BASE64.decode(block))
+                .transpose()?
+                .as_deref()
+                .map(parse_headers),
+            payload: BASE64.decode(message.data.unwrap_or_default())?.into(),
+        }))
+    }
+
+    async fn call<T: DeserializeOwned>(&self, operation: &str, request: Value) -> Result<T> {
+        call(&self.nats, format!("{operation}.{}", self.name), request).await
+    }
+}
+
+async fn call<T: DeserializeOwned>(
+    nats: &async_nats::Client,
+    operation: String,
+    request: Value,
+) -> Result<T> {
+    let reply = ask(
+        nats,
+        format!("$JS.API.{operation}"),
+        async_nats::Request::new().payload(request.to_string().into()),
+    );
+    Ok(serde_json::from_slice(&reply.await?.payload)?)
+}
+
+/// Sends JetStream a call or a message, and fails unless it says yes.
+pub(super) async fn ask(
+    nats: &async_nats::Client,
+    subject: String,
+    request: async_nats::Request,
+) -> Result<async_nats::Message> {
+    tokio::select! {
+        biased;
+        reply = nats.send_request(subject, request) => {
+            let reply = reply.context("JetStream does not answer")?;
+            Denial::check(&reply)?;
+            Ok(reply)
+        }
+        lost = Link::new(nats).lost() => Err(lost),
+    }
+}
+
+/// One TCP connection of a client. What was in flight when it broke is gone without a word.
+#[derive(Clone)]
+pub(super) struct Link {
+    statistics: Arc<async_nats::client::Statistics>,
+    number: u64,
+}
+
+impl Link {
+    pub(super) fn new(nats: &async_nats::Client) -> Self {
+        let statistics = nats.statistics();
+        Self {
+            number: statistics.connects.load(Ordering::Relaxed),
+            statistics,
+        }
+    }
+
+    /// Ends once the client has made another.
+    pub(super) async fn lost(self) -> anyhow::Error {
+        while self.statistics.connects.load(Ordering::Relaxed) == self.number {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        anyhow::anyhow!("the connection to NATS was lost")
+    }
+}
+
+/// Reads a header block as `async_nats` does, but mends or skips what makes that fail.
+pub(super) fn parse_headers(block: &[u8]) -> HeaderMap {
+    let text = String::from_utf8_lossy(block);
+    let mut lines = text.lines().skip(1).peekable();
+    let mut headers = HeaderMap::new();
+    while let Some(line) = lines.next() {
+        let Some((name, value)) = line.split_once(':') else {
+            continue;
+        };
+        let mut value = value.trim_start().to_owned();
+        while let Some(folded) = lines.next_if(|line| line.starts_with(char::is_whitespace)) {
+            value.push_str(folded);
+        }
+        if let Ok(name) = name.parse::<HeaderName>() {
+            headers.append(name, HeaderValue::from_lossy(value.trim_end()));
+        }
+    }
+    headers
+}

@@ -1,0 +1,348 @@
+//! Reads a stream in order, from a given place, through any failure of NATS.
+//!
+//! Invariant: no message is skipped or repeated. The reader alone knows its place; the consumer is
+//! disposable, and any doubt replaces it. (The ordered consumer of `async_nats` can restart at 1.)
+//!
+//! NATS stores subjects and headers that `async_nats` cannot parse, such as Latin-1 text, and the
+//! client drops its connection at each. So after a failure the next messages are fetched as JSON.
+//!
+//! Cost: memory for one pull, and a round trip between pulls.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use async_nats::{Message, StatusCode, Subscriber};
+use futures_util::{FutureExt, StreamExt};
+use harken_lang::Time;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Link, RETRY, Stored, Stream};
+
+const PULL_MESSAGES: usize = 2048;
+/// Over the largest message: room for its subjects.
+const PULL_SLACK_BYTES: usize = 64 << 10;
+const PULL_EXPIRY: Duration = Duration::from_secs(2);
+const PULL_TIMEOUT: Duration = Duration::from_secs(5);
+const CONSUMER_EXPIRY: Duration = Duration::from_secs(30);
+const MOST_SUSPECTS: u64 = 1024;
+const CHUNK_MESSAGES: usize = 256;
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub(in crate::serve) struct Reader {
+    stream: Stream,
+    nats: async_nats::Client,
+    filter: Option<String>,
+    next: u64,
+    consumer: Option<Consumer>,
+    /// How many messages to fetch one by one before a consumer is tried again.
+    suspects: u64,
+    /// What `suspects` becomes at the next failure. It grows while consumers die young.
+    caution: u64,
+    /// Whether the server had nothing left after the last message read.
+    drained: bool,
+}
+
+struct Consumer {
+    name: String,
+    link: Link,
+    inbox: String,
+    messages: Subscriber,
+    delivered: u64,
+    /// What the open pull has yet to bring.
+    owed: usize,
+    /// A message that was looked at and is not a plain next one.
+    held: Option<Message>,
+}
+
+impl Reader {
+    /// Messages arrive over `nats`; calls go over the stream's own connection.
+    pub(in crate::serve) fn new(
+        stream: Stream,
+        nats: &async_nats::Client,
+        filter: Option<&str>,
+        from: u64,
+    ) -> Self {
+        let filter = filter.map(str::to_owned);
+        Self {
+            stream,
+            nats: nats.clone(),
+            filter,
+            next: from,
+            consumer: None,
+            suspects: 0,
+            caution: 1,
+            drained: false,
+        }
+    }
+
+    pub(in crate::serve) fn is_drained(&self) -> bool {
+        self.drained
+    }
+
+    /// Waits for a message, and returns it with those that have arrived behind it. If the stream
+    /// has been replaced by a shorter one, reading starts over, which shows in the sequence numbers.
+    pub(in crate::serve) async fn next_chunk(&mut self) -> Vec<Stored> {
+        let mut failures = 0;
+        loop {
+            match self.try_chunk().await {
+                Ok(chunk) => return chunk,
+                Err(error) => {
+                    let died_young = self
+                        .consumer
+                        .as_ref()
+                        .is_some_and(|consumer| consumer.delivered < MOST_SUSPECTS);
+                    self.suspects = self.caution;
+                    self.caution = if died_young {
+                        MOST_SUSPECTS.min(self.caution * 2)
+                    } else {
+                        1
+                    };
+                    self.discard_consumer();
+                    failures += 1;
+                    if failures == 3 {
+                        tracing::warn!(
+                            "cannot read the stream {}: {error:#}; trying on",
+                            self.stream.name
+                        );
+                    }
+                    if failures > 1 {
+                        tokio::time::sleep(RETRY).await;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn try_chunk(&mut self) -> Result<Vec<Stored>> {
+        if self.suspects > 0 {
+            let found = self
+                .stream
+                .next_from(self.next, self.filter.as_deref().unwrap_or(">"))
+                .await?;
+            self.suspects = if found.is_some() {
+                self.suspects - 1
+            } else {
+                0
+            };
+            if let Some(message) = found {
+                self.next = message.sequence + 1;
+                self.drained = false;
+                return Ok(vec![message]);
+            }
+        }
+        let mut consumer = match self.consumer.take() {
+            Some(consumer) => consumer,
+            None => self.create_consumer().await?,
+        };
+        let link = consumer.link.clone();
+        let chunk = tokio::select! {
+            biased;
+            chunk = self.pull(&mut consumer) => chunk,
+            lost = link.lost() => Err(lost),
+        };
+        self.consumer = Some(consumer);
+        chunk
+    }
+
+    async fn pull(&mut self, consumer: &mut Consumer) -> Result<Vec<Stored>> {
+        let first = loop {
+            if consumer.owed == 0 {
+                self.request(consumer).await?;
+            }
+            let message = match consumer.held.take() {
+                Some(message) => message,
+                None => tokio::time::timeout(PULL_TIMEOUT, consumer.messages.next())
+                    .await
+                    .ok()
+                    .flatten()
+                    .context("a pull was not answered")?,
+            };
+            // A publisher can set a status too, but only a stored message has a reply subject.
+            match (&message.reply, message.status) {
+                (None, Some(StatusCode::TIMEOUT)) => consumer.owed = 0,
+                (None, Some(_)) if message.description.as_deref().is_some_and(is_end_of_pull) => {
+                    consumer.owed = 0
+                }
+                (None, status) => bail!("a pull ended with {status:?} {:?}", message.description),
+                (Some(_), _) => {
+                    break self
+                        .accept(consumer, message)
+                        .ok()
+                        .context("a message was lost on the way")?;
+                }
+            }
+        };
+        let mut bytes = first.payload.len();
+        let mut chunk = vec![first];
+        while chunk.len() < CHUNK_MESSAGES
+            && bytes < CHUNK_BYTES
+            && consumer.owed > 0
+            && let Some(Some(message)) =
+                tokio::task::unconstrained(consumer.messages.next()).now_or_never()
+        {
+            match self.accept(consumer, message) {
+                Ok(stored) => {
+                    bytes += stored.payload.len();
+                    chunk.push(stored);
+                }
+                Err(other) => {
+                    consumer.held = Some(*other);
+                    break;
+                }
+            }
+        }
+        Ok(chunk)
+    }
+
+    /// Takes the message if it is the consumer's next, and otherwise gives it back.
+    fn accept(
+        &mut self,
+        consumer: &mut Consumer,
+        message: Message,
+    ) -> Result<Stored, Box<Message>> {
+        let place = message.reply.as_deref().and_then(Place::parse);
+        let Some(place) = place.filter(|place| place.delivery == consumer.delivered + 1) else {
+            return Err(message.into());
+        };
+        consumer.delivered += 1;
+        consumer.owed -= 1;
+        self.next = place.sequence + 1;
+        self.drained = place.pending == 0;
+        let Message {
+            subject,
+            headers,
+            payload,
+            ..
+        } = message;
+        Ok(Stored {
+            sequence: place.sequence,
+            stamp: place.stamp,
+            subject,
+            headers,
+            payload,
+        })
+    }
+
+    async fn request(&self, consumer: &mut Consumer) -> Result<()> {
+        let subject = format!(
+            "$JS.API.CONSUMER.MSG.NEXT.{}.{}",
+            self.stream.name, consumer.name
+        );
+        let request = json!({
+            "batch": PULL_MESSAGES,
+            "max_bytes": self.nats.max_payload() + PULL_SLACK_BYTES,
+            "expires": PULL_EXPIRY.as_nanos() as u64,
+        });
+        self.nats
+            .publish_with_reply(subject, consumer.inbox.clone(), request.to_string().into())
+            .await?;
+        consumer.owed = PULL_MESSAGES;
+        Ok(())
+    }
+
+    async fn create_consumer(&mut self) -> Result<Consumer> {
+        #[derive(Deserialize)]
+        struct Created {
+            name: String,
+        }
+        if self.stream.info().await?.state.last_seq + 1 < self.next {
+            self.next = 1;
+        }
+        let config = json!({
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.next,
+            "filter_subject": self.filter.as_deref().unwrap_or_default(),
+            "ack_policy": "none",
+            "inactive_threshold": CONSUMER_EXPIRY.as_nanos() as u64,
+            "mem_storage": true,
+            "num_replicas": 1,
+        });
+        let request = json!({ "stream_name": self.stream.name(), "config": config });
+        let Created { name } = self.stream.call("CONSUMER.CREATE", request).await?;
+        let inbox = self.nats.new_inbox();
+        let messages = self.nats.subscribe(inbox.clone()).await?;
+        Ok(Consumer {
+            name,
+            link: Link::new(&self.nats),
+            inbox,
+            messages,
+            delivered: 0,
+            owed: 0,
+            held: None,
+        })
+    }
+
+    /// Should this not get through, the consumer expires.
+    fn discard_consumer(&mut self) {
+        let (Some(consumer), Ok(runtime)) =
+            (self.consumer.take(), tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
+        let subject = format!(
+            "$JS.API.CONSUMER.DELETE.{}.{}",
+            self.stream.name, consumer.name
+        );
+        let nats = self.stream.nats.clone();
+        runtime.spawn(async move { nats.request(subject, "".into()).await });
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.discard_consumer();
+    }
+}
+
+fn is_end_of_pull(description: &str) -> bool {
+    matches!(
+        description,
+        "Message Size Exceeds MaxBytes" | "Batch Completed"
+    )
+}
+
+/// What a delivery's reply subject says of it.
+#[derive(Debug, PartialEq)]
+struct Place {
+    sequence: u64,
+    delivery: u64,
+    stamp: Time,
+    pending: u64,
+}
+
+impl Place {
+    /// `$JS.ACK.<stream>.<consumer>.<count>.<sequence>.<delivery>.<stamp>.<pending>`; newer servers
+    /// may put a domain and an account before the stream, and more tokens at the end.
+    fn parse(reply: &str) -> Option<Self> {
+        let before = if reply.split('.').count() == 9 { 5 } else { 7 };
+        let mut tokens = reply.split('.').skip(before);
+        Some(Self {
+            sequence: tokens.next()?.parse().ok()?,
+            delivery: tokens.next()?.parse().ok()?,
+            stamp: Time::from_nanos(tokens.next()?.parse().ok()?),
+            pending: tokens.next()?.parse().ok()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_of_reply_subject_are_read() {
+        let place = Some(Place {
+            sequence: 20,
+            delivery: 3,
+            stamp: Time::from_nanos(99),
+            pending: 7,
+        });
+        assert_eq!(Place::parse("$JS.ACK.LOG.c.1.20.3.99.7"), place);
+        assert_eq!(
+            Place::parse("$JS.ACK.hub.account.LOG.c.1.20.3.99.7.x"),
+            place
+        );
+        assert_eq!(Place::parse("_INBOX.abc"), None);
+    }
+}

@@ -1,0 +1,173 @@
+//! The log: one JetStream stream that puts events, catalog changes and ticks in one order.
+//!
+//! Invariant: a message is a record only if it is on [`SUBJECT`], which no source can overlap.
+//! Nothing in an event's headers or payload can make it one.
+
+mod bulk;
+mod feed;
+mod record;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_nats::{HeaderMap, Request};
+use bytes::Bytes;
+use harken_lang::Time;
+use harken_sdk::Refusal;
+use harken_sdk::wire::header;
+use serde_json::json;
+use tokio::sync::{oneshot, watch};
+
+pub(super) use self::bulk::Bulk;
+pub(super) use self::feed::{Content, Entry, Published};
+pub(super) use self::record::{Change, Copied, Record};
+use super::Connections;
+use super::delivery::Deadline;
+use super::driver::{Answer, Outcome};
+use super::jetstream::{self, Denial, RETRY, Stream};
+
+pub(super) const STREAM: &str = "HARKEN_LOG";
+/// The subject of the broker's own records.
+pub(super) const SUBJECT: &str = "harken.log";
+const MESSAGE_ID: &str = "Nats-Msg-Id";
+const HEADER_BYTES: usize = 256;
+/// Well inside NATS's duplicate window of two minutes, so that a retry is stored only once.
+const APPEND_TIMEOUT: Duration = Duration::from_secs(20);
+/// Bounds what ticks add to the log.
+const TICK_SPACING: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
+pub(super) struct Log {
+    pub(super) stream: Stream,
+    pub(super) bulk: Bulk,
+    control: async_nats::Client,
+    reading: async_nats::Client,
+    /// Who waits for the outcome of which record, by its message id.
+    waiting: Arc<Mutex<HashMap<String, oneshot::Sender<Outcome>>>>,
+}
+
+impl Log {
+    pub(super) async fn open(nats: &Connections) -> Result<Self> {
+        let stream = Stream::new(&nats.control, STREAM);
+        let config = json!({
+            "description": "harken: events and catalog changes, in one order",
+            "subjects": [SUBJECT],
+            "storage": "file",
+            // Under a limit that an operator sets, refuse new input rather than forget the catalog.
+            "discard": "new",
+            "deny_delete": true,
+        });
+        stream.ensure(config).await?;
+        let bulk = Bulk::open(&nats.control).await?;
+        Ok(Self {
+            stream,
+            bulk,
+            control: nats.control.clone(),
+            reading: nats.reading.clone(),
+            waiting: Arc::default(),
+        })
+    }
+
+    /// The sequence number of the newest message.
+    pub(super) async fn head(&self) -> Result<u64> {
+        Ok(self.stream.info().await?.state.last_seq)
+    }
+
+    /// Appends a record, and waits until the driver has applied or refused it.
+    pub(super) async fn submit(&self, record: &Record) -> Result<Answer, Refusal> {
+        let (sender, outcome) = oneshot::channel();
+        let ticket = Ticket {
+            log: self,
+            id: nuid::next().to_string(),
+        };
+        self.waiting().insert(ticket.id.clone(), sender);
+        self.store(&ticket.id, record.encode(&[]))
+            .await
+            .map_err(unavailable)?;
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(unavailable("the broker is stopping")))
+    }
+
+    /// Appends a record and its body, and waits only until they are stored.
+    pub(super) async fn append(&self, record: &Record, body: &[Bytes]) -> Result<()> {
+        self.store(&nuid::next(), record.encode(body)).await
+    }
+
+    /// Writes a tick whenever the wall clock passes the driver's next deadline, so that time moves
+    /// on in a silent log, and moves the same way in a replay.
+    pub(super) async fn tick(self, mut deadlines: watch::Receiver<Option<Deadline>>) -> Result<()> {
+        loop {
+            let next = *deadlines.borrow_and_update();
+            let due = async {
+                match next {
+                    Some(deadline) => deadline.passed().await,
+                    None => std::future::pending::<Time>().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                changed = deadlines.changed() => changed.context("the engine has stopped")?,
+                due = due => {
+                    let tick = self.submit(&Record::Tick { until: due.nanos() }).await;
+                    tokio::time::sleep(if tick.is_ok() { TICK_SPACING } else { RETRY }).await;
+                }
+            }
+        }
+    }
+
+    async fn store(&self, id: &str, mut payload: Bytes) -> Result<()> {
+        let room = self.control.max_payload().saturating_sub(HEADER_BYTES);
+        if payload.len() > room {
+            payload = Record::Spilled {
+                parts: vec![self.bulk.put(&payload).await?],
+            }
+            .encode(&[]);
+        }
+        let mut headers = HeaderMap::new();
+        headers.insert(header::FORMAT, record::FORMAT);
+        headers.insert(MESSAGE_ID, id);
+        let request = || {
+            Request::new()
+                .headers(headers.clone())
+                .payload(payload.clone())
+        };
+        let attempts = async {
+            loop {
+                match jetstream::ask(&self.control, SUBJECT.into(), request()).await {
+                    Ok(_) => return Ok(()),
+                    Err(error) if error.is::<Denial>() => {
+                        return Err(error.context("the log refuses the record"));
+                    }
+                    Err(_) => tokio::time::sleep(RETRY).await,
+                }
+            }
+        };
+        tokio::time::timeout(APPEND_TIMEOUT, attempts)
+            .await
+            .ok()
+            .context("the log does not answer")?
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<String, oneshot::Sender<Outcome>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A place among the waiting, given up however the wait ends.
+struct Ticket<'a> {
+    log: &'a Log,
+    id: String,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.log.waiting().remove(&self.id);
+    }
+}
+
+pub(super) fn unavailable(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::new(Refusal::UNAVAILABLE, format!("{cause:#}"))
+}

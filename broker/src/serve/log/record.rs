@@ -1,0 +1,133 @@
+//! What the broker itself writes to the log, and its stored form: one JSON value, a line break,
+//! and then the record's body, if it has one.
+//!
+//! Invariant: a record of this format means the same for good. `fixtures/records-1.log` holds one
+//! of each kind; a change that alters how any of them reads needs a new format.
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use harken_sdk::ResultId;
+use harken_sdk::wire::request;
+use serde::{Deserialize, Serialize};
+
+pub(super) const FORMAT: &str = "1";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(in crate::serve) enum Record {
+    /// A broker started, and found this as the newest id among results and rejects.
+    Start { stored: ResultId },
+    /// The wall clock has passed this time, in nanoseconds.
+    Tick { until: i64 },
+    /// A request to change the catalog, which the driver may yet refuse.
+    Change {
+        owner: String,
+        /// Whether a subject without a source gets one at first use.
+        declare: bool,
+        change: Change,
+    },
+    /// A source is read from another stream, beginning after this sequence number.
+    Follow {
+        source: u64,
+        stream: String,
+        after: u64,
+    },
+    /// Messages of that stream. The body is their payloads, end to end.
+    Copied { source: u64, messages: Vec<Copied> },
+    /// A record too large for one message, which these bulk objects hold.
+    Spilled { parts: Vec<String> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::serve) enum Change {
+    Subscribe(request::Subscribe),
+    Edit(request::Subscribe),
+    Apply(request::Apply),
+    Unsubscribe(request::Named),
+    Declare(request::Source),
+    AddSource(request::AddSource),
+    RemoveSource(request::Source),
+    PutTable(request::PutTable),
+    SetRow(request::SetRow),
+    RemoveRow(request::RemoveRow),
+    RemoveTable(request::Named),
+}
+
+impl Change {
+    /// The bulk objects that hold its file.
+    pub(in crate::serve) fn parts(&self) -> &[String] {
+        match self {
+            Self::Apply(request::Apply { parts, .. })
+            | Self::PutTable(request::PutTable { parts, .. }) => parts,
+            _ => &[],
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::serve) struct Copied {
+    /// Its place in the stream that it came from.
+    pub(in crate::serve) sequence: u64,
+    pub(in crate::serve) subject: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(in crate::serve) headers: Vec<(String, String)>,
+    /// The length of its payload.
+    pub(in crate::serve) bytes: usize,
+}
+
+impl Record {
+    pub(super) fn encode(&self, body: &[Bytes]) -> Bytes {
+        let mut encoded = serde_json::to_vec(self).expect("a record is plain data");
+        encoded.push(b'\n');
+        body.iter()
+            .for_each(|piece| encoded.extend_from_slice(piece));
+        encoded.into()
+    }
+
+    /// The record and its body.
+    pub(super) fn decode(format: &str, payload: &Bytes) -> Result<(Self, Bytes)> {
+        ensure!(
+            format == FORMAT,
+            "its format is {format:?}, and this harken reads {FORMAT:?}; run a newer one"
+        );
+        let mut values = serde_json::Deserializer::from_slice(payload).into_iter();
+        let record: Self = values.next().context("it is empty")??;
+        let body = payload.slice(payload.len().min(values.byte_offset() + 1)..);
+        if let Self::Copied { messages, .. } = &record {
+            let length = messages
+                .iter()
+                .try_fold(0_usize, |sum, message| sum.checked_add(message.bytes));
+            ensure!(length == Some(body.len()), "its body has the wrong length");
+        }
+        Ok((record, body))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_record_of_format_1_reads_and_is_written_the_same() {
+        let fixture = include_str!("../fixtures/records-1.log");
+        for stored in fixture.split_terminator("%\n") {
+            let (record, body) = Record::decode("1", &Bytes::from(stored)).unwrap();
+            assert_eq!(record.encode(&[body]), stored);
+        }
+    }
+
+    #[test]
+    fn a_newer_or_damaged_record_is_an_error() {
+        let decode = |format, text: &'static str| {
+            Record::decode(format, &text.into())
+                .unwrap_err()
+                .to_string()
+        };
+        assert!(decode("2", r#"{"tick":{"until":1}}"#).contains("newer"));
+        assert!(decode("1", r#"{"tock":{}}"#).contains("tock"));
+        let short = "{\"copied\":{\"source\":1,\"messages\":[{\"sequence\":1,\"subject\":\"a\",\"bytes\":9}]}}\n{}";
+        assert!(decode("1", short).contains("length"));
+    }
+}
