@@ -1,0 +1,356 @@
+//! The checker: resolves names, binds parameters, keeps the two sorts apart, and works out how far
+//! each subquery reaches. It stops at a query's first error.
+
+mod aggregate;
+mod call;
+mod expr;
+mod output;
+mod pattern;
+mod subquery;
+mod test;
+mod window;
+
+use foldhash::HashMap;
+
+use crate::diagnostic::{Code, Problem, Span, nearest};
+use crate::ir::{Aggregate, Expr, Named, Query, Reach, Shape, Step, Var};
+use crate::syntax::tree::{self, Kind, Node, Source, Word};
+use crate::{Duration, Name, Pattern, TableName, Text, Topic, Value};
+
+type Checked<T> = Result<T, Problem>;
+
+/// What a query means by a topic's or a table's bare name, and by `$name`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Context {
+    pub owner: Name,
+    pub parameters: HashMap<Text, Value>,
+}
+
+/// What the checker learns besides the query.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Findings {
+    pub sources: Vec<Pattern>,
+    pub topics: Vec<(Topic, Span)>,
+    pub tables: Vec<(TableName, Span)>,
+    pub parameters: Vec<(Text, Value)>,
+    pub warnings: Vec<Problem>,
+    pub has_duration: bool,
+}
+
+pub(crate) fn check(query: &tree::Query, context: &Context) -> Checked<(Query, Findings)> {
+    let mut checker = Checker {
+        context,
+        findings: Findings::default(),
+        names: Vec::new(),
+        reach: HashMap::default(),
+        visible: HashMap::default(),
+        place: Place::default(),
+        aggregates: Vec::new(),
+        window: None,
+        steps: Vec::new(),
+        may_look_ahead: matches!(query.shape, tree::Shape::Single),
+    };
+    let query = checker.query(query)?;
+    let mut findings = checker.findings;
+    findings.sources.sort();
+    findings.sources.dedup();
+    findings.parameters.sort_by(|a, b| a.0.cmp(&b.0));
+    findings.parameters.dedup_by(|a, b| a.0 == b.0);
+    Ok((query, findings))
+}
+
+struct Checker<'a> {
+    context: &'a Context,
+    findings: Findings,
+    /// By variable.
+    names: Vec<Text>,
+    /// Of events and of a window's bounds. One that is absent is the present event.
+    reach: HashMap<Var, Reach>,
+    /// Under each name, what it has meant; the last counts.
+    visible: HashMap<Text, Vec<(Var, Role)>>,
+    place: Place,
+    /// Those met so far in the output clauses, or in the subquery being checked.
+    aggregates: Vec<Aggregate>,
+    /// Once the output clauses of a window begin.
+    window: Option<crate::ir::Window>,
+    /// The steps of a sequence that an aggregate may range over, and whether each repeats.
+    steps: Vec<(Var, bool)>,
+    may_look_ahead: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Event,
+    Value,
+    Column,
+    /// A `no` step, after its own condition.
+    Absent(Span),
+}
+
+/// Where in the query an expression stands.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The event that a bare path reads.
+    this: Var,
+    aggregates: bool,
+    columns: bool,
+    /// Whether all input at the present time has come, as it has at a deadline.
+    at_deadline: bool,
+}
+
+impl Default for Place {
+    fn default() -> Place {
+        Place {
+            this: Var::FIRST,
+            aggregates: false,
+            columns: false,
+            at_deadline: false,
+        }
+    }
+}
+
+impl Checker<'_> {
+    fn query(&mut self, query: &tree::Query) -> Checked<Query> {
+        let var = self.declare(query.first.name.as_ref(), Role::Event);
+        let mut each = None;
+        let (first, shape) = match &query.shape {
+            tree::Shape::Sequence(sequence) => self.sequence(&query.first, sequence)?,
+            tree::Shape::Join(join) => self.join(&query.first, join)?,
+            tree::Shape::Single | tree::Shape::Window(_) => {
+                pattern::refuse_repetition(&query.first)?;
+                if let Some((list, name)) = &query.first.each {
+                    let value = self.settled(list)?;
+                    each = Some(Named {
+                        value,
+                        var: self.declare(Some(name), Role::Value),
+                    });
+                }
+                let first = self.step(&query.first, var)?;
+                match &query.shape {
+                    tree::Shape::Window(window) => {
+                        (first, Shape::Window(Box::new(self.window(window)?)))
+                    }
+                    _ => (first, Shape::Single),
+                }
+            }
+        };
+        let mut checked = Query {
+            first,
+            each,
+            shape,
+            aggregates: Vec::new(),
+            select: None,
+            having: Expr::TRUE,
+            top: None,
+            throttle: None,
+            names: Vec::new(),
+        };
+        self.output(query, &mut checked)?;
+        checked.aggregates = std::mem::take(&mut self.aggregates);
+        checked.names = std::mem::take(&mut self.names);
+        Ok(checked)
+    }
+
+    fn step(&mut self, step: &tree::Step, var: Var) -> Checked<Step> {
+        Ok(Step {
+            var,
+            name: step.name.as_ref().map(|name| name.text.clone()),
+            sources: self.sources(&step.sources)?,
+            condition: self.at(
+                Place {
+                    this: var,
+                    ..Place::default()
+                },
+                |it| it.filter(step.condition.as_ref()),
+            )?,
+            mode: step.mode,
+            times: None,
+            or_more: false,
+        })
+    }
+
+    fn sources(&mut self, sources: &[Source]) -> Checked<Vec<Pattern>> {
+        let mut patterns = Vec::with_capacity(sources.len());
+        for source in sources {
+            let (topic, span) = match source {
+                Source::Topic { owner, name } => {
+                    let whose = owner.as_ref().map(self::name).transpose()?;
+                    let whose = whose.unwrap_or_else(|| self.context.owner.clone());
+                    (
+                        Topic::new(whose, self::name(name)?),
+                        owner.as_ref().unwrap_or(name).span.to(name.span),
+                    )
+                }
+                Source::Subject(word) => match Topic::from_subject(&word.text) {
+                    Some(topic) => (topic, word.span),
+                    None => {
+                        patterns.push(subject(word)?);
+                        self.findings.sources.extend(patterns.last().cloned());
+                        continue;
+                    }
+                },
+            };
+            patterns.push(topic.pattern());
+            self.findings.topics.push((topic, span));
+        }
+        patterns.sort();
+        patterns.dedup();
+        Ok(patterns)
+    }
+
+    fn table(&mut self, word: &Word) -> Checked<TableName> {
+        let table = TableName::new(&self.context.owner, &name(word)?);
+        self.findings.tables.push((table.clone(), word.span));
+        Ok(table)
+    }
+
+    fn fresh(&mut self, shown_as: impl Into<Text>) -> Var {
+        self.names.push(shown_as.into());
+        Var(self.names.len() as u32 - 1)
+    }
+
+    fn declare(&mut self, name: Option<&Word>, role: Role) -> Var {
+        let var = self.fresh(name.map(|name| name.text.clone()).unwrap_or_default());
+        if let Some(name) = name {
+            self.show(&name.text, var, role);
+        }
+        var
+    }
+
+    fn show(&mut self, name: &Text, var: Var, role: Role) {
+        self.visible
+            .entry(name.clone())
+            .or_default()
+            .push((var, role));
+    }
+
+    fn hide(&mut self, name: &str) {
+        self.visible.get_mut(name).and_then(Vec::pop);
+    }
+
+    fn find(&self, name: &str) -> Option<(Var, Role)> {
+        let meanings = self.visible.get(name)?.iter().rev();
+        meanings
+            .copied()
+            .find(|(_, role)| *role != Role::Column || self.place.columns)
+    }
+
+    /// The event that `name` stands for.
+    fn event(&self, name: &str, span: Span) -> Checked<Var> {
+        let meanings = self.visible.get(name).into_iter().flatten().rev();
+        match meanings.copied().find(|(_, role)| *role != Role::Column) {
+            Some((var, Role::Event)) => Ok(var),
+            Some((_, Role::Absent(step))) => Err(pattern::absent(name, span, step)),
+            _ => {
+                let events = self
+                    .visible
+                    .iter()
+                    .filter(|(_, it)| matches!(it.last(), Some((_, Role::Event))));
+                let help = match nearest(name, events.map(|(name, _)| name.as_str())) {
+                    Some(other) => format!("did you mean `{other}`?"),
+                    None => format!("name the event: `from … as {name}`"),
+                };
+                Err(Problem::new(
+                    Code::UnknownName,
+                    span,
+                    format!("no event is named `{name}` here"),
+                )
+                .help(help))
+            }
+        }
+    }
+
+    fn at<T>(&mut self, place: Place, check: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.place, place);
+        let checked = check(self);
+        self.place = outer;
+        checked
+    }
+
+    fn parameter(&mut self, name: &Text, span: Span) -> Checked<Value> {
+        let Some(value) = self.context.parameters.get(name) else {
+            let help = match nearest(name, self.context.parameters.keys().map(Text::as_str)) {
+                Some(other) => format!("did you mean `${other}`?"),
+                None => format!("give it a value, with `--set {name}=VALUE` or the SDK's `bind`"),
+            };
+            return Err(Problem::new(
+                Code::UnboundParameter,
+                span,
+                format!("`${name}` has no value"),
+            )
+            .help(help));
+        };
+        self.findings.parameters.push((name.clone(), value.clone()));
+        Ok(value.clone())
+    }
+
+    /// A literal, or a parameter's value.
+    fn literal(&mut self, node: &Node) -> Checked<Value> {
+        match &node.kind {
+            Kind::Literal(value) => Ok(value.clone()),
+            Kind::Parameter(name) => self.parameter(name, node.span),
+            _ => Ok(Value::Null),
+        }
+    }
+
+    fn duration(&mut self, node: &Node) -> Checked<Duration> {
+        self.findings.has_duration = true;
+        if let Kind::Duration(duration) = node.kind {
+            return Ok(duration);
+        }
+        let value = self.literal(node)?;
+        value
+            .as_str()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| {
+                Problem::new(
+                    Code::BadLiteral,
+                    node.span,
+                    format!("expected a duration, found {}", value.kind()),
+                )
+                .help("give it a unit: 500ms, 30s, 5m, 1h30m, 7d or 1w")
+            })
+    }
+
+    fn count(&mut self, node: &Node, least: u32) -> Checked<u32> {
+        let count = self
+            .literal(node)?
+            .as_i64()
+            .and_then(|it| u32::try_from(it).ok());
+        count.filter(|count| *count >= least).ok_or_else(|| {
+            Problem::new(Code::BadLiteral, node.span, "expected a count")
+                .help(format!("write a whole number from {least} to {}", u32::MAX))
+        })
+    }
+
+    fn warn(&mut self, problem: Problem) {
+        const MOST: usize = 10;
+        if self.findings.warnings.len() < MOST {
+            self.findings.warnings.push(problem);
+        }
+    }
+}
+
+pub(crate) fn name(word: &Word) -> Checked<Name> {
+    word.text.parse().map_err(|invalid| {
+        Problem::new(Code::BadName, word.span, invalid).help("use letters, digits, `_` and `-`")
+    })
+}
+
+fn subject(word: &Word) -> Checked<Pattern> {
+    let problem = |message: String| Problem::new(Code::BadName, word.span, message);
+    let pattern: Pattern = word.text.parse().map_err(|invalid: crate::Invalid| {
+        problem(invalid.to_string())
+            .help("subjects look like `orders`, `sensors.*.temp` or `logs.>`")
+    })?;
+    if word.text.starts_with("topics.")
+        || (pattern.has_wildcard() && !Pattern::wildcards_reach(&word.text))
+    {
+        let help = "name each topic, as in `from (topic a, topic ann.b)`";
+        return Err(problem(format!(
+            "`{pattern}` is not one topic, and no wildcard reaches `topics.` or `harken.`"
+        ))
+        .help(help));
+    }
+    Ok(pattern)
+}

@@ -1,0 +1,232 @@
+//! The value of an expression, given its variables.
+//!
+//! The reference evaluator, the engine and constant folding share this, and differ in their
+//! [`World`]: where tables are, and how a subquery is answered.
+
+mod function;
+mod output;
+mod test;
+
+use std::sync::Arc;
+
+pub use output::rank;
+use smallvec::SmallVec;
+
+use crate::ir::{Arithmetic, Expr, Function, Meta, Subquery, Var};
+use crate::text::Words;
+use crate::{Event, Number, Object, Path, Table, TableName, Tables, Text, Time, Value};
+
+/// An event, however it is held.
+pub trait Document {
+    /// What `path` reaches; null if nothing. The empty path is the whole event.
+    fn field(&self, path: &Path) -> Value;
+    /// Where it was published.
+    fn subject(&self) -> &Text;
+    /// When it happened.
+    fn time(&self) -> Option<Time>;
+    /// Names and values.
+    fn headers(&self) -> &[(Text, Text)];
+}
+
+/// The answer hangs on a range that is still open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending;
+
+/// A value, unless it is not decided yet.
+pub type Outcome<T = Value> = Result<T, Pending>;
+
+/// All that an expression can ask about besides its variables.
+pub trait World<D> {
+    /// The table of this name.
+    fn table(&self, name: &TableName) -> Option<&Table>;
+
+    /// The words of `text`, which a world may remember.
+    fn words(&self, text: &Text) -> Arc<Words> {
+        Arc::new(Words::of(text))
+    }
+
+    /// Answers a subquery whose outer variables are bound in `scope`.
+    fn subquery<'a>(&'a self, _subquery: &Subquery, _scope: &mut Scope<'a, D>) -> Outcome {
+        Err(Pending)
+    }
+}
+
+/// Tables alone make a world with no past and no future.
+impl<D> World<D> for Tables {
+    fn table(&self, name: &TableName) -> Option<&Table> {
+        self.find(name)
+    }
+}
+
+enum Binding<'a, D> {
+    Event(&'a D),
+    Value(Value),
+}
+
+/// What the variables stand for. One that is not bound reads as null.
+pub struct Scope<'a, D> {
+    world: &'a dyn World<D>,
+    bindings: SmallVec<[Binding<'a, D>; 8]>,
+}
+
+impl<'a, D: Document> Scope<'a, D> {
+    /// A scope with nothing bound.
+    pub fn new(world: &'a dyn World<D>) -> Scope<'a, D> {
+        Scope {
+            world,
+            bindings: SmallVec::new(),
+        }
+    }
+
+    /// A scope in which `event` is the first step's.
+    pub fn of(world: &'a dyn World<D>, event: &'a D) -> Scope<'a, D> {
+        let mut scope = Scope::new(world);
+        scope.bindings.push(Binding::Event(event));
+        scope
+    }
+
+    /// Lets `var` stand for an event.
+    pub fn bind(&mut self, var: Var, event: &'a D) {
+        *self.slot(var) = Binding::Event(event);
+    }
+
+    /// Lets `var` stand for a value.
+    pub fn set(&mut self, var: Var, value: Value) {
+        *self.slot(var) = Binding::Value(value);
+    }
+
+    fn slot(&mut self, var: Var) -> &mut Binding<'a, D> {
+        while self.bindings.len() <= var.0 as usize {
+            self.bindings.push(Binding::Value(Value::Null));
+        }
+        &mut self.bindings[var.0 as usize]
+    }
+
+    /// The event that `var` stands for.
+    pub fn event(&self, var: Var) -> Option<&'a D> {
+        match self.bindings.get(var.0 as usize)? {
+            Binding::Event(event) => Some(event),
+            Binding::Value(_) => None,
+        }
+    }
+
+    /// What `path` reaches in `var`.
+    pub fn read(&self, var: Var, path: &Path) -> Value {
+        match self.bindings.get(var.0 as usize) {
+            Some(Binding::Event(event)) => event.field(path),
+            Some(Binding::Value(value)) => path.read(value),
+            None => Value::Null,
+        }
+    }
+
+    /// Whether a condition that does not look ahead holds.
+    pub fn passes(&mut self, condition: &Expr) -> bool {
+        self.holds(condition) == Ok(true)
+    }
+
+    /// The value of an expression that does not look ahead.
+    pub fn get(&mut self, expr: &Expr) -> Value {
+        self.value(expr).unwrap_or_default()
+    }
+
+    /// Whether a condition holds. `and` and `or` are decided as soon as one side settles them.
+    pub fn holds(&mut self, condition: &Expr) -> Outcome<bool> {
+        match condition {
+            Expr::Test(test) => self.test(test),
+            Expr::Not(inner) => Ok(!self.holds(inner)?),
+            Expr::And(all) => settle(false, all.iter().map(|one| self.holds(one))),
+            Expr::Or(all) => settle(true, all.iter().map(|one| self.holds(one))),
+            Expr::Quantified(it) => {
+                let list = self.value(&it.list)?;
+                let outcomes = list.elements().iter().map(|element| {
+                    self.set(it.var, element.clone());
+                    self.holds(&it.condition)
+                });
+                settle(!it.all, outcomes)
+            }
+            _ => Ok(matches!(self.value(condition)?, Value::Bool(true))),
+        }
+    }
+
+    /// The value of an expression.
+    pub fn value(&mut self, expr: &Expr) -> Outcome {
+        Ok(match expr {
+            Expr::Const(value) => value.clone(),
+            Expr::Var(var, path) => self.read(*var, path),
+            Expr::Meta(var, meta) => self.event(*var).map(|event| describe(event, *meta)).into(),
+            Expr::Get(inner, path) => path.read(&self.value(inner)?),
+            Expr::Chain(first, rest) => {
+                let mut total = self.value(first)?.as_number();
+                for (op, next) in rest {
+                    let operands = total.zip(self.value(next)?.as_number());
+                    total = operands.and_then(|(a, b)| arithmetic(*op, a, b));
+                }
+                total.into()
+            }
+            Expr::Call(function, arguments) => {
+                let arguments = arguments.iter().map(|argument| self.value(argument));
+                let arguments: SmallVec<[Value; 4]> = arguments.collect::<Outcome<_>>()?;
+                match function {
+                    Function::Lookup(name) => self
+                        .world
+                        .table(name)
+                        .and_then(|it| it.get(&arguments[0]))
+                        .into(),
+                    _ => function::call(function, &arguments).into(),
+                }
+            }
+            Expr::Subquery(subquery) => self.world.subquery(subquery, self)?,
+            Expr::Not(_) | Expr::And(_) | Expr::Or(_) | Expr::Test(_) | Expr::Quantified(_) => {
+                self.holds(expr)?.into()
+            }
+        })
+    }
+}
+
+/// `decisive` if some outcome is; else pending if some is; else the opposite.
+pub fn settle(decisive: bool, outcomes: impl Iterator<Item = Outcome<bool>>) -> Outcome<bool> {
+    let mut otherwise = Ok(!decisive);
+    for outcome in outcomes {
+        match outcome {
+            Ok(truth) if truth == decisive => return outcome,
+            Ok(_) => {}
+            Err(Pending) => otherwise = outcome,
+        }
+    }
+    otherwise
+}
+
+fn describe(event: &impl Document, meta: Meta) -> Value {
+    match meta {
+        Meta::Time => event.time().map(Time::nanos).into(),
+        Meta::Subject => event.subject().clone().into(),
+        Meta::Headers => {
+            // Reversed, so that the first of several values stands.
+            let headers = event.headers().iter().rev().cloned();
+            Object::from_iter(headers.map(|(name, value)| (name, value.into()))).into()
+        }
+    }
+}
+
+fn arithmetic(op: Arithmetic, a: Number, b: Number) -> Option<Number> {
+    match op {
+        Arithmetic::Add => a.combine(b, i128::checked_add, |a, b| a + b),
+        Arithmetic::Subtract => a.combine(b, i128::checked_sub, |a, b| a - b),
+        Arithmetic::Multiply => a.combine(b, i128::checked_mul, |a, b| a * b),
+        Arithmetic::Divide => a.combine(
+            b,
+            |a, b| (a.checked_rem(b)? == 0).then(|| a / b),
+            |a, b| a / b,
+        ),
+        Arithmetic::Remainder => a.combine(b, i128::checked_rem, |a, b| a % b),
+    }
+}
+
+/// The value of an expression that reads no event and no table.
+pub(crate) fn constant(expr: &Expr) -> Option<Value> {
+    if let Expr::Const(value) = expr {
+        return Some(value.clone());
+    }
+    let closed = !expr.reads_world() && expr.free_vars().is_empty();
+    closed.then(|| Scope::<Event>::new(&Tables::new()).get(expr))
+}

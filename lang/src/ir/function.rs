@@ -1,0 +1,123 @@
+//! The built-in functions and aggregates, by name.
+#![allow(missing_docs)]
+
+use std::ops::RangeInclusive;
+
+use super::{Expr, Var};
+use crate::text::Regex;
+use crate::{Number, TableName};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
+    Lower,
+    Upper,
+    Trim,
+    Length,
+    Concat,
+    Split,
+    Words,
+    Replace,
+    Substring,
+    /// With its expression compiled, if that is constant.
+    Extract(Option<Regex>),
+    Similarity,
+    Abs,
+    Round,
+    Floor,
+    Ceil,
+    Sqrt,
+    Ln,
+    Exp,
+    Distance,
+    Coalesce,
+    If,
+    Number,
+    String,
+    Get,
+    ParseJson,
+    Epoch,
+    // The checker makes the rest out of syntax of their own.
+    Negate,
+    List,
+    Lookup(TableName),
+    Token,
+    Header,
+    /// Nanoseconds as seconds.
+    Seconds,
+    /// Nanoseconds as RFC 3339 text.
+    Stamp,
+    Hour,
+    Weekday,
+}
+
+/// A function from data to data: how it is written, how many arguments it takes, and which it is.
+pub(crate) type Signature = (&'static str, RangeInclusive<usize>, Function);
+
+pub(crate) static SIGNATURES: [Signature; 26] = [
+    ("lower(text)", 1..=1, Function::Lower),
+    ("upper(text)", 1..=1, Function::Upper),
+    ("trim(text)", 1..=1, Function::Trim),
+    ("length(text_or_list)", 1..=1, Function::Length),
+    ("concat(a, b, …)", 1..=usize::MAX, Function::Concat),
+    ("split(text, separator)", 2..=2, Function::Split),
+    ("words(text)", 1..=1, Function::Words),
+    ("replace(text, old, new)", 3..=3, Function::Replace),
+    ("substring(text, from, count)", 2..=3, Function::Substring),
+    ("extract(text, regex)", 2..=2, Function::Extract(None)),
+    ("similarity(a, b)", 2..=2, Function::Similarity),
+    ("abs(x)", 1..=1, Function::Abs),
+    ("round(x, digits)", 1..=2, Function::Round),
+    ("floor(x)", 1..=1, Function::Floor),
+    ("ceil(x)", 1..=1, Function::Ceil),
+    ("sqrt(x)", 1..=1, Function::Sqrt),
+    ("ln(x)", 1..=1, Function::Ln),
+    ("exp(x)", 1..=1, Function::Exp),
+    ("distance(lat, lon, lat, lon)", 4..=4, Function::Distance),
+    ("coalesce(a, b, …)", 1..=usize::MAX, Function::Coalesce),
+    ("if(condition, a, b)", 3..=3, Function::If),
+    ("number(x)", 1..=1, Function::Number),
+    ("string(x)", 1..=1, Function::String),
+    ("get(object, name)", 2..=2, Function::Get),
+    ("parse_json(text)", 1..=1, Function::ParseJson),
+    ("epoch(text_or_time)", 1..=1, Function::Epoch),
+];
+
+/// The name in a usage such as `lower(text)`.
+pub(crate) fn name_in(usage: &str) -> &str {
+    usage.split_once('(').map_or(usage, |(name, _)| name)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fold {
+    Count,
+    Sum,
+    Avg,
+    Stddev,
+    /// With its share, from 0 to 1.
+    Percentile(Number),
+    Min,
+    Max,
+    First,
+    Last,
+    Collect,
+}
+
+impl Fold {
+    /// Whether it takes the elements of a list, not the list.
+    pub fn looks_into_lists(self) -> bool {
+        !matches!(self, Fold::Count | Fold::First | Fold::Last | Fold::Collect)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Aggregate {
+    /// Holds the outcome.
+    pub var: Var,
+    /// The event that ranges over the members.
+    pub over: Var,
+    pub fold: Fold,
+    pub distinct: bool,
+    /// True, for `count()`.
+    pub argument: Expr,
+    pub filter: Expr,
+}

@@ -1,0 +1,18 @@
+//! Sizes past which a query or an event is refused.
+
+/// The longest query, in bytes.
+pub const QUERY_BYTES: usize = 512 << 10;
+/// The deepest nesting in a query, and the most steps in one path.
+pub const QUERY_DEPTH: usize = 64;
+/// The largest compiled regular expression, in bytes.
+pub const REGEX_BYTES: usize = 1 << 20;
+/// The most hopping windows that one event may fall into.
+pub const HOPS: i64 = 10_000;
+/// The largest event, in bytes. No function builds a longer text.
+pub const EVENT_BYTES: usize = 8 << 20;
+/// The deepest nesting in an event.
+pub const EVENT_DEPTH: usize = 128;
+/// The longest name of an owner, a subscription or a table, in bytes.
+pub const NAME_BYTES: usize = 255;
+/// The longest subject in a query, in bytes.
+pub const SUBJECT_BYTES: usize = 2048;

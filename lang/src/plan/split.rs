@@ -1,0 +1,83 @@
+//! Takes a step's or a subquery's condition apart by what each piece needs to know.
+
+use crate::ir::{Comparison, Expr, Question, Range, Side, Subquery, TestKind, Var};
+
+/// The conjuncts of a simplified condition on the event `var`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Split {
+    /// Those that the event settles alone, for the index. They read [`Var::FIRST`].
+    pub local: Vec<Expr>,
+    /// Equalities between the event and the rest, under which state is filed.
+    pub ties: Vec<Tie>,
+    /// All others.
+    pub rest: Vec<Expr>,
+}
+
+/// `own = other`, which holds if the two have an element in common.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tie {
+    /// Reads only the event, as [`Var::FIRST`].
+    pub own: Expr,
+    /// Does not read the event.
+    pub other: Expr,
+}
+
+impl Split {
+    /// Splits `condition`, which tests the event `var`.
+    pub fn of(condition: &Expr, var: Var) -> Split {
+        let mut split = Split::default();
+        for conjunct in condition.conjuncts() {
+            if conjunct.is_local_to(var) {
+                split.local.push(conjunct.rebased(var));
+            } else if let Some(tie) = tie(conjunct, var) {
+                split.ties.push(tie);
+            } else {
+                split.rest.push(conjunct.clone());
+            }
+        }
+        split
+    }
+}
+
+fn tie(conjunct: &Expr, var: Var) -> Option<Tie> {
+    let Expr::Test(test) = conjunct else {
+        return None;
+    };
+    let TestKind::Compare(Comparison::Equal, right) = &test.kind else {
+        return None;
+    };
+    // A table could change between filing a key and looking for it.
+    if test.negated || conjunct.reads_world() {
+        return None;
+    }
+    let mut sides = [(&test.operand, right), (right, &test.operand)].into_iter();
+    let (own, other) =
+        sides.find(|(own, other)| own.is_local_to(var) && !other.free_vars().contains(&var))?;
+    Some(Tie {
+        own: own.rebased(var),
+        other: other.clone(),
+    })
+}
+
+/// Whether a running summary for each key answers this simplified subquery: it looks straight
+/// back from the present event, and only equalities tie it to the rest.
+pub fn is_summary(subquery: &Subquery) -> bool {
+    let from_the_present = subquery.from_the_present
+        && matches!(
+            subquery.range,
+            Range::Around {
+                side: Side::Before,
+                ..
+            }
+        );
+    let local = |expr: &Expr| expr.is_local_to(subquery.var);
+    let folds_alone = match &subquery.question {
+        Question::Select(aggregates, _) => aggregates
+            .iter()
+            .all(|it| local(&it.argument) && local(&it.filter)),
+        _ => true,
+    };
+    from_the_present && folds_alone && Split::of(&subquery.condition, subquery.var).rest.is_empty()
+}

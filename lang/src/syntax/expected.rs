@@ -1,0 +1,179 @@
+//! Turns the parser's failure into a message about what the author probably meant.
+
+use pest::error::{Error, ErrorVariant, InputLocation};
+
+use super::Rule;
+use crate::diagnostic::{Code, Problem, Span, nearest};
+
+const CLAUSES: &str = "the clauses come in this order: from, where, window (or then, or join), \
+                       select, having, order by, throttle";
+
+pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
+    let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
+    let rules = match &error.variant {
+        ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
+        ErrorVariant::CustomError { .. } => &[],
+    };
+    let (before, rest) = text.split_at(at);
+    let found = first_token(rest);
+    let span = match found {
+        "" => Span::new(before.trim_end().len(), before.trim_end().len()),
+        _ => Span::new(at, at + found.len()),
+    };
+    if let Some(quote) = unclosed_quote(rest) {
+        return Problem::new(
+            Code::Syntax,
+            Span::new(at, at + 1),
+            "this quote is never closed",
+        )
+        .help(format!("end it with {quote}"));
+    }
+    let expected = describe(rules);
+    let shown = match found {
+        "" | ";" => "the end of the query".to_owned(),
+        _ => format!("`{}`", found.chars().take(40).collect::<String>()),
+    };
+    let keywords: Vec<String> = rules.iter().filter_map(|&rule| keyword(rule)).collect();
+    let help = hint(before.trim_end(), found, rules, &keywords);
+    Problem::new(
+        Code::Syntax,
+        span,
+        format!("expected {expected}, found {shown}"),
+    )
+    .label(format!("expected {expected}"))
+    .help(help)
+}
+
+fn first_token(text: &str) -> &str {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let length = match text.chars().next() {
+        None => 0,
+        Some(c) if is_word(c) => text.find(|c| !is_word(c)).unwrap_or(text.len()),
+        Some(c @ ('"' | '\'')) => text[1..].find(c).map_or(1, |end| end + 2),
+        Some(c @ ('&' | '|')) if text[1..].starts_with(c) => 2,
+        Some(c) => c.len_utf8(),
+    };
+    &text[..length]
+}
+
+fn unclosed_quote(rest: &str) -> Option<char> {
+    let quote = rest.chars().next().filter(|c| "\"'`".contains(*c))?;
+    let line = rest[1..].lines().next().unwrap_or("");
+    let unescaped = line.replace("\\\\", "").replace("\\\"", "");
+    (!unescaped.contains(quote)).then_some(quote)
+}
+
+/// Keywords are the rules in capitals; a clause is known by the keyword that begins it.
+fn keyword(rule: Rule) -> Option<String> {
+    let name = format!("{rule:?}");
+    match rule {
+        Rule::EOI => None,
+        Rule::query => Some("from".into()),
+        Rule::top => Some("order".into()),
+        Rule::sequence => Some("then".into()),
+        Rule::window | Rule::join | Rule::select | Rule::having | Rule::throttle => Some(name),
+        Rule::each | Rule::times => Some(name),
+        _ if name.starts_with(char::is_uppercase) => Some(name.trim_matches('_').to_lowercase()),
+        _ => None,
+    }
+}
+
+fn describe(rules: &[Rule]) -> String {
+    let has = |rule| rules.contains(&rule);
+    let wants_value = [
+        Rule::number,
+        Rule::expr,
+        Rule::column,
+        Rule::key,
+        Rule::filter,
+    ];
+    let summary = if wants_value.into_iter().any(has) {
+        "a field or a value"
+    } else if has(Rule::step) || has(Rule::subject) {
+        "a subject, or `topic` and a name"
+    } else if has(Rule::close) && has(Rule::AND) {
+        "an operator or `)`"
+    } else if has(Rule::EOI) && has(Rule::AND) {
+        "an operator, a clause or the end of the query"
+    } else if has(Rule::EOI) {
+        "a clause or the end of the query"
+    } else if has(Rule::WITHIN) || has(Rule::sequence) {
+        "`within` and a duration"
+    } else {
+        return one_of(rules);
+    };
+    summary.into()
+}
+
+fn one_of(rules: &[Rule]) -> String {
+    let mut options: Vec<String> = Vec::new();
+    for &rule in rules {
+        let option = match rule {
+            Rule::duration => "a duration".into(),
+            Rule::whole => "a whole number".into(),
+            Rule::name | Rule::token | Rule::field => "a name".into(),
+            Rule::string | Rule::raw_string => "a string".into(),
+            Rule::range => "a range, such as `within 5m before x`".into(),
+            Rule::equals => "`=`".into(),
+            Rule::close => "`)`".into(),
+            _ => match keyword(rule) {
+                Some(keyword) => format!("`{keyword}`"),
+                None => continue,
+            },
+        };
+        if !options.contains(&option) {
+            options.push(option);
+        }
+    }
+    match options.split_last() {
+        Some((last, [])) => last.clone(),
+        Some((last, others)) => format!("{} or {last}", others.join(", ")),
+        None => "something else".into(),
+    }
+}
+
+fn hint(before: &str, found: &str, rules: &[Rule], keywords: &[String]) -> String {
+    let has = |rule| rules.contains(&rule);
+    let word = found.to_lowercase();
+    let advice = match word.as_str() {
+        "&&" | "&" => "write `and`",
+        "||" | "|" => "write `or`",
+        "!" => "write `not`, or `!=`",
+        "“" | "”" | "„" | "‘" | "’" => {
+            "a word processor curled this quote: type a straight \" or '"
+        }
+        "[" => "a list stands in round brackets, `x in (1, 2)`; an index is a whole number, `x[0]`",
+        "subscription" if !before.is_empty() => "end the subscription before it with `;`",
+        "select" if has(Rule::query) => {
+            "a query begins with its source: `from trades where price > 100 select symbol`"
+        }
+        "group" => "group within a window: `window tumbling 1m by key`",
+        "." if has(Rule::equals) => {
+            "a subscription's name is one token of a subject, so it holds no dot"
+        }
+        "=" | "<" | ">" if before.ends_with(['=', '<', '>']) => {
+            "the comparisons are = != < <= > >="
+        }
+        "=" | "<" | ">" if has(Rule::AND) => {
+            "comparisons do not chain: join two with `and`, or use `between`"
+        }
+        "and" | "or" | "not" if !has(Rule::AND) => {
+            "something is missing before this word; a field of this name needs backticks"
+        }
+        ")" if has(Rule::EOI) => "this bracket closes nothing",
+        "" | ";" if has(Rule::close) => "a bracket is still open",
+        "" | ";" if has(Rule::WITHIN) => "a sequence or a join needs a bound, such as `within 5m`",
+        "" | ";" => "the query stops short here",
+        "where" | "window" | "then" | "join" | "select" | "having" | "order" | "limit" | "by" => {
+            CLAUSES
+        }
+        _ => match nearest(&word, keywords.iter().map(String::as_str)) {
+            Some(keyword) if word.len() > 2 => return format!("did you mean `{keyword}`?"),
+            _ if has(Rule::query) => "a query looks like `from trades where price > 100`",
+            _ if has(Rule::duration) => "durations look like 500ms, 30s, 5m, 1h30m, 7d or 1w",
+            _ if has(Rule::EOI) && !has(Rule::AND) => CLAUSES,
+            _ => "text stands in quotes, and a field with odd characters in backticks",
+        },
+    };
+    advice.into()
+}

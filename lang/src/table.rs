@@ -1,0 +1,254 @@
+//! Tables: named rows that queries look into, such as a watchlist.
+//!
+//! Cost: a key is one lookup. Phrases and address blocks take one lookup for each length that
+//! some key has, whatever the number of rows; their indexes are built at first use.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::net::IpAddr;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+use ipnet::IpNet;
+
+use crate::text::{Words, block_around, parse_block};
+use crate::{Name, Object, Text, Value};
+
+/// A row that a table cannot take.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the row needs a text, a number or a Boolean in its key column `{column}`")]
+pub struct TableError {
+    column: Text,
+}
+
+/// Rows under their keys, which compare as text.
+#[derive(Clone, Debug)]
+pub struct Table {
+    key_column: Text,
+    /// Column names are kept once; a row holds their numbers.
+    columns: indexmap::IndexSet<Text, foldhash::fast::RandomState>,
+    rows: HashMap<Text, Box<[(u32, Value)]>>,
+    phrases: OnceLock<ByLength<Text>>,
+    blocks: OnceLock<ByLength<IpNet>>,
+}
+
+impl Table {
+    /// An empty table whose rows have their key in `key_column`.
+    pub fn new(key_column: &str) -> Table {
+        Table {
+            key_column: key_column.into(),
+            columns: Default::default(),
+            rows: HashMap::default(),
+            phrases: OnceLock::new(),
+            blocks: OnceLock::new(),
+        }
+    }
+
+    /// The column that holds the keys.
+    pub fn key_column(&self) -> &str {
+        &self.key_column
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Whether there is no row.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Adds a row, in place of any other with its key.
+    pub fn insert(&mut self, row: Object) -> Result<(), TableError> {
+        let Some(key) = row.get(&self.key_column).and_then(Value::to_text) else {
+            let column = self.key_column.clone();
+            return Err(TableError { column });
+        };
+        let numbered = |(column, value)| (self.columns.insert_full(column).0 as u32, value);
+        let cells = row.into_iter().map(numbered).collect();
+        if self.rows.insert(key.clone(), cells).is_none() {
+            self.reindex(&key, 1);
+        }
+        Ok(())
+    }
+
+    /// Removes the row with this key, and says whether there was one.
+    pub fn remove(&mut self, key: &Value) -> bool {
+        let removed = key.to_text().filter(|key| self.rows.remove(key).is_some());
+        removed.inspect(|key| self.reindex(key, -1)).is_some()
+    }
+
+    /// The row with this key.
+    pub fn get(&self, key: &Value) -> Option<Object> {
+        let cells = self.rows.get(&key.to_text()?)?.iter();
+        let named = cells.map(|(at, value)| (self.columns[*at as usize].clone(), value.clone()));
+        Some(named.collect())
+    }
+
+    pub(crate) fn has(&self, key: &Value) -> bool {
+        key.to_text()
+            .is_some_and(|key| self.rows.contains_key(&key))
+    }
+
+    pub(crate) fn is_mentioned_in(&self, words: &Words) -> bool {
+        let phrases = self.phrases.get_or_init(|| self.index(as_phrase));
+        let mut runs = phrases
+            .lengths
+            .keys()
+            .flat_map(|&length| words.runs(length));
+        runs.any(|run| phrases.entries.contains_key(run))
+    }
+
+    pub(crate) fn covers(&self, address: IpAddr) -> bool {
+        let blocks = self.blocks.get_or_init(|| self.index(as_block));
+        let lengths = blocks.lengths.keys();
+        let mut around = lengths.filter_map(|&length| block_around(address, length as u8));
+        around.any(|block| blocks.entries.contains_key(&block))
+    }
+
+    fn index<T: Hash + Eq>(&self, read: fn(&str) -> Option<(T, usize)>) -> ByLength<T> {
+        let mut index = ByLength {
+            entries: HashMap::default(),
+            lengths: BTreeMap::new(),
+        };
+        self.rows.keys().for_each(|key| index.count(read(key), 1));
+        index
+    }
+
+    fn reindex(&mut self, key: &str, change: i32) {
+        if let Some(phrases) = self.phrases.get_mut() {
+            phrases.count(as_phrase(key), change);
+        }
+        if let Some(blocks) = self.blocks.get_mut() {
+            blocks.count(as_block(key), change);
+        }
+    }
+}
+
+fn as_phrase(key: &str) -> Option<(Text, usize)> {
+    let words = Words::of(key);
+    (!words.is_empty()).then(|| (words.to_text(), words.len()))
+}
+
+fn as_block(key: &str) -> Option<(IpNet, usize)> {
+    parse_block(key).map(|block| (block, block.prefix_len().into()))
+}
+
+/// Counts, because two keys may spell one phrase or block.
+#[derive(Clone, Debug)]
+struct ByLength<T> {
+    entries: HashMap<T, i32>,
+    lengths: BTreeMap<usize, i32>,
+}
+
+impl<T: Hash + Eq> ByLength<T> {
+    fn count(&mut self, entry: Option<(T, usize)>, change: i32) {
+        let Some((entry, length)) = entry else { return };
+        let count = self.entries.remove(&entry).unwrap_or(0) + change;
+        if count > 0 {
+            self.entries.insert(entry, count);
+        }
+        let count = self.lengths.remove(&length).unwrap_or(0) + change;
+        if count > 0 {
+            self.lengths.insert(length, count);
+        }
+    }
+}
+
+/// Which table a query means: its owner's, by name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableName {
+    /// Whose table it is.
+    pub owner: Name,
+    /// What she called it.
+    pub name: Name,
+}
+
+impl TableName {
+    /// The table `name` of `owner`.
+    pub fn new(owner: &Name, name: &Name) -> TableName {
+        let (owner, name) = (owner.clone(), name.clone());
+        TableName { owner, name }
+    }
+}
+
+/// Every owner's tables.
+#[derive(Clone, Debug, Default)]
+pub struct Tables(BTreeMap<TableName, Table>);
+
+impl Tables {
+    /// No tables.
+    pub fn new() -> Tables {
+        Tables::default()
+    }
+
+    /// The table `name` of `owner`.
+    pub fn get(&self, owner: &Name, name: &Name) -> Option<&Table> {
+        self.find(&TableName::new(owner, name))
+    }
+
+    /// The table that a query names.
+    pub fn find(&self, name: &TableName) -> Option<&Table> {
+        self.0.get(name)
+    }
+
+    /// The table `name` of `owner`, to change its rows.
+    pub fn get_mut(&mut self, owner: &Name, name: &Name) -> Option<&mut Table> {
+        self.0.get_mut(&TableName::new(owner, name))
+    }
+
+    /// Adds or replaces a table.
+    pub fn put(&mut self, owner: &Name, name: &Name, table: Table) {
+        self.0.insert(TableName::new(owner, name), table);
+    }
+
+    /// Removes a table.
+    pub fn remove(&mut self, owner: &Name, name: &Name) -> Option<Table> {
+        self.0.remove(&TableName::new(owner, name))
+    }
+
+    /// Each owner, name and table, in that order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Name, &Table)> {
+        self.0
+            .iter()
+            .map(|(id, table)| (&id.owner, &id.name, table))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::text::parse_address;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn indexes_agree_with_a_scan_while_rows_come_and_go(
+            changes in prop::collection::vec(
+                (any::<bool>(), r"[aAb -]{0,5}|10\.0\.[01]\.[01]/(8|24|32)|::/0"),
+                1..30,
+            ),
+            text in "[ab ]{0,9}",
+            address in r"(::ffff:)?1[01]\.0\.[01]\.[01]|::1",
+        ) {
+            let (words, address) = (Words::of(&text), parse_address(&address).unwrap());
+            let (mut table, mut keys) = (Table::new("k"), std::collections::BTreeSet::new());
+            for (add, key) in changes {
+                if add {
+                    table.insert(Object::from_iter([("k".into(), key.as_str().into())])).unwrap();
+                    keys.insert(key);
+                } else {
+                    prop_assert_eq!(table.remove(&key.as_str().into()), keys.remove(&key));
+                }
+                let mentioned = keys.iter().any(|key| words.mentions(&Words::of(key)));
+                let mut blocks = keys.iter().filter_map(|key| parse_block(key));
+                prop_assert_eq!(table.is_mentioned_in(&words), mentioned);
+                prop_assert_eq!(table.covers(address), blocks.any(|it| it.contains(&address)));
+            }
+        }
+    }
+}
