@@ -65,7 +65,7 @@ impl Client {
         self.request(verb::PING, Bytes::new(), PING_TIMEOUT)
             .await
             .map_err(|error| match error {
-                // NATS reports no absence while someone subscribes to `>`, so silence means the same.
+                // While someone subscribes to `>`, NATS gives silence instead of "no responders".
                 Error::Unanswered { .. } => self.no_broker(),
                 other => other,
             })

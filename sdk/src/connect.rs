@@ -199,6 +199,16 @@ impl Connector {
             let missing = || Error::Invalid(format!("{} holds no NKey user seed", path.display()));
             options = options.nkey(seed.ok_or_else(missing)?.to_owned());
         }
+        // The NATS client would report a missing one without its name.
+        let pair = self
+            .certificate
+            .iter()
+            .flat_map(|(certificate, key)| [certificate, key]);
+        for path in Vec::from_iter(pair.chain(&self.authority)) {
+            tokio::fs::File::open(path)
+                .await
+                .map_err(unreadable(path))?;
+        }
         if let Some((certificate, key)) = self.certificate.clone() {
             options = options.add_client_certificate(certificate, key);
         }

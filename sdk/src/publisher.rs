@@ -180,7 +180,7 @@ impl Publisher {
         let source = match self.client.declare(subject).await {
             Ok(source) => source.subject,
             // The log takes events while the broker is down. If it does not, the flush says so.
-            Err(Error::NoBroker { .. }) => subject.to_owned(),
+            Err(Error::NoBroker { .. } | Error::Unanswered { .. }) => subject.to_owned(),
             Err(error) => return Err(error),
         };
         if self.sources.len() == REMEMBERED_SOURCES {

@@ -1,1 +1,13 @@
-//! Black-box tests of harken.
+//! Real processes for the black-box tests: each on ports and in a folder of its own, ended on drop.
+//!
+//! Invariant: tests wait for conditions, never for a fixed time.
+
+mod broker;
+mod nats;
+mod process;
+mod proxy;
+
+pub use broker::Broker;
+pub use nats::NatsServer;
+pub use process::{PATIENCE, Process, free_port, http_get, is_listening, until};
+pub use proxy::Proxy;

@@ -50,7 +50,7 @@ impl Metrics {
             metrics::describe_gauge!("harken_state_bytes", "Memory that the engine holds.");
             metrics::describe_histogram!(
                 "harken_latency_seconds",
-                "Time from a record's arrival in the log to the delivery of a message that it released."
+                "Time from a record's arrival in the log to the delivery of its results."
             );
             Self {
                 events: count(

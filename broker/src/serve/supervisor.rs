@@ -25,8 +25,9 @@ const GRACE: Duration = Duration::from_secs(5);
 /// Room for the largest event, and for telling the publisher of a larger one what is wrong.
 const MAX_PAYLOAD: usize = 2 * limits::EVENT_BYTES;
 
-const HOW_TO_INSTALL: &str = "`nats-server` is not installed; get it with `sudo apt install nats-server` or \
-    `brew install nats-server`, or from https://nats.io/download, or name a running server with `--nats URL`";
+const HOW_TO_INSTALL: &str = "`nats-server` is not installed; get it with \
+    `sudo apt install nats-server` or `brew install nats-server`, or from \
+    https://nats.io/download, or name a running server with `--nats URL`";
 
 /// A running server, which ends when this is dropped.
 pub(super) struct Supervisor {
@@ -88,9 +89,9 @@ impl Server {
         fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
         let dir = dir.canonicalize()?;
         let lock = lock(&dir)?;
-        let mut address = TcpListener::bind(listen).and_then(|probe| probe.local_addr()).with_context(|| {
-            format!("cannot listen on {listen} (`--listen` sets another address; `--nats URL` uses a running server)")
-        })?;
+        let probe = TcpListener::bind(listen).and_then(|probe| probe.local_addr());
+        let hint = "`--listen` sets another address; `--nats URL` uses a running server";
+        let mut address = probe.with_context(|| format!("cannot listen on {listen} ({hint})"))?;
         let name = format!("harken-{}", nuid::next());
         let (host, port) = (address.ip(), address.port());
         let config = format!(

@@ -149,7 +149,7 @@ pub(super) fn reject_subject(source: &str) -> Subject {
     subject.into()
 }
 
-/// A reason can quote the publisher. This makes it short, printable ASCII, which every client reads.
+/// A reason can quote the publisher. This makes it short and ASCII, which every client reads.
 pub(super) fn header_safe(text: &str) -> String {
     let mut safe = String::new();
     for c in text.chars() {

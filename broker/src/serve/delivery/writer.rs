@@ -59,6 +59,16 @@ struct Chain {
     acknowledged: usize,
 }
 
+impl Chain {
+    /// How many more messages this shows to be stored.
+    fn acknowledge(&mut self, ack: &async_nats::Message) -> Result<usize> {
+        Denial::check(ack)?;
+        let (_, number) = ack.subject.rsplit_once('.').unwrap_or_default();
+        let through = number.parse::<usize>()?.clamp(self.acknowledged, self.sent);
+        Ok(through - std::mem::replace(&mut self.acknowledged, through))
+    }
+}
+
 impl Writer {
     pub(super) fn new(stream: Stream, nats: &async_nats::Client, metrics: Arc<Metrics>) -> Self {
         Self {
@@ -147,12 +157,7 @@ impl Writer {
             tokio::select! {
                 biased;
                 ack = acks.next() => {
-                    let ack = ack.context("the connection is closed")?;
-                    Denial::check(&ack)?;
-                    let number = ack.subject.rsplit('.').next().and_then(|token| token.parse::<usize>().ok());
-                    let Some(number) = number.filter(|number| (chain.acknowledged..=chain.sent).contains(number)) else { continue };
-                    self.settle(number - chain.acknowledged);
-                    chain.acknowledged = number;
+                    self.settle(chain.acknowledge(&ack.context("the connection is closed")?)?);
                     self.failing = false;
                     deadline = Instant::now() + ACK_TIMEOUT;
                 }
@@ -161,7 +166,9 @@ impl Writer {
                     Some(chunk) => self.admit(chunk, stored),
                     None => open = false,
                 },
-                () = tokio::time::sleep_until(deadline), if !was_idle => bail!("no acknowledgement came"),
+                () = tokio::time::sleep_until(deadline), if !was_idle => {
+                    bail!("no acknowledgement came");
+                }
             }
             if was_idle {
                 deadline = Instant::now() + ACK_TIMEOUT;

@@ -183,6 +183,9 @@ impl Driver {
             }
             Content::Stray => {}
         }
+        for notice in self.catalog.engine.take_notices() {
+            tracing::warn!("{notice}");
+        }
     }
 
     /// Gives the engine each event of a message, and rejects each document that is none.
@@ -301,7 +304,8 @@ impl Driver {
             self.catalog.epoch = stored.epoch + 1;
             if stored.epoch > 0 && !self.outbox.is_replaying() {
                 tracing::error!(
-                    "the log lacks records that stored results came from, up to {stored}; starting epoch {}",
+                    "the log lacks records that stored results came from, up to {stored}; \
+                     starting epoch {}",
                     self.catalog.epoch
                 );
             }

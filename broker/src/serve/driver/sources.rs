@@ -309,7 +309,8 @@ impl Sources {
     fn check_room(&self, more: usize) -> Result<(), Refusal> {
         if self.by_subject.len() + more > MOST_SOURCES {
             let message = format!(
-                "a broker takes {MOST_SOURCES} sources; add one with a wildcard, as in `harken source add 'sensors.>'`"
+                "a broker takes {MOST_SOURCES} sources; add one with a wildcard, \
+                 as in `harken source add 'sensors.>'`"
             );
             return Err(Refusal::new(Refusal::TOO_LARGE, message));
         }

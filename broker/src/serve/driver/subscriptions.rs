@@ -71,10 +71,7 @@ impl Catalog {
             .engine
             .subscriptions()
             .skip(usize::try_from(from).unwrap_or(usize::MAX));
-        for (info, place) in rest
-            .zip(from..)
-            .filter(|(info, _)| info.topic().owner == *owner)
-        {
+        for (info, place) in rest.zip(from..).filter(|(info, _)| info.owner() == owner) {
             let info = describe(&info);
             let size = json(&info).len() + 1;
             if size > room && !subscriptions.is_empty() {

@@ -65,11 +65,13 @@ impl Intake {
         let name = stream.name();
         let obstacle = if !info.subjects().any(|owned| covers(owned, subject)) {
             format!(
-                "the stream {name} owns a part of `{subject}`; add sources that each lie within one of its subjects, or outside all"
+                "the stream {name} owns a part of `{subject}`; \
+                 add sources that each lie within one of its subjects, or outside all"
             )
         } else if info.config["retention"] == "workqueue" {
             format!(
-                "`{subject}` belongs to the work queue {name}, whose messages the broker would take from its workers"
+                "`{subject}` belongs to the work queue {name}, \
+                 whose messages the broker would take from its workers"
             )
         } else {
             return Ok(Some(stream));

@@ -81,7 +81,7 @@ impl Reader {
     }
 
     /// Waits for a message, and returns it with those that have arrived behind it. If the stream
-    /// has been replaced by a shorter one, reading starts over, which shows in the sequence numbers.
+    /// has been replaced by a shorter one, reading starts over, as the sequence numbers show.
     pub(in crate::serve) async fn next_chunk(&mut self) -> Vec<Stored> {
         let mut failures = 0;
         loop {

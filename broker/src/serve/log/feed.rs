@@ -78,7 +78,7 @@ impl Log {
                 let (sequence, stamp) = (message.sequence, message.stamp);
                 ensure!(
                     sequence > last,
-                    "the stream {STREAM} went back from {last} to {sequence}; start the broker again"
+                    "{STREAM} went back from {last} to {sequence}; start the broker again"
                 );
                 if sequence > last + 1 {
                     tracing::error!(

@@ -127,7 +127,8 @@ mod tests {
         };
         assert!(decode("2", r#"{"tick":{"until":1}}"#).contains("newer"));
         assert!(decode("1", r#"{"tock":{}}"#).contains("tock"));
-        let short = "{\"copied\":{\"source\":1,\"messages\":[{\"sequence\":1,\"subject\":\"a\",\"bytes\":9}]}}\n{}";
+        let short =
+            r#"{"copied":{"source":1,"messages":[{"sequence":1,"subject":"a","bytes":9}]}}"#;
         assert!(decode("1", short).contains("length"));
     }
 }
