@@ -8,22 +8,12 @@
 
 use std::fmt;
 
-use memchr::{memchr, memchr_iter};
+use memchr::memchr_iter;
 
-/// The part of an input that is in memory.
-pub(super) trait Window {
-    /// What has been read and not yet consumed.
-    fn bytes(&self) -> &[u8];
-    /// Waits for more bytes. False at the end of the input, and while the window is full.
-    fn grow(&mut self) -> bool;
-    /// Whether the window holds more than any one document may.
-    fn is_full(&self) -> bool;
-    /// Forgets the first `len` bytes.
-    fn consume(&mut self, len: usize);
-}
+use super::window::Window;
 
 /// Where a document begins. Lines and elements count from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Place {
     pub(crate) line: u64,
     /// Set if the document is an element of an array.
@@ -126,7 +116,7 @@ impl Framer {
                     len
                 }
                 (_, None) => return None,
-                (Shape::Unknown, Some(b'[')) if !is_stray_list(window) => {
+                (shape, Some(b'[')) if opens_array(window, shape) => {
                     self.shape = Shape::Array { elements: 0 };
                     self.advance(window, 1, 0);
                     continue;
@@ -169,7 +159,7 @@ impl Framer {
     /// under it, so that objects nested in it are not mistaken for events.
     fn by_indentation(&mut self, window: &mut impl Window, mut end: usize, indent: usize) -> usize {
         while end < window.bytes().len() {
-            let text = match find(window, end + 1, |byte| !matches!(byte, b' ' | b'\t')) {
+            let text = match window.find(end + 1, |byte| !matches!(byte, b' ' | b'\t')) {
                 Some(text) => text,
                 None if window.is_full() && end > 0 => {
                     self.spill(window, std::mem::take(&mut end));
@@ -240,10 +230,10 @@ impl Framer {
         }
     }
 
-    /// Like [`line_end`], but gives up the start of the document if the window cannot hold it.
+    /// Like [`Window::line_end`], but gives up the start of the document if the window cannot hold it.
     fn line_end_at_any_cost(&mut self, window: &mut impl Window, mut from: usize) -> usize {
         loop {
-            match line_end(window, std::mem::take(&mut from)) {
+            match window.line_end(std::mem::take(&mut from)) {
                 Some(end) => return end,
                 None => self.spill(window, window.bytes().len()),
             }
@@ -279,7 +269,7 @@ fn by_brackets(window: &mut impl Window) -> Extent {
     let mut nesting = Nesting::default();
     let mut start = 0;
     loop {
-        let Some(end) = line_end(window, start) else {
+        let Some(end) = window.line_end(start) else {
             return Extent::Open(start);
         };
         let line = window.bytes()[start..end].trim_ascii();
@@ -299,43 +289,26 @@ fn by_brackets(window: &mut impl Window) -> Extent {
     }
 }
 
-/// Whether the input begins with a line such as `[1, 2]` and goes on: that is one bad line among
-/// others, not an array of documents.
-fn is_stray_list(window: &mut impl Window) -> bool {
+/// Whether a `[` begins an array of documents, and not one bad line among others such as `[1, 2]`.
+fn opens_array(window: &mut impl Window, shape: Shape) -> bool {
     let is_text = |byte: u8| !byte.is_ascii_whitespace();
-    find(window, 1, is_text).is_some_and(|first| window.bytes()[first] != b'{')
-        && line_end(window, 0).is_some_and(|end| {
-            is_balanced(&window.bytes()[..end]) && find(window, end, is_text).is_some()
-        })
+    if let Shape::Lines = shape {
+        return window
+            .line_end(0)
+            .is_some_and(|end| window.bytes()[..end].trim_ascii() == b"[");
+    }
+    let is_bad_line = window
+        .find(1, is_text)
+        .is_some_and(|first| window.bytes()[first] != b'{')
+        && window.line_end(0).is_some_and(|end| {
+            is_balanced(&window.bytes()[..end]) && window.find(end, is_text).is_some()
+        });
+    !is_bad_line
 }
 
 fn is_balanced(line: &[u8]) -> bool {
     let mut nesting = Nesting::default();
     line.iter().any(|&byte| nesting.feed(byte))
-}
-
-/// Where the line at `from` ends, or the input does. `None` if the window fills up first.
-fn line_end(window: &mut impl Window, mut from: usize) -> Option<usize> {
-    loop {
-        if let Some(found) = memchr(b'\n', &window.bytes()[from..]) {
-            return Some(from + found);
-        }
-        from = window.bytes().len();
-        if !window.grow() {
-            return (!window.is_full()).then_some(from);
-        }
-    }
-}
-
-fn find(window: &mut impl Window, mut from: usize, wanted: impl Fn(u8) -> bool) -> Option<usize> {
-    loop {
-        match window.bytes().get(from).copied() {
-            Some(byte) if wanted(byte) => return Some(from),
-            Some(_) => from += 1,
-            None if window.grow() => {}
-            None => return None,
-        }
-    }
 }
 
 /// Follows brackets and strings, a byte at a time.

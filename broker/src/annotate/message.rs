@@ -1,6 +1,6 @@
 //! Splits the payload of a NATS message into its documents.
 
-use super::frame::{Framer, Place, Window};
+use super::frame::{Framer, Place};
 
 /// One document of a message, not yet validated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,22 +27,4 @@ pub(crate) fn split_message(payload: &[u8]) -> impl Iterator<Item = Document<'_>
             place: frame.place,
         })
     }))
-}
-
-impl Window for &[u8] {
-    fn bytes(&self) -> &[u8] {
-        self
-    }
-
-    fn grow(&mut self) -> bool {
-        false
-    }
-
-    fn is_full(&self) -> bool {
-        false
-    }
-
-    fn consume(&mut self, len: usize) {
-        *self = &self[len..];
-    }
 }

@@ -3,7 +3,18 @@
 //! Invariant: a broken document never costs its neighbours. Nothing here validates JSON; the
 //! engine does that in the one pass in which it reads an event.
 
+mod cell;
+mod csv;
+mod decode;
 mod frame;
 mod message;
+mod reader;
+mod row;
+#[cfg(test)]
+mod tests;
+mod window;
 
+pub(crate) use decode::text;
+pub(crate) use frame::Place;
 pub(crate) use message::split_message;
+pub(crate) use reader::{Fault, Reader};
