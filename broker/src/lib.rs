@@ -4,5 +4,6 @@
 
 mod annotate;
 mod cli;
+mod serve;
 
 pub use cli::main;

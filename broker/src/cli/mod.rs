@@ -3,15 +3,31 @@
 //! Invariant: results go to standard output and all else to standard error. The exit status is 0,
 //! 2 for a bad query or call, and 1 for anything else.
 
+mod check;
+mod client;
+mod demo;
 mod exit;
+mod explain;
+mod io;
+mod run;
+mod serve;
+mod why;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::client::{block_on, publish, source, status, sub, table, tail};
+
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
 #[derive(Parser)]
 #[command(name = "harken", bin_name = "harken", version, max_term_width = 100)]
+#[command(after_help = "\
+Examples:
+  harken demo
+  harken run 'from flights where origin = \"JFK\" and dep_delay > 60' flights.csv
+  harken serve &
+  harken sub add late 'from flights where dep_delay > 60' && harken tail late")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -19,14 +35,61 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a query over files, with no server
+    Run(run::Args),
+    /// Report the errors and warnings of a query
+    Check(check::Args),
+    /// Show the tier and plan of a query
+    Explain(explain::Args),
+    /// Show which tests an event passes and fails
+    Why(why::Args),
+    /// Run the broker
+    Serve(serve::Args),
+    /// Add, list or remove the subjects that the broker reads
+    Source(source::Args),
+    /// Add, list, change or remove subscriptions
+    Sub(sub::Args),
+    /// Publish files of events
+    Pub(publish::Args),
+    /// Print the results of a subscription
+    Tail(tail::Args),
+    /// Load, change, list or remove tables
+    Table(table::Args),
+    /// Show the broker's sources, clocks and lag
+    Status(status::Args),
+    /// Watch a throwaway broker match made-up events
+    Demo,
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    exit::conclude(dispatch(Cli::parse().command))
+    exit::conclude(match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Source(args) => block_on(source::run(args)),
+        Command::Sub(args) => block_on(sub::run(args)),
+        Command::Pub(args) => block_on(publish::run(args)),
+        Command::Tail(args) => block_on(tail::run(args)),
+        Command::Table(args) => block_on(table::run(args)),
+        Command::Status(args) => block_on(status::run(args)),
+        Command::Demo => block_on(demo::run()),
+    })
 }
 
-fn dispatch(command: Command) -> anyhow::Result<()> {
-    match command {
+/// `1 row`, `2 rows`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::Cli::command().debug_assert();
     }
 }

@@ -1,0 +1,163 @@
+//! `harken pub`: publishes files, and waits until NATS has stored them.
+//!
+//! A bad event is reported here, where its file and line are known, and is not sent.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use harken_lang::Path;
+use harken_matcher::Scanner;
+use harken_sdk::{Error, Publisher};
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use super::Connection;
+use crate::cli::counted;
+use crate::cli::exit::bad_call;
+use crate::cli::io::envelope::write_on_one_line;
+use crate::cli::io::feed::{Event, Events, Feed, Timing};
+use crate::cli::io::file::{Input, Source, ensure_one_stdin};
+use crate::cli::io::order;
+use crate::cli::io::report::Report;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken pub flights=flights.csv
+  harken pub flights=flights.ndjson.gz weather=weather.json --time time --rate 1000
+  echo '{\"symbol\":\"ACME\",\"price\":101.5}' | harken pub trades=-")]
+pub(crate) struct Args {
+    /// JSON lines, a JSON array or CSV, gzipped or not; `-` is standard input
+    #[arg(value_name = "SUBJECT=FILE", required = true)]
+    inputs: Vec<Input>,
+    /// Publish in the order of this field's time, over all files [default: file after file]
+    #[arg(long, value_name = "FIELD")]
+    time: Option<Path>,
+    /// The most events in one message
+    #[arg(long, value_name = "N", default_value = "1000")]
+    batch: NonZeroUsize,
+    /// The most events a second
+    #[arg(long, value_name = "N")]
+    rate: Option<NonZeroU32>,
+    /// Read envelopes, which bring their own subjects and headers
+    #[arg(long)]
+    envelope: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    ensure_one_stdin(args.inputs.iter().map(|input| input.path.as_path()))?;
+    if let Some(input) = args
+        .inputs
+        .iter()
+        .find(|input| input.subject.is_none() && !args.envelope)
+    {
+        return Err(bad_call(format!(
+            "say which subject to publish on: SUBJECT={}",
+            input.path.display()
+        )));
+    }
+    let client = args
+        .connection
+        .connector()
+        .broker_optional()
+        .connect()
+        .await?;
+    let mut publisher = client.publisher_builder().batch(args.batch.get()).build();
+    let report = Report::new();
+    let mut pace = args.rate.map(Pace::new);
+    let (mut scanner, mut line) = (Scanner::new(&[]), Vec::new());
+    for mut events in open(&args, &report)? {
+        while events.advance() {
+            let event = events.event();
+            if let Err(reason) = scanner.read(event.json) {
+                report.skip(event.file, event.place, reason);
+                continue;
+            }
+            if let Some(pace) = &mut pace {
+                pace.wait().await;
+            }
+            match publish(&mut publisher, &event, &mut line).await {
+                Err(Error::Invalid(reason)) => report.skip(event.file, event.place, reason),
+                other => other?,
+            }
+        }
+    }
+    let published = publisher.flush().await?;
+    report.say(format_args!("published {}", counted(published, "event")));
+    report.finish()
+}
+
+fn open(args: &Args, report: &Report) -> anyhow::Result<Vec<Box<dyn Events>>> {
+    let mut feeds = Vec::new();
+    for input in &args.inputs {
+        let source = Source::open(&input.path)?;
+        let reader = source.documents(report)?;
+        let mut feed = Feed::new(
+            source,
+            reader,
+            input.subject.clone(),
+            args.envelope,
+            report.clone(),
+        );
+        feed.set_timing(args.time.clone().map_or(Timing::None, Timing::Field));
+        feeds.push(feed);
+    }
+    if args.time.is_some() {
+        return Ok(vec![order::by_time(feeds, report)?]);
+    }
+    report.begin("publishing", feeds.iter().map(Feed::size).sum());
+    Ok(feeds.into_iter().map(|feed| Box::new(feed) as _).collect())
+}
+
+async fn publish(
+    publisher: &mut Publisher,
+    event: &Event<'_>,
+    line: &mut Vec<u8>,
+) -> harken_sdk::Result<()> {
+    line.clear();
+    write_on_one_line(line, event.json);
+    if event.headers.is_empty() {
+        return publisher.publish_json(event.subject, line).await;
+    }
+    let headers: Vec<_> = event
+        .headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str()))
+        .collect();
+    let json: &RawValue =
+        serde_json::from_slice(line).map_err(|error| Error::Invalid(error.to_string()))?;
+    publisher
+        .publish_with_headers(event.subject, json, &headers)
+        .await
+}
+
+/// Spaces events evenly.
+struct Pace {
+    interval: Duration,
+    due: Instant,
+}
+
+impl Pace {
+    /// Timers are coarser than a high rate, so this much delay is made up for. A longer stall of
+    /// the input is not: that would be a burst.
+    const SLACK: Duration = Duration::from_millis(20);
+
+    fn new(rate: NonZeroU32) -> Self {
+        Self {
+            interval: Duration::from_secs(1) / rate.get(),
+            due: Instant::now(),
+        }
+    }
+
+    async fn wait(&mut self) {
+        let now = Instant::now();
+        if now < self.due {
+            tokio::time::sleep_until(self.due).await;
+        } else if now > self.due + Self::SLACK {
+            self.due = now;
+        }
+        self.due += self.interval;
+    }
+}

@@ -1,0 +1,48 @@
+//! `harken status`: the broker's size, lag and sources.
+
+use indicatif::HumanBytes;
+
+use super::{Connection, source};
+use crate::cli::io::listing::{Format, json_lines, print_line};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken status
+  harken status --json --nats nats://nats.internal:4222")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let status = args.connection.connect().await?.status().await?;
+    if args.format.json {
+        return json_lines([status]);
+    }
+    let mut subscriptions = status.subscriptions.values().sum::<u64>().to_string();
+    for (tier, count) in status.subscriptions.iter().filter(|(_, count)| **count > 0) {
+        subscriptions += &format!(", {tier}: {count}");
+    }
+    for (label, value) in [
+        (
+            "broker",
+            format!("{} on NATS {}", status.version, status.nats_version),
+        ),
+        (
+            "log",
+            format!(
+                "epoch {}, position {}, lag {}",
+                status.epoch, status.position, status.lag
+            ),
+        ),
+        ("subscriptions", subscriptions),
+        ("memory", HumanBytes(status.state_bytes).to_string()),
+    ] {
+        print_line(format_args!("{label:<15}{value}"))?;
+    }
+    print_line("")?;
+    source::list(&status.sources, args.format)
+}

@@ -1,0 +1,217 @@
+//! `harken sub`: the subscriptions in a broker.
+
+use std::io::{self, Read};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use anyhow::Context as _;
+use futures_util::{StreamExt, TryStreamExt};
+use harken_lang::limits::QUERY_BYTES;
+use harken_lang::{Duration, Name};
+use harken_sdk::{Client, Delivery, Subscribe, SubscriptionInfo};
+use tokio::io::{AsyncRead, ReadBuf};
+
+use super::{Connection, show};
+use crate::cli::exit::{bad_call, note};
+use crate::cli::io::listing::{Format, json_lines, print_line};
+use crate::cli::io::query::{self, Parameters};
+use crate::cli::io::report::Report;
+
+/// A long listing is printed in pages of this many rows, so that it is never held whole.
+const PAGE: usize = 10_000;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken sub add late 'from flights where dep_delay > 60'
+  harken sub add mine 'from trades where symbol = $symbol' --set symbol=ACME --batch 1s
+  harken sub apply alerts.hk
+  harken sub ls --json")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Add a subscription; its results appear on topics.<owner>.<name>
+    Add(NamedQuery),
+    /// Add or replace all the subscriptions of a file, or none of them
+    Apply {
+        /// A file of subscriptions; `-` is standard input
+        file: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// List the subscriptions
+    Ls(Format),
+    /// Print a subscription
+    Show {
+        /// The subscription's name
+        name: Name,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Replace a subscription's query; its delivery and batching stay unless they are given
+    Edit(NamedQuery),
+    /// Remove a subscription
+    Rm {
+        /// The subscription's name
+        name: Name,
+    },
+}
+
+#[derive(clap::Args)]
+struct NamedQuery {
+    /// The subscription's name
+    name: Name,
+    /// The text of a query, or a file that holds one
+    query: String,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    #[command(flatten)]
+    parameters: Parameters,
+    /// `durable` stores results and delivers each exactly once; `fast` at most once [default: durable]
+    #[arg(long, value_name = "durable|fast")]
+    delivery: Option<Delivery>,
+    /// Gather results for this long into one message
+    #[arg(long, value_name = "DURATION")]
+    batch: Option<Duration>,
+}
+
+/// The SDK's two builders take the same settings but share no trait.
+macro_rules! configured {
+    ($builder:expr, $settings:expr) => {{
+        let mut builder = $builder;
+        for (name, value) in &$settings.parameters.bindings {
+            builder = builder.bind(name, value);
+        }
+        if let Some(delivery) = $settings.delivery {
+            builder = builder.delivery(delivery);
+        }
+        if let Some(period) = $settings.batch {
+            builder = builder.batch(period.to_std());
+        }
+        builder
+    }};
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.connection.connect().await?;
+    match args.command {
+        Command::Add(query) => query.send(|name, text| client.subscribe(name, text)).await,
+        Command::Edit(query) => query.send(|name, text| client.edit(name, text)).await,
+        Command::Apply { file, settings } => apply(&client, &file, settings).await,
+        Command::Ls(format) => list(&client, format).await,
+        Command::Show { name, format } => print(&client.subscription(name.as_str()).await?, format),
+        Command::Rm { name } => {
+            client.unsubscribe(name.as_str()).await?;
+            note(format_args!("removed the subscription {name}"));
+            Ok(())
+        }
+    }
+}
+
+impl NamedQuery {
+    async fn send(self, begin: impl FnOnce(&str, String) -> Subscribe) -> anyhow::Result<()> {
+        let (origin, reader) = query::open(&self.query, &Report::new())?;
+        let mut text = Vec::new();
+        let read = reader.take(QUERY_BYTES as u64 + 1).read_to_end(&mut text);
+        if read.with_context(|| format!("cannot read {origin}"))? > QUERY_BYTES {
+            return Err(bad_call(format!(
+                "{origin} is over the limit of {} KiB for one query",
+                QUERY_BYTES >> 10
+            )));
+        }
+        let text =
+            String::from_utf8(text).map_err(|_| bad_call(format!("{origin} is not UTF-8")))?;
+        let subscribed = configured!(
+            begin(self.name.as_str(), text).origin(origin),
+            self.settings
+        )
+        .send()
+        .await?;
+        show(&subscribed.warnings);
+        note(format_args!(
+            "results go to {} (tier {})",
+            subscribed.topic, subscribed.tier
+        ));
+        Ok(())
+    }
+}
+
+async fn apply(client: &Client, file: &str, settings: Settings) -> anyhow::Result<()> {
+    let report = Report::new();
+    let (origin, reader) = query::open(file, &report)?;
+    let applied = configured!(client.apply(origin, Blocking(reader)), settings)
+        .send()
+        .await?;
+    report.finish()?;
+    show(&applied.warnings);
+    note(format_args!(
+        "{} added, {} changed, {} unchanged",
+        applied.added, applied.changed, applied.unchanged
+    ));
+    Ok(())
+}
+
+async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
+    let mut subscriptions = client.subscriptions().fuse();
+    loop {
+        let page: Vec<_> = subscriptions.by_ref().take(PAGE).try_collect().await?;
+        format.table(&page, ["NAME", "TIER", "DELIVERY", "QUERY"], |info| {
+            let query = info.query.split_whitespace().collect::<Vec<_>>().join(" ");
+            let query = console::truncate_str(&query, 100, "…").into_owned();
+            [info.name.clone(), info.tier.clone(), delivery(info), query]
+        })?;
+        if page.len() < PAGE {
+            return Ok(());
+        }
+    }
+}
+
+fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
+    if format.json {
+        return json_lines([info]);
+    }
+    print_line(format_args!(
+        "topic     {}\ntier      {}\ndelivery  {}",
+        info.topic,
+        info.tier,
+        delivery(info)
+    ))?;
+    for (name, value) in &info.parameters {
+        print_line(format_args!("set       {name}={value}"))?;
+    }
+    print_line(format_args!("\n{}", info.query))
+}
+
+fn delivery(info: &SubscriptionInfo) -> String {
+    match info.batch_ms {
+        Some(period) => format!("{}, every {period}ms", info.delivery),
+        None => info.delivery.to_string(),
+    }
+}
+
+/// A file for the SDK. Its reads block only the command's own thread.
+struct Blocking<R>(R);
+
+impl<R: Read + Unpin> AsyncRead for Blocking<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Poll::Ready(
+            self.0
+                .read(buffer.initialize_unfilled())
+                .map(|read| buffer.advance(read)),
+        )
+    }
+}

@@ -1,0 +1,124 @@
+//! `harken tail`: prints a topic, each result once and in order.
+
+use futures_util::{FutureExt, StreamExt};
+use harken_lang::{Duration, Name, Text};
+use harken_sdk::wire::header;
+use harken_sdk::{Error, Match, Refusal, ResultId, Results};
+use serde_json::value::RawValue;
+
+use super::Connection;
+use crate::cli::exit::note;
+use crate::cli::io::envelope::Envelope;
+use crate::cli::io::listing::Format;
+use crate::cli::io::printer::Printer;
+use crate::cli::io::query::topic;
+use crate::cli::io::report::Report;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken tail late
+  harken tail late --from-start --idle 2s > late.ndjson
+  harken tail late --resume 1-2041-0")]
+pub(crate) struct Args {
+    /// The subscription, yours unless an owner is named
+    #[arg(value_name = "[OWNER.]NAME")]
+    name: String,
+    /// Begin with the oldest stored result
+    #[arg(long)]
+    from_start: bool,
+    /// Begin after the result with this Harken-Id
+    #[arg(long, value_name = "ID", conflicts_with = "from_start")]
+    resume: Option<ResultId>,
+    /// End after this many results
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    /// End after this much silence
+    #[arg(long, value_name = "DURATION")]
+    idle: Option<Duration>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let mut results = start(&args).await?;
+    let mut printer = Printer::new(args.format.json, &Report::new());
+    let (mut printed, mut has_gaps) = (0, false);
+    while args.count != Some(printed) {
+        let next = match results.next().now_or_never() {
+            Some(next) => next,
+            None => {
+                printer.flush();
+                printer.check()?;
+                let patience = args.idle.map_or(std::time::Duration::MAX, Duration::to_std);
+                tokio::time::timeout(patience, results.next())
+                    .await
+                    .ok()
+                    .flatten()
+            }
+        };
+        match next {
+            None => break,
+            Some(Ok(result)) => {
+                print(&mut printer, results.topic(), &result);
+                printer.check()?;
+                printed += 1;
+            }
+            Some(Err(gap @ (Error::Undelivered { .. } | Error::Lagged { .. }))) => {
+                note(format_args!("warning: {gap}"));
+                has_gaps = true;
+            }
+            Some(Err(error)) => {
+                printer.flush();
+                return Err(error.into());
+            }
+        }
+    }
+    printer.flush();
+    printer.check()?;
+    anyhow::ensure!(!has_gaps, "some results are missing from the output");
+    Ok(())
+}
+
+async fn start(args: &Args) -> anyhow::Result<Results<Box<RawValue>>> {
+    let topic = topic(&args.name, &Name::default())?;
+    let mut connector = args.connection.connector();
+    if args.name.contains('.') {
+        connector = connector.owner(topic.owner.as_str());
+    }
+    let client = connector.connect().await?;
+    let tail = client.tail(topic.name.as_str());
+    let tail = match args.resume {
+        Some(id) => tail.resume(id),
+        None if args.from_start => tail.from_start(),
+        None => tail,
+    };
+    let results = tail.start().await?;
+    let found = client.subscription(topic.name.as_str()).await;
+    if found.is_err_and(|error| error.code() == Some(Refusal::NOT_FOUND)) {
+        note(format_args!(
+            "warning: at present no subscription makes {}",
+            results.topic()
+        ));
+    }
+    Ok(results)
+}
+
+pub(crate) fn print(printer: &mut Printer, topic: &str, result: &Match<Box<RawValue>>) {
+    let mut headers: Vec<(Text, Text)> = vec![(header::ID.into(), result.id.to_string().into())];
+    if result.suppressed > 0 {
+        headers.push((
+            header::SUPPRESSED.into(),
+            result.suppressed.to_string().into(),
+        ));
+    }
+    let (time, data) = (result.time.parse().ok(), result.data.get().as_bytes());
+    printer.push(&Envelope {
+        subject: topic,
+        time,
+        data,
+        headers: &headers,
+    });
+}

@@ -1,0 +1,137 @@
+//! `harken demo`: a broker of its own, made-up events, and the results as they arrive.
+//!
+//! Invariant: however it ends, its server is stopped and its folder is removed.
+
+mod shop;
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use console::style;
+use futures_util::stream::{self, StreamExt};
+use harken_lang::{Name, Object, Script, Table, Value};
+use harken_matcher::{Engine, Input, Mode};
+use harken_sdk::Client;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::io::listing::print_styled;
+use super::io::printer::pairs;
+use crate::serve::{Broker, Config, Nats};
+
+const EVENTS: usize = 30_000;
+/// Events go out in bursts, so that there is time to watch the results come.
+const BURST: usize = 200;
+const BURST_EVERY: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) async fn run() -> anyhow::Result<()> {
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let folder = tempfile::Builder::new()
+        .prefix("harken-demo-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    let nats = Nats::Own {
+        listen: "127.0.0.1:0".to_owned(),
+        dir: folder.path().to_owned(),
+    };
+    let mut broker = Broker::start(Config { nats, http: None }).await?;
+    let url = broker.url().to_owned();
+    let outcome = tokio::select! {
+        outcome = show(&url) => outcome,
+        error = broker.failure() => Err(error),
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    };
+    broker.stop().await;
+    outcome
+}
+
+async fn show(url: &str) -> anyhow::Result<()> {
+    let client = Client::connect(url).await?;
+    print_styled(format_args!(
+        "A broker is running at {url}, with these subscriptions:\n"
+    ))?;
+    client
+        .put_table(shop::TABLE, shop::TABLE_KEY, shop::table_rows())
+        .await?;
+    let mut topics = Vec::new();
+    for (name, point, query) in shop::SUBSCRIPTIONS {
+        let results = client.subscribe(name, query).start::<Value>().await?;
+        print_styled(format_args!(
+            "  {} ({point})\n    {query}",
+            style(results.topic()).cyan()
+        ))?;
+        topics.push(results.map(move |result| (name, result)));
+    }
+
+    print_styled(format_args!(
+        "\nPublishing {EVENTS} made-up payments and tickets. The results:\n"
+    ))?;
+    let expected = results_without_a_server()?;
+    let watch = async {
+        let mut results = stream::select_all(topics);
+        for seen in 0..expected {
+            let Ok(Some((name, result))) = tokio::time::timeout(PATIENCE, results.next()).await
+            else {
+                bail!("only {seen} of {expected} results came");
+            };
+            print_styled(format_args!(
+                "  {:<10}  {}",
+                style(name).cyan(),
+                pairs(&object(result?.data)?)
+            ))?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(publish(&client), watch)?;
+    print_styled(format_args!(
+        "\n{EVENTS} events gave {expected} results. Next, try `harken run` on a file of yours, or `harken serve`."
+    ))
+}
+
+async fn publish(client: &Client) -> anyhow::Result<()> {
+    let mut publisher = client.publisher();
+    let mut bursts = tokio::time::interval(BURST_EVERY);
+    for (sent, (subject, event)) in shop::events().take(EVENTS).enumerate() {
+        if sent % BURST == 0 {
+            bursts.tick().await;
+        }
+        publisher.publish(subject, &event).await?;
+    }
+    publisher.flush().await?;
+    Ok(())
+}
+
+/// How many results to wait for. The engine is the same with a server and without.
+fn results_without_a_server() -> anyhow::Result<usize> {
+    let mut table = Table::new(shop::TABLE_KEY);
+    for row in shop::table_rows() {
+        table.insert(object(serde_json::from_value(row)?)?)?;
+    }
+    let mut engine = Engine::new();
+    engine.put_table(&Name::default(), &shop::TABLE.parse()?, table);
+    let script = shop::SUBSCRIPTIONS
+        .map(|(name, _, query)| format!("subscription {name} = {query};"))
+        .concat();
+    if let Err(errors) = engine.apply(Script::new("demo", script.as_bytes()), Mode::Add, 0) {
+        bail!("the demo's own subscriptions are refused: {errors:?}");
+    }
+    let mut count = 0;
+    for (subject, event) in shop::events().take(EVENTS) {
+        engine.push(
+            Input::new(subject, event.to_string().as_bytes()),
+            &mut |_| count += 1,
+        )?;
+    }
+    Ok(count)
+}
+
+fn object(value: Value) -> anyhow::Result<Object> {
+    match value {
+        Value::Object(object) => Ok(Object::clone(&object)),
+        other => bail!("{other} is not an object"),
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads an event's time from one of its fields, ahead of the engine.
+
+use anyhow::bail;
+use harken_lang::{Path, Time, Value};
+use harken_matcher::Scanner;
+
+/// The fields that hold the time unless another is named, the likeliest first.
+const USUAL_FIELDS: [&str; 4] = ["time", "timestamp", "ts", "@timestamp"];
+
+/// Tells which of the usual time fields an event has.
+pub(crate) struct UsualFields {
+    paths: [Path; 4],
+    scanner: Scanner,
+}
+
+impl UsualFields {
+    pub(crate) fn new() -> Self {
+        let paths = USUAL_FIELDS.map(|name| name.parse().expect("the names are fixed"));
+        Self {
+            scanner: Scanner::new(&paths),
+            paths,
+        }
+    }
+
+    pub(crate) fn find(&mut self, json: &[u8]) -> Result<Option<Path>, harken_matcher::BadEvent> {
+        self.scanner.read(json)?;
+        let found = (0..self.paths.len()).find(|&field| !self.scanner.get(field).is_null());
+        Ok(found.map(|field| self.paths[field].clone()))
+    }
+}
+
+pub(crate) struct TimeReader {
+    field: Path,
+    scanner: Scanner,
+}
+
+impl TimeReader {
+    pub(crate) fn new(field: &Path) -> Self {
+        Self {
+            scanner: Scanner::new(std::slice::from_ref(field)),
+            field: field.clone(),
+        }
+    }
+
+    /// Validates the event too.
+    pub(crate) fn read(&mut self, json: &[u8]) -> anyhow::Result<Time> {
+        self.scanner.read(json)?;
+        time_in(&self.field, &self.scanner.get(0))
+    }
+}
+
+pub(crate) fn time_in(field: impl std::fmt::Display, value: &Value) -> anyhow::Result<Time> {
+    match Time::from_value(value) {
+        Some(time) => Ok(time),
+        None if value.is_null() => bail!("the time field `{field}` is missing"),
+        None => bail!(
+            "the time field `{field}` holds {:.60}, which is neither RFC 3339 nor an epoch",
+            value.to_string()
+        ),
+    }
+}

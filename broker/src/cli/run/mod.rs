@@ -1,0 +1,207 @@
+//! `harken run`: a query over files, with no server.
+//!
+//! Invariant: results come in the order of time, then file, then line, except from a lone pipe
+//! that no subscription needs sorted. Input is sorted only where that cannot be had otherwise.
+
+mod evaluator;
+mod results;
+mod survey;
+
+use harken_lang::{Path, Topic};
+use harken_matcher::Engine;
+
+use self::evaluator::{Evaluator, SlowEvaluator};
+use self::results::Results;
+use self::survey::Survey;
+use super::exit::bad_call;
+use super::io::feed::{Events, Feed, Timing};
+use super::io::file::{Input, Source, ensure_one_stdin};
+use super::io::listing::Format;
+use super::io::order;
+use super::io::query::{LocalQuery, abandon};
+use super::io::report::Report;
+use super::io::rows::TableFiles;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken run 'from flights where origin = \"JFK\" and dep_delay > 60' flights.csv
+  harken run alerts.hk flights=flights.ndjson.gz weather=weather.json --table planes=planes.csv
+  tail -f app.log | harken run 'from log where level = $level' - --set level=error")]
+pub(super) struct Args {
+    #[command(flatten)]
+    query: LocalQuery,
+    /// JSON lines, a JSON array or CSV, gzipped or not; `-` is standard input. The subject
+    /// defaults to the one that the query reads
+    #[arg(value_name = "[SUBJECT=]FILE", required = true)]
+    inputs: Vec<Input>,
+    /// The field that holds each event's time [default: time, timestamp, ts or @timestamp]
+    #[arg(long, value_name = "FIELD")]
+    time: Option<Path>,
+    /// Give events no time, whatever fields they have
+    #[arg(long, conflicts_with = "time")]
+    no_time: bool,
+    #[command(flatten)]
+    tables: TableFiles,
+    /// Read envelopes, as `run` and `tail` print them
+    #[arg(long)]
+    envelope: bool,
+    /// Print only the number of results
+    #[arg(long)]
+    count: bool,
+    /// Use the slow reference evaluator in place of the engine
+    #[arg(long)]
+    reference: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    let paths = || args.inputs.iter().map(|input| input.path.as_path());
+    ensure_one_stdin(
+        paths()
+            .chain(args.tables.paths())
+            .chain([args.query.path()]),
+    )?;
+    let sources = paths()
+        .map(Source::open)
+        .collect::<anyhow::Result<Vec<_>>>()?;
+    let report = Report::new();
+    let mut engine = Engine::new();
+    let mut reference = args.reference.then(SlowEvaluator::new);
+    let survey = load(&args, &mut engine, reference.as_mut(), &report)?;
+
+    let results = Results::new(args.count, args.format.json, &report);
+    let mut feeds = Vec::new();
+    for (input, source) in args.inputs.iter().zip(sources) {
+        let subject = survey.subject_of(input, args.envelope, &report)?;
+        let reader = match source.size() {
+            Some(_) => source.documents(&report)?,
+            None => source.documents_through(results.flush_before_reading(source.clone()))?,
+        };
+        feeds.push(Feed::new(
+            source,
+            reader,
+            subject,
+            args.envelope,
+            report.clone(),
+        ));
+    }
+    let is_timed = choose_timing(&args, &survey, &mut feeds)?;
+    let is_lone_pipe = matches!(&feeds[..], [feed] if feed.size().is_none());
+    let must_order = is_timed && (survey.needs_order || !(args.count || is_lone_pipe));
+
+    let size = feeds.iter().map(Feed::size).sum();
+    let streams: Vec<Box<dyn Events>> = if must_order {
+        vec![order::by_time(feeds, &report)?]
+    } else {
+        report.begin("matching", size);
+        let stream = |mut feed: Feed| -> Box<dyn Events> {
+            if !args.reference {
+                feed.leave_time_to(&mut engine);
+            }
+            Box::new(feed)
+        };
+        feeds.into_iter().map(stream).collect()
+    };
+    match &mut reference {
+        Some(reference) => evaluate(reference, streams, &results, &report)?,
+        None => evaluate(&mut engine, streams, &results, &report)?,
+    }
+    abandon(engine);
+    results.finish()?;
+    report.finish()
+}
+
+/// The engine is loaded for the reference evaluator too, so that both refuse the same scripts.
+fn load(
+    args: &Args,
+    engine: &mut Engine,
+    mut reference: Option<&mut SlowEvaluator>,
+    report: &Report,
+) -> anyhow::Result<Survey> {
+    for (name, table) in args.tables.load(report)? {
+        if let Some(reference) = &mut reference {
+            reference
+                .inner
+                .put_table(&args.query.owner, &name, table.clone());
+        }
+        engine.put_table(&args.query.owner, &name, table);
+    }
+    let subjects = || {
+        args.inputs
+            .iter()
+            .filter_map(|input| input.subject.as_deref())
+    };
+    for topic in subjects().filter_map(Topic::from_subject) {
+        engine.declare_topic(topic);
+    }
+    let mut survey = Survey::new(subjects(), args.query.declared_topics()?);
+    args.query.load(engine, report, |subscription| {
+        survey.add(subscription);
+        if let Some(reference) = &mut reference {
+            reference.inner.add(subscription.clone());
+        }
+    })?;
+    report.begin("reading", None);
+    Ok(survey)
+}
+
+/// Tells each feed where its times are, and says whether events have any.
+fn choose_timing(args: &Args, survey: &Survey, feeds: &mut [Feed]) -> anyhow::Result<bool> {
+    let (mut timed, mut untimed) = (None, None);
+    for feed in feeds {
+        let timing = match &args.time {
+            _ if args.no_time => Some(Timing::None),
+            Some(field) => Some(Timing::Field(field.clone())),
+            None => feed.guess_timing(),
+        };
+        // An input with no usable event agrees with any other.
+        let Some(timing) = timing else { continue };
+        let kind = if matches!(timing, Timing::None) {
+            &mut untimed
+        } else {
+            &mut timed
+        };
+        kind.get_or_insert(feed.name());
+        feed.set_timing(timing);
+    }
+    match (&timed, &untimed, &survey.needs_time) {
+        (Some(timed), Some(untimed), _) => Err(bad_call(format!(
+            "the events of {timed} have a time and those of {untimed} have none; \
+             name the field with --time, or keep the files' order with --no-time"
+        ))),
+        (_, Some(untimed), Some(name)) => Err(bad_call(format!(
+            "`{name}` has a duration, but the events of {untimed} have no time; \
+             name the field that holds it with --time"
+        ))),
+        _ => Ok(timed.is_some()),
+    }
+}
+
+fn evaluate(
+    evaluator: &mut impl Evaluator,
+    streams: Vec<Box<dyn Events>>,
+    results: &Results,
+    report: &Report,
+) -> anyhow::Result<()> {
+    for mut events in streams {
+        while events.advance() {
+            let (event, mut sink) = (events.event(), results.sink());
+            if let Err(reason) = evaluator.push(&event, &mut sink) {
+                report.skip(event.file, event.place, reason);
+            }
+            evaluator
+                .take_notices()
+                .iter()
+                .for_each(|notice| report.fail(notice));
+            sink.check()?;
+        }
+    }
+    evaluator.finish(&mut results.sink());
+    evaluator
+        .take_notices()
+        .iter()
+        .for_each(|notice| report.fail(notice));
+    Ok(())
+}
