@@ -1,1 +1,18 @@
 //! Black-box tests, a module per topic. They share one binary because linking is slow.
+
+mod bad_input;
+mod broker;
+mod client;
+mod conformance;
+mod demo;
+mod docs;
+mod end_to_end;
+mod inspect;
+mod live;
+mod metrics;
+mod restart;
+mod run;
+mod run_bad_input;
+mod sdk;
+mod serve;
+mod shell;
