@@ -95,6 +95,12 @@ impl Pattern {
         self.0 == subject || (Pattern::wildcards_reach(subject) && meet(&self.0, subject, false))
     }
 
+    /// Whether every subject that `other` matches belongs to this pattern too.
+    pub fn covers(&self, other: &Pattern) -> bool {
+        let is_longer = other.0.ends_with('>') && !self.0.ends_with('>');
+        !is_longer && meet(&self.0, &other.0, false)
+    }
+
     /// Whether NATS would deliver some subject to both.
     pub fn overlaps(&self, other: &Pattern) -> bool {
         meet(&self.0, &other.0, true)
@@ -110,6 +116,12 @@ fn meet(left: &str, right: &str, right_is_pattern: bool) -> bool {
             (Some(a), Some(b)) if a == b || a == "*" || (right_is_pattern && b == "*") => {}
             _ => return false,
         }
+    }
+}
+
+impl std::borrow::Borrow<str> for Pattern {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::net::IpAddr;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use ipnet::IpNet;
@@ -173,9 +173,9 @@ impl TableName {
     }
 }
 
-/// Every owner's tables.
+/// Every owner's tables. A clone shares each table until that is changed.
 #[derive(Clone, Debug, Default)]
-pub struct Tables(BTreeMap<TableName, Table>);
+pub struct Tables(BTreeMap<TableName, Arc<Table>>);
 
 impl Tables {
     /// No tables.
@@ -190,29 +190,31 @@ impl Tables {
 
     /// The table that a query names.
     pub fn find(&self, name: &TableName) -> Option<&Table> {
-        self.0.get(name)
+        self.0.get(name).map(Arc::as_ref)
     }
 
     /// The table `name` of `owner`, to change its rows.
     pub fn get_mut(&mut self, owner: &Name, name: &Name) -> Option<&mut Table> {
-        self.0.get_mut(&TableName::new(owner, name))
+        self.0
+            .get_mut(&TableName::new(owner, name))
+            .map(Arc::make_mut)
     }
 
     /// Adds or replaces a table.
     pub fn put(&mut self, owner: &Name, name: &Name, table: Table) {
-        self.0.insert(TableName::new(owner, name), table);
+        self.0.insert(TableName::new(owner, name), Arc::new(table));
     }
 
-    /// Removes a table.
-    pub fn remove(&mut self, owner: &Name, name: &Name) -> Option<Table> {
-        self.0.remove(&TableName::new(owner, name))
+    /// Removes a table, and says whether there was one.
+    pub fn remove(&mut self, owner: &Name, name: &Name) -> bool {
+        self.0.remove(&TableName::new(owner, name)).is_some()
     }
 
     /// Each owner, name and table, in that order.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &Name, &Table)> {
         self.0
             .iter()
-            .map(|(id, table)| (&id.owner, &id.name, table))
+            .map(|(id, table)| (&id.owner, &id.name, &**table))
     }
 }
 

@@ -4,7 +4,7 @@
 use super::{Aggregate, Expr, Subquery, Var, Window, WindowKind};
 use crate::{Duration, Pattern, Text};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
     pub first: Step,
     /// Makes one row of each element. The first step's condition is tested on each row.
@@ -20,7 +20,7 @@ pub struct Query {
     pub names: Vec<Text>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Step {
     pub var: Var,
     pub name: Option<Text>,
@@ -32,7 +32,7 @@ pub struct Step {
     pub or_more: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     Plain,
     No,
@@ -46,7 +46,7 @@ pub struct Named {
     pub value: Expr,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     Single,
     Window(Box<Window>),
@@ -55,7 +55,7 @@ pub enum Shape {
     Join(Box<Sequence>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sequence {
     /// Those after the first.
     pub steps: Vec<Step>,
@@ -67,21 +67,21 @@ pub struct Sequence {
     pub previous: Var,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Select {
     /// Where `*` stands among the columns.
     pub star: Option<usize>,
     pub columns: Vec<(Text, Named)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Top {
     pub by: Expr,
     pub descending: bool,
     pub limit: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Throttle {
     pub length: Duration,
     pub keys: Vec<Expr>,

@@ -31,22 +31,58 @@ impl ExactSum {
         }
     }
 
+    /// Adds all of `other`, or with `sign` -1 takes it out.
+    pub fn merge(&mut self, other: &ExactSum, sign: i8) {
+        self.whole += other.whole * i128::from(sign);
+        other
+            .parts
+            .iter()
+            .for_each(|part| grow(&mut self.parts, part * f64::from(sign)));
+        other
+            .huge
+            .iter()
+            .for_each(|part| grow(&mut self.huge, part * f64::from(sign)));
+    }
+
+    /// Adds `a` times `b`, or with `sign` -1 takes that out. Both must be below 1e130.
+    pub fn add_product(&mut self, a: &ExactSum, b: &ExactSum, sign: i8) {
+        let (left, right) = (a.floats(), b.floats());
+        for (x, y) in left
+            .iter()
+            .flat_map(|x| right.iter().map(move |y| (x * f64::from(sign), *y)))
+        {
+            let rounded = x * y;
+            grow(&mut self.parts, rounded);
+            grow(&mut self.parts, x.mul_add(y, -rounded));
+        }
+    }
+
     /// The sum, rounded once; nothing if no float holds it.
     pub fn total(&self) -> Option<Number> {
-        if self.parts.is_empty() && self.huge.is_empty() {
-            return Some(Number::from_i128(self.whole));
+        match (self.parts.is_empty(), self.huge.is_empty()) {
+            (true, true) => Some(Number::from_i128(self.whole)),
+            (_, true) => Number::from_f64(round(&self.floats())),
+            (_, false) => Number::from_f64(round(&self.huge) * SCALE + round(&self.floats())),
         }
-        let mut parts = self.parts.clone();
-        let mut rest = self.whole;
+    }
+
+    /// All but the huge terms, as parts.
+    fn floats(&self) -> Parts {
+        let (mut parts, mut rest) = (self.parts.clone(), self.whole);
         while rest != 0 {
             let part = rest as f64;
             grow(&mut parts, part);
             rest -= part as i128;
         }
-        if self.huge.is_empty() {
-            return Number::from_f64(round(&parts));
-        }
-        Number::from_f64(round(&self.huge) * SCALE + round(&parts))
+        parts
+    }
+}
+
+impl From<Number> for ExactSum {
+    fn from(term: Number) -> ExactSum {
+        let mut sum = ExactSum::default();
+        sum.add(term, 1);
+        sum
     }
 }
 

@@ -1,0 +1,360 @@
+//! The subscriptions that exist: their names, their order, and who reads whom.
+//!
+//! Invariant: a subscription comes after every topic that it reads, so there is no cycle.
+//!
+//! Cost: 64 bytes and its text for each. The compiled query is not kept; the rare change that
+//! needs it again compiles the text.
+
+mod change;
+mod refusal;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+
+pub use change::{Applied, Mode};
+use foldhash::HashMap;
+use harken_lang::{Name, Pattern, Script, Subscription, TableName, Text, Tier, Topic, Value};
+use hashbrown::HashTable;
+pub use refusal::Refusal;
+use slab::Slab;
+
+use crate::index::LeafId;
+use crate::interner::Interner;
+use crate::target::{Taker, Target};
+
+/// How a subscription is being served.
+#[derive(Clone, Copy)]
+pub(crate) enum Body {
+    /// The index alone.
+    Leaf(LeafId),
+    Operator(u32),
+    /// Not at all: it went past its cap on state.
+    Paused,
+}
+
+pub(crate) struct Entry {
+    /// The name, then the query.
+    text: Box<str>,
+    links: Option<Box<Links>>,
+    pub target: Target,
+    tag: u64,
+    pub body: Body,
+    owner: u32,
+    name_length: u8,
+    tier: Tier,
+}
+
+/// What few subscriptions have.
+#[derive(Default)]
+struct Links {
+    parameters: Box<[(Text, Value)]>,
+    topics: BTreeSet<Topic>,
+    tables: BTreeSet<TableName>,
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    entries: Slab<Entry>,
+    by_topic: HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
+    owners: Interner<Name>,
+    /// By slot: the slots of those that read its topic.
+    readers: HashMap<usize, BTreeSet<usize>>,
+    table_readers: BTreeMap<TableName, BTreeSet<usize>>,
+    /// Topics that no subscription here makes.
+    pub outside: BTreeSet<Topic>,
+    next_serial: u64,
+    by_tier: BTreeMap<Tier, usize>,
+    text_bytes: usize,
+}
+
+/// A subscription as the engine holds it.
+#[derive(Clone, Copy)]
+pub struct Info<'a> {
+    pub(crate) entry: &'a Entry,
+    owner: &'a Name,
+}
+
+impl<'a> Info<'a> {
+    /// Where its results appear.
+    pub fn topic(&self) -> Topic {
+        Topic::new(
+            self.owner.clone(),
+            self.name().parse().expect("it was a name"),
+        )
+    }
+
+    /// Who made it.
+    pub fn owner(&self) -> &'a Name {
+        self.owner
+    }
+
+    /// What she called it.
+    pub fn name(&self) -> &'a str {
+        &self.entry.text[..self.entry.name_length.into()]
+    }
+
+    /// The query as written.
+    pub fn text(&self) -> &'a str {
+        &self.entry.text[self.entry.name_length.into()..]
+    }
+
+    /// The parameters that it uses, by name.
+    pub fn parameters(&self) -> &'a [(Text, Value)] {
+        self.entry
+            .links
+            .as_ref()
+            .map_or(&[], |links| &links.parameters)
+    }
+
+    /// The tier that it runs on.
+    pub fn tier(&self) -> Tier {
+        self.entry.tier
+    }
+
+    /// What it was applied with.
+    pub fn tag(&self) -> u64 {
+        self.entry.tag
+    }
+
+    /// Whether it was stopped for going past its cap on state. Applying it again restarts it.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.entry.body, Body::Paused)
+    }
+
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &'a Topic> + use<'a> {
+        self.entry.links.iter().flat_map(|links| &links.topics)
+    }
+
+    /// The subscription compiled anew.
+    pub fn compile(&self) -> Subscription {
+        let Topic { owner, name } = self.topic();
+        let script = Script::new(self.name(), self.text().as_bytes())
+            .owner(owner)
+            .named(name);
+        let mut script = self
+            .parameters()
+            .iter()
+            .fold(script, |it, (name, value)| it.bind(name, value.clone()));
+        script
+            .next()
+            .and_then(Result::ok)
+            .expect("it compiled before")
+    }
+}
+
+impl Catalog {
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(crate) fn count(&self, tier: Tier) -> usize {
+        self.by_tier.get(&tier).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.text_bytes + self.len() * (size_of::<Entry>() + 8)
+    }
+
+    #[inline]
+    pub(crate) fn info(&self, slot: usize) -> Info<'_> {
+        let entry = &self.entries[slot];
+        Info {
+            entry,
+            owner: &self.owners[entry.owner],
+        }
+    }
+
+    pub(crate) fn find(&self, topic: &Topic) -> Option<usize> {
+        let (owner, name) = (self.owners.find(&topic.owner)?, topic.name.as_str());
+        let is_it = |slot: &u32| key(&self.entries[*slot as usize]) == (owner, name);
+        self.by_topic
+            .find(self.hasher.hash_one((owner, name)), is_it)
+            .map(|slot| *slot as usize)
+    }
+
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = Info<'_>> {
+        let mut targets: Vec<_> = self.entries.iter().map(|(_, entry)| entry.target).collect();
+        targets.sort();
+        targets.into_iter().map(|target| self.info(target.slot()))
+    }
+
+    #[inline]
+    pub(crate) fn is_read(&self, slot: usize) -> bool {
+        !self.readers.is_empty() && self.readers.contains_key(&slot)
+    }
+
+    /// Those that read `slot`, directly or not, in order.
+    pub(crate) fn downstream(&self, slot: usize) -> Vec<usize> {
+        let (mut found, mut ahead) = (BTreeSet::new(), vec![slot]);
+        while let Some(next) = ahead.pop() {
+            let readers = self.readers.get(&next).into_iter().flatten();
+            ahead.extend(readers.filter(|reader| found.insert(self.entries[**reader].target)));
+        }
+        found.into_iter().map(Target::slot).collect()
+    }
+
+    /// The published subjects behind a subscription, through the topics that it reads too.
+    pub(crate) fn roots(&self, subscription: &Subscription) -> BTreeSet<Pattern> {
+        let mut roots: BTreeSet<_> = subscription.sources().iter().cloned().collect();
+        let mut ahead: Vec<_> = subscription
+            .topics()
+            .filter_map(|topic| self.find(topic))
+            .collect();
+        let mut seen = BTreeSet::new();
+        while let Some(slot) = ahead.pop() {
+            if seen.insert(slot) {
+                roots.extend(self.info(slot).compile().sources().iter().cloned());
+                ahead.extend(
+                    self.info(slot)
+                        .topics()
+                        .filter_map(|topic| self.find(topic)),
+                );
+            }
+        }
+        roots
+    }
+
+    /// Lists a new subscription, last in the order and not yet served.
+    pub(crate) fn insert(&mut self, subscription: &Subscription, tag: u64) -> usize {
+        let slot = self.entries.vacant_key();
+        let entry = Entry {
+            text: subscription.topic().name.as_str().into(),
+            links: None,
+            target: self.last_place(slot),
+            tag,
+            body: Body::Paused,
+            owner: self.owners.acquire(subscription.topic().owner.clone()).0,
+            name_length: subscription.topic().name.as_str().len() as u8,
+            tier: subscription.tier(),
+        };
+        let hash = self.hasher.hash_one(key(&entry));
+        self.entries.insert(entry);
+        self.by_topic.insert_unique(hash, slot as u32, |slot| {
+            self.hasher.hash_one(key(&self.entries[*slot as usize]))
+        });
+        self.describe(slot, subscription, tag);
+        slot
+    }
+
+    /// Gives a subscription that is not being served another query.
+    pub(crate) fn replace(&mut self, slot: usize, subscription: &Subscription, tag: u64) {
+        self.forget(slot);
+        self.describe(slot, subscription, tag);
+    }
+
+    /// Moves a subscription that is not being served to the end of the order.
+    pub(crate) fn move_last(&mut self, slot: usize) {
+        self.entries[slot].target = self.last_place(slot);
+    }
+
+    /// Removes a subscription that is not being served, and that nothing reads.
+    pub(crate) fn remove(&mut self, slot: usize) {
+        self.forget(slot);
+        let entry = self.entries.remove(slot);
+        let listed = self
+            .by_topic
+            .find_entry(self.hasher.hash_one(key(&entry)), |it| *it as usize == slot);
+        listed.expect("it was listed").remove();
+        self.owners.release(entry.owner);
+    }
+
+    pub(crate) fn set_body(&mut self, slot: usize, body: Body) -> Body {
+        std::mem::replace(&mut self.entries[slot].body, body)
+    }
+
+    fn last_place(&mut self, slot: usize) -> Target {
+        self.next_serial += 1;
+        Target::new(Taker::Subscription, self.next_serial, slot)
+    }
+
+    fn describe(&mut self, slot: usize, subscription: &Subscription, tag: u64) {
+        let links = Links {
+            parameters: subscription.parameters().into(),
+            topics: subscription.topics().cloned().collect(),
+            tables: subscription
+                .tables_at()
+                .map(|(table, _)| table.clone())
+                .collect(),
+        };
+        for read in links
+            .topics
+            .iter()
+            .filter_map(|topic| self.find(topic))
+            .collect::<Vec<_>>()
+        {
+            self.readers.entry(read).or_default().insert(slot);
+        }
+        for table in &links.tables {
+            self.table_readers
+                .entry(table.clone())
+                .or_default()
+                .insert(slot);
+        }
+        let entry = &mut self.entries[slot];
+        entry.text = [subscription.topic().name.as_str(), subscription.text()]
+            .concat()
+            .into();
+        entry.links = (links.parameters.len() + links.topics.len() + links.tables.len() > 0)
+            .then(|| Box::new(links));
+        (entry.tier, entry.tag) = (subscription.tier(), tag);
+        self.text_bytes += entry.text.len();
+        *self.by_tier.entry(entry.tier).or_default() += 1;
+    }
+
+    fn forget(&mut self, slot: usize) {
+        let entry = &mut self.entries[slot];
+        self.text_bytes -= entry.text.len();
+        *self.by_tier.entry(entry.tier).or_default() -= 1;
+        let links = entry.links.take().unwrap_or_default();
+        for read in links
+            .topics
+            .iter()
+            .filter_map(|topic| self.find(topic))
+            .collect::<Vec<_>>()
+        {
+            if self
+                .readers
+                .get_mut(&read)
+                .is_some_and(|it| it.remove(&slot) && it.is_empty())
+            {
+                self.readers.remove(&read);
+            }
+        }
+        for table in &links.tables {
+            if self
+                .table_readers
+                .get_mut(table)
+                .is_some_and(|it| it.remove(&slot) && it.is_empty())
+            {
+                self.table_readers.remove(table);
+            }
+        }
+    }
+
+    /// Refuses to let a topic go while others read it.
+    pub(crate) fn check_unread(&self, slot: usize) -> Result<(), Refusal> {
+        self.check_none(
+            self.readers.get(&slot),
+            &self.info(slot).topic().to_string(),
+        )
+    }
+
+    pub(crate) fn check_table_unread(&self, table: &TableName) -> Result<(), Refusal> {
+        self.check_none(
+            self.table_readers.get(table),
+            &format!("the table `{}`", table.name),
+        )
+    }
+
+    fn check_none(&self, readers: Option<&BTreeSet<usize>>, what: &str) -> Result<(), Refusal> {
+        let names = |readers: &BTreeSet<usize>| {
+            Refusal::in_use(what, readers.iter().map(|slot| self.info(*slot).topic()))
+        };
+        readers.map(names).map_or(Ok(()), Err)
+    }
+}
+
+fn key(entry: &Entry) -> (u32, &str) {
+    (entry.owner, &entry.text[..entry.name_length.into()])
+}

@@ -1,0 +1,178 @@
+//! Clock domains: subscriptions with the same root sources share a clock and a reorder buffer.
+//!
+//! An event is matched once, when it arrives, and waits in each domain with the targets that it has
+//! there. Results wait too, under the place that they would have had in a run over sorted files.
+//! So however the domains' clocks differ, each sees that one order.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use harken_lang::{Pattern, Tables, Time};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::clock::{Clocks, DomainKey};
+use crate::reader::Record;
+use crate::target::Target;
+
+/// The domain in which nothing waits. It has what keeps no state, and in an engine that is not
+/// live, everything.
+pub(super) const AT_ONCE: u32 = 0;
+
+/// A place in the one order of events, results and deadlines. Its fields compare in turn.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub time: Time,
+    pub cause: Cause,
+    /// Results follow their cause first in, first out: so by generation, and then by descent.
+    generation: usize,
+    descent: SmallVec<[(Target, u32); 1]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    Input(u64),
+    Deadline(Target),
+}
+
+impl Place {
+    #[inline]
+    pub(super) fn new(time: Time, cause: Cause) -> Place {
+        Place {
+            time,
+            cause,
+            generation: 0,
+            descent: SmallVec::new(),
+        }
+    }
+
+    pub(super) fn of_result(&self, subscription: Target, ordinal: u32) -> Place {
+        let mut place = self.clone();
+        place.generation += 1;
+        place.descent.push((subscription, ordinal));
+        place
+    }
+
+    /// The clock at which it is released. More input may still come at the clock's very time, and
+    /// a deadline follows all of that.
+    pub(super) fn due(&self) -> Time {
+        match self.cause {
+            Cause::Input(_) => self.time,
+            Cause::Deadline(_) => self.time + harken_lang::Duration::NANOSECOND,
+        }
+    }
+}
+
+pub(super) struct Waiting {
+    pub record: Arc<Record>,
+    pub targets: Vec<Target>,
+    /// As they were when it arrived, if anything here reads them after the index.
+    pub tables: Option<Arc<Tables>>,
+}
+
+pub(super) struct Domain {
+    key: DomainKey,
+    pub members: Vec<Pattern>,
+    /// Never goes back.
+    pub clock: Time,
+    pub buffer: BTreeMap<Place, Waiting>,
+    subscriptions: usize,
+}
+
+pub(super) struct Domains {
+    all: Slab<Domain>,
+    /// Those that wait, each after any that can feed it.
+    pub in_order: Vec<u32>,
+}
+
+impl Default for Domains {
+    fn default() -> Domains {
+        Domains {
+            all: Slab::from_iter([(AT_ONCE as usize, Domain::new(DomainKey::new(), Vec::new()))]),
+            in_order: Vec::new(),
+        }
+    }
+}
+
+impl Domain {
+    fn new(key: DomainKey, members: Vec<Pattern>) -> Domain {
+        Domain {
+            key,
+            members,
+            clock: Time::MIN,
+            buffer: BTreeMap::new(),
+            subscriptions: 0,
+        }
+    }
+}
+
+impl Domains {
+    pub(super) fn ids(&self) -> impl Iterator<Item = u32> {
+        self.all.iter().map(|(id, _)| id as u32)
+    }
+
+    pub(super) fn acquire(&mut self, key: DomainKey, clocks: &Clocks) -> u32 {
+        let known = self
+            .in_order
+            .iter()
+            .copied()
+            .find(|id| self[*id].key == key);
+        let id = known.unwrap_or_else(|| {
+            let id = self.all.insert(Domain::new(key, Vec::new())) as u32;
+            self.in_order.push(id);
+            self.regroup(clocks);
+            self[id].clock = clocks.read(&self[id].members, clocks.now);
+            id
+        });
+        self[id].subscriptions += 1;
+        id
+    }
+
+    pub(super) fn release(&mut self, id: u32) {
+        if id != AT_ONCE {
+            self[id].subscriptions -= 1;
+            if self[id].subscriptions == 0 {
+                self.all.remove(id as usize);
+                self.in_order.retain(|it| *it != id);
+            }
+        }
+    }
+
+    pub(super) fn contains(&self, id: u32) -> bool {
+        self.all.contains(id as usize)
+    }
+
+    /// Finds each domain's sources anew. One that feeds another has no source that the other lacks.
+    pub(super) fn regroup(&mut self, clocks: &Clocks) {
+        self.all
+            .iter_mut()
+            .for_each(|(_, domain)| domain.members = clocks.members(&domain.key));
+        let all = &self.all;
+        self.in_order
+            .sort_by_key(|id| (all[*id as usize].members.len(), all[*id as usize].key.len()));
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.all.iter().map(|(_, domain)| domain.buffer.len()).sum()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.waiting() * 512
+    }
+}
+
+impl std::ops::Index<u32> for Domains {
+    type Output = Domain;
+
+    #[inline]
+    fn index(&self, id: u32) -> &Domain {
+        &self.all[id as usize]
+    }
+}
+
+impl std::ops::IndexMut<u32> for Domains {
+    #[inline]
+    fn index_mut(&mut self, id: u32) -> &mut Domain {
+        &mut self.all[id as usize]
+    }
+}

@@ -1,0 +1,350 @@
+//! The order of things: an event goes to all subscriptions, its results follow first in, first
+//! out, and a deadline fires after all input at its time.
+
+use std::sync::Arc;
+
+use harken_lang::eval::Document;
+use harken_lang::{Path, Tables, Time, Topic};
+
+use super::domain::{AT_ONCE, Cause, Place, Waiting};
+use super::io::Stamp;
+use super::live::{Admission, late};
+use super::{Engine, Input, Notice, Output};
+use crate::reader::{BadEvent, Causes, Record};
+use crate::target::{Taker, Target};
+use crate::tiers::Context;
+
+/// A result on its way to the subscriptions that read its topic.
+pub(super) struct Composite {
+    topic: Topic,
+    data: Vec<u8>,
+    time: Option<Time>,
+    causes: Causes,
+    place: Place,
+}
+
+impl Engine {
+    /// Matches one event, and hands `sink` its results and those of deadlines before it.
+    ///
+    /// An event that is refused has no effect, unless its only fault is being too late or too
+    /// early: subscriptions that keep no state have then seen it.
+    pub fn push(
+        &mut self,
+        input: Input<'_>,
+        sink: &mut impl FnMut(Output<'_>),
+    ) -> Result<(), BadEvent> {
+        let mut shared = self.spare.take().unwrap_or_default();
+        let record = Arc::make_mut(&mut shared);
+        self.index.wanted.read(input.json, record)?;
+        if record.subject != input.subject {
+            record.subject = input.subject.into();
+        }
+        input.headers.clone_into(&mut record.headers);
+        record.causes.clear();
+        record.causes.extend(input.position);
+        let admission = match input.stamp {
+            Stamp::None => Admission::clear(None),
+            Stamp::At(time) => Admission::clear(Some(time)),
+            Stamp::Field(field) => Admission::clear(Some(time_in(record, field)?)),
+            Stamp::Arrived(time) => self.admit(record, time)?,
+        };
+        record.time = admission.time;
+        if let Some(time) = admission.time.filter(|_| self.clocks.is_none()) {
+            self.advance(time, sink);
+        }
+        self.arrived += 1;
+        let place = Place::new(record.instant(), Cause::Input(self.arrived));
+        let fault = self.route(shared, input.json, &place, admission.is_barred, sink);
+        self.settle(admission.is_barred, sink);
+        if self.clocks.is_some() {
+            self.run_domains(sink);
+        }
+        admission
+            .fault
+            .or(fault)
+            .map_or(Ok(()), |fault| Err(BadEvent::new(0, fault)))
+    }
+
+    /// Fires the deadlines before `time`, in an engine that is not live.
+    pub fn advance(&mut self, time: Time, sink: &mut impl FnMut(Output<'_>)) {
+        self.run_domain(AT_ONCE, time, sink);
+    }
+
+    /// Ends the input: the clock runs on until every deadline has fired.
+    pub fn finish(&mut self, sink: &mut impl FnMut(Output<'_>)) {
+        for domain in [AT_ONCE].into_iter().chain(self.domains.in_order.clone()) {
+            self.run_domain(domain, Time::MAX, sink);
+        }
+    }
+
+    pub(super) fn run_domains(&mut self, sink: &mut impl FnMut(Output<'_>)) {
+        for domain in smallvec::SmallVec::<[u32; 8]>::from_slice(&self.domains.in_order) {
+            if let Some(clocks) = self
+                .clocks
+                .as_ref()
+                .filter(|_| self.domains.contains(domain))
+            {
+                let clock = clocks.read(&self.domains[domain].members, clocks.now);
+                self.run_domain(domain, clock, sink);
+            }
+        }
+    }
+
+    /// Moves a domain's clock, and goes through the events and deadlines that it passes.
+    #[inline]
+    fn run_domain(&mut self, id: u32, clock: Time, sink: &mut impl FnMut(Output<'_>)) {
+        // A domain goes with its last subscription, which may be paused on the way.
+        while self.domains.contains(id) {
+            let domain = &mut self.domains[id];
+            let clock = clock.max(domain.clock);
+            let deadline = self
+                .tiers
+                .next_deadline(id)
+                .map(|(time, whose)| Place::new(time, Cause::Deadline(whose)));
+            let event = domain
+                .buffer
+                .first_entry()
+                .filter(|it| deadline.as_ref().is_none_or(|deadline| it.key() < deadline));
+            match (event, deadline) {
+                (Some(event), _) if event.key().due() <= clock => {
+                    let (
+                        place,
+                        Waiting {
+                            mut record,
+                            mut targets,
+                            tables,
+                        },
+                    ) = event.remove_entry();
+                    targets.retain(|target| self.tiers.domain_of(*target) == Some(id));
+                    self.number(&mut record);
+                    self.dispatch(
+                        id,
+                        &record,
+                        &record.json,
+                        &targets,
+                        &place,
+                        tables.as_deref(),
+                        sink,
+                    );
+                }
+                (None, Some(place)) if place.due() <= clock => self.fire(id, &place, sink),
+                _ => {
+                    domain.clock = clock;
+                    return self.tiers.sweep(id, clock);
+                }
+            }
+            self.settle(false, sink);
+        }
+    }
+
+    fn number(&mut self, record: &mut Arc<Record>) {
+        self.released += 1;
+        Arc::make_mut(record).number = self.released;
+    }
+
+    /// Matches an event, serves what takes it at once, and leaves it waiting for the rest. Says why
+    /// if something with state could not take it.
+    #[inline]
+    fn route(
+        &mut self,
+        mut record: Arc<Record>,
+        json: &[u8],
+        place: &Place,
+        is_barred: bool,
+        sink: &mut impl FnMut(Output<'_>),
+    ) -> Option<String> {
+        let mut targets = std::mem::take(&mut self.targets);
+        self.words.clear();
+        self.index.find(
+            &record,
+            &Context::new(&self.tables, &self.words),
+            &mut targets,
+        );
+        let mut fault = None;
+        if !targets.is_empty() {
+            self.number(&mut record);
+            if targets[targets.len() - 1].taker() != Taker::Subscription {
+                fault = self.set_aside(&record, &mut targets, place, is_barred);
+            }
+            self.dispatch(AT_ONCE, &record, json, &targets, place, None, sink);
+        }
+        self.targets = targets;
+        self.spare = Some(record).filter(|it| Arc::strong_count(it) == 1);
+        fault
+    }
+
+    /// Takes out of `targets` those that must wait for their clock, or that it has passed.
+    fn set_aside(
+        &mut self,
+        record: &Arc<Record>,
+        targets: &mut Vec<Target>,
+        place: &Place,
+        is_barred: bool,
+    ) -> Option<String> {
+        let is_in_order = self.clocks.is_none()
+            && (record.time.is_none() || place.time >= self.domains[AT_ONCE].clock);
+        let mut passed = None;
+        targets.retain(|&target| {
+            if is_in_order || !self.tiers.keeps_state(target) {
+                return true;
+            }
+            let id = self.tiers.domain_of(target).expect("the index reported it");
+            let domain = &mut self.domains[id];
+            if place.time < domain.clock {
+                passed = Some(domain.clock);
+            } else if !is_barred {
+                let tables = || self.tiers.reads_tables(id).then(|| self.tables.clone());
+                let waiting = || Waiting {
+                    record: record.clone(),
+                    targets: Vec::new(),
+                    tables: tables(),
+                };
+                domain
+                    .buffer
+                    .entry(place.clone())
+                    .or_insert_with(waiting)
+                    .targets
+                    .push(target);
+            }
+            false
+        });
+        passed.map(|clock| late(place.time, clock))
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    #[inline]
+    fn dispatch(
+        &mut self,
+        domain: u32,
+        record: &Arc<Record>,
+        json: &[u8],
+        targets: &[Target],
+        place: &Place,
+        tables: Option<&Tables>,
+        sink: &mut impl FnMut(Output<'_>),
+    ) {
+        let (plain, others) =
+            targets.split_at(targets.partition_point(|it| it.taker() == Taker::Subscription));
+        if !others.is_empty() {
+            let context = Context::new(tables.unwrap_or(&self.tables), &self.words);
+            self.tiers
+                .on_event(domain, record, others, context, &mut self.drafts);
+        }
+        self.emit(plain, json, &record.causes, record.time, place, sink);
+    }
+
+    fn fire(&mut self, domain: u32, place: &Place, sink: &mut impl FnMut(Output<'_>)) {
+        self.tiers.on_deadline(
+            domain,
+            Context::new(&self.tables, &self.words),
+            &mut self.drafts,
+        );
+        self.emit(&[], &[], &[], Some(place.time), place, sink);
+    }
+
+    /// Delivers the event itself for each of `plain`, and the drafts, in the order of subscriptions.
+    #[inline]
+    fn emit(
+        &mut self,
+        mut plain: &[Target],
+        json: &[u8],
+        causes: &[u64],
+        time: Option<Time>,
+        place: &Place,
+        sink: &mut impl FnMut(Output<'_>),
+    ) {
+        let Engine {
+            catalog,
+            composites,
+            drafts,
+            clocks,
+            ..
+        } = self;
+        let mut deliver = |target: Target, data: &[u8], causes: &[u64], suppressed| {
+            let output = Output {
+                catalog,
+                slot: target.slot(),
+                time,
+                data,
+                suppressed,
+                causes,
+            };
+            sink(output);
+            if catalog.is_read(target.slot()) {
+                // Where nothing waits, the queue alone keeps the order.
+                let place = if clocks.is_some() {
+                    place.of_result(target, composites.len() as u32)
+                } else {
+                    place.clone()
+                };
+                composites.push_back(Composite {
+                    topic: output.topic(),
+                    data: data.into(),
+                    time,
+                    causes: causes.into(),
+                    place,
+                });
+            }
+        };
+        for (draft, data) in drafts.iter() {
+            while let [earlier, rest @ ..] = plain
+                && *earlier < draft.subscription
+            {
+                deliver(*earlier, json, causes, 0);
+                plain = rest;
+            }
+            deliver(draft.subscription, data, &draft.causes, draft.suppressed);
+        }
+        plain
+            .iter()
+            .for_each(|&target| deliver(target, json, causes, 0));
+        drafts.clear();
+        if !self.tiers.overgrown.is_empty() {
+            self.pause_overgrown();
+        }
+    }
+
+    /// Reads the results that have readers as events, and their results, until none is left.
+    #[inline]
+    fn settle(&mut self, is_barred: bool, sink: &mut impl FnMut(Output<'_>)) {
+        while let Some(Composite {
+            topic,
+            data,
+            time,
+            causes,
+            place,
+        }) = self.composites.pop_front()
+        {
+            let mut shared = self.spare.take().unwrap_or_default();
+            let record = Arc::make_mut(&mut shared);
+            (record.subject, record.time, record.causes) =
+                (topic.pattern().as_str().into(), time, causes);
+            record.headers.clear();
+            let fault = match self.index.wanted.read(&data, record) {
+                Ok(()) => self.route(shared, &data, &place, is_barred, sink),
+                Err(bad) => Some(bad.to_string()),
+            };
+            self.notices.extend(fault.map(|reason| Notice::Unread {
+                topic,
+                data,
+                reason,
+            }));
+        }
+    }
+}
+
+pub(super) fn time_in(record: &Record, field: &Path) -> Result<Time, BadEvent> {
+    let value = record.field(field);
+    Time::from_value(&value).ok_or_else(|| {
+        let shown: String = value.to_string().chars().take(60).collect();
+        BadEvent::new(
+            0,
+            match value.is_null() {
+                true => format!("the time field `{field}` is missing"),
+                false => format!(
+                    "the time field `{field}` holds {shown}, which is neither RFC 3339 nor an epoch"
+                ),
+            },
+        )
+    })
+}

@@ -1,0 +1,162 @@
+//! What goes into the engine, and what comes out.
+
+use harken_lang::{Path, Text, Time, Topic};
+
+use crate::catalog::{Catalog, Info};
+
+/// An event as it was published.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    pub(super) subject: &'a str,
+    pub(super) json: &'a [u8],
+    pub(super) stamp: Stamp<'a>,
+    pub(super) headers: &'a [(Text, Text)],
+    pub(super) position: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stamp<'a> {
+    None,
+    At(Time),
+    Field(&'a Path),
+    Arrived(Time),
+}
+
+/// A field that holds events' times, and that the engine reads along with the others.
+#[derive(Clone, Debug)]
+pub struct TimeField(pub(super) Path);
+
+impl<'a> Input<'a> {
+    /// An event with no time and no headers.
+    pub fn new(subject: &'a str, json: &'a [u8]) -> Input<'a> {
+        Input {
+            subject,
+            json,
+            stamp: Stamp::None,
+            headers: &[],
+            position: None,
+        }
+    }
+
+    /// It happened at `time`.
+    pub fn at(self, time: Time) -> Input<'a> {
+        Input {
+            stamp: Stamp::At(time),
+            ..self
+        }
+    }
+
+    /// Its time is in `field`.
+    pub fn timed_by(self, field: &'a TimeField) -> Input<'a> {
+        Input {
+            stamp: Stamp::Field(&field.0),
+            ..self
+        }
+    }
+
+    /// It reached the log at `time`, and its source's [`Timing`](crate::Timing) says when it
+    /// happened. This is how a live engine is fed.
+    pub fn arrived(self, time: Time) -> Input<'a> {
+        Input {
+            stamp: Stamp::Arrived(time),
+            ..self
+        }
+    }
+
+    /// The names and values that `header(…)` reads.
+    pub fn headers(self, headers: &'a [(Text, Text)]) -> Input<'a> {
+        Input { headers, ..self }
+    }
+
+    /// Its place in the log, which results name among their causes.
+    pub fn position(self, position: u64) -> Input<'a> {
+        Input {
+            position: Some(position),
+            ..self
+        }
+    }
+}
+
+/// One result, for as long as the call that is handed it.
+#[derive(Clone, Copy)]
+pub struct Output<'a> {
+    pub(super) catalog: &'a Catalog,
+    pub(super) slot: usize,
+    pub(super) time: Option<Time>,
+    pub(super) data: &'a [u8],
+    pub(super) suppressed: u64,
+    pub(super) causes: &'a [u64],
+}
+
+impl<'a> Output<'a> {
+    /// The subscription that it is a result of.
+    pub fn subscription(&self) -> Info<'a> {
+        self.catalog.info(self.slot)
+    }
+
+    /// Where it goes.
+    pub fn topic(&self) -> Topic {
+        self.subscription().topic()
+    }
+
+    /// What its subscription was applied with.
+    pub fn tag(&self) -> u64 {
+        self.subscription().tag()
+    }
+
+    /// When it was decided; nothing if the input has no times.
+    pub fn time(&self) -> Option<Time> {
+        self.time
+    }
+
+    /// A JSON object. Events stand in it as they were published, line breaks and all.
+    pub fn data(&self) -> &'a [u8] {
+        self.data
+    }
+
+    /// How many results a throttle dropped before this one.
+    pub fn suppressed(&self) -> u64 {
+        self.suppressed
+    }
+
+    /// Up to 16 of the log positions behind it, ascending.
+    pub fn causes(&self) -> &'a [u64] {
+        self.causes
+    }
+}
+
+/// Something that happened besides results, and that someone should be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A subscription went past its cap. Its state is gone, and it gives no more results.
+    #[non_exhaustive]
+    Paused {
+        /// Whose.
+        topic: Topic,
+        /// In words.
+        reason: String,
+    },
+    /// A result was delivered, but some subscription that reads its topic could not take it.
+    #[non_exhaustive]
+    Unread {
+        /// Whose result.
+        topic: Topic,
+        /// The result.
+        data: Vec<u8>,
+        /// In words.
+        reason: String,
+    },
+}
+
+impl std::fmt::Display for Notice {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Notice::Paused { topic, reason } => write!(out, "{topic} is paused: {reason}"),
+            Notice::Unread { topic, reason, .. } => write!(
+                out,
+                "a result of {topic} did not reach its readers: {reason}"
+            ),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! A live engine's sources and ticks, and which events come too late.
+
+use harken_lang::{Duration, Pattern, Time};
+
+use super::clock::{Source, Timing};
+use super::{Engine, Output};
+use crate::reader::{BadEvent, Record};
+
+/// A source that stalls must not make the others' events pile up without end.
+const MOST_WAITING: usize = 1 << 21;
+
+const CHORE_DELAY: Duration = Duration::from_nanos(1_000_000_000);
+
+/// When an event happened, and who may see it.
+pub(super) struct Admission {
+    pub time: Option<Time>,
+    /// Why some subscription with state will not.
+    pub fault: Option<String>,
+    /// Whether none will.
+    pub is_barred: bool,
+}
+
+impl Admission {
+    pub(super) fn clear(time: Option<Time>) -> Admission {
+        Admission {
+            time,
+            fault: None,
+            is_barred: false,
+        }
+    }
+
+    pub(super) fn barred(time: Time, fault: String) -> Admission {
+        Admission {
+            time: Some(time),
+            fault: Some(fault),
+            is_barred: true,
+        }
+    }
+}
+
+impl Engine {
+    /// Declares a source of a live engine at the wall time `now`, or changes its timing. Sources
+    /// must not overlap.
+    pub fn put_source(&mut self, pattern: Pattern, timing: Timing, now: Time) {
+        let newest = self
+            .take_source(&pattern)
+            .filter(|old| old.timing.field == timing.field)
+            .and_then(|old| old.newest);
+        let Some(clocks) = &mut self.clocks else {
+            return;
+        };
+        timing
+            .field
+            .iter()
+            .for_each(|field| self.index.wanted.add(field));
+        clocks.sources.insert(
+            pattern,
+            Source {
+                timing,
+                newest,
+                heard: now.max(clocks.now),
+            },
+        );
+        self.domains.regroup(clocks);
+    }
+
+    /// Forgets a source, which then holds no clock back.
+    pub fn remove_source(&mut self, pattern: &Pattern) {
+        self.take_source(pattern);
+    }
+
+    fn take_source(&mut self, pattern: &Pattern) -> Option<Source> {
+        let clocks = self.clocks.as_mut()?;
+        let source = clocks.sources.remove(pattern)?;
+        source
+            .timing
+            .field
+            .iter()
+            .for_each(|field| self.index.wanted.remove(field));
+        self.domains.regroup(clocks);
+        Some(source)
+    }
+
+    /// The time up to which a source is taken to be complete, once it has one.
+    pub fn source_clock(&self, pattern: &Pattern) -> Option<Time> {
+        let clocks = self
+            .clocks
+            .as_ref()
+            .filter(|clocks| clocks.sources.contains_key(pattern))?;
+        Some(clocks.read(std::slice::from_ref(pattern), clocks.now))
+            .filter(|clock| *clock > Time::MIN)
+    }
+
+    /// How many events wait for a clock.
+    pub fn waiting(&self) -> usize {
+        self.domains.waiting()
+    }
+
+    /// Notes that a source has more to come than the log shows yet, so that it is not idle.
+    pub fn keep_awake(&mut self, pattern: &Pattern, now: Time) {
+        if let Some(source) = self
+            .clocks
+            .as_mut()
+            .and_then(|clocks| clocks.sources.get_mut(pattern))
+        {
+            source.heard = source.heard.max(now);
+        }
+    }
+
+    /// Tells a live engine that the wall clock shows `now`, and fires what is then due.
+    pub fn tick(&mut self, now: Time, sink: &mut impl FnMut(Output<'_>)) {
+        if let Some(clocks) = &mut self.clocks {
+            clocks.now = clocks.now.max(now);
+            self.run_domains(sink);
+        }
+    }
+
+    /// The earliest wall time at which a tick would release an event or fire a deadline.
+    pub fn next_tick(&self) -> Option<Time> {
+        let clocks = self.clocks.as_ref()?;
+        let ticks = self.domains.in_order.iter().filter_map(|&id| {
+            let (domain, deadline) = (&self.domains[id], self.tiers.next_deadline(id));
+            let due = domain.buffer.keys().next().map(|place| place.due());
+            // Freeing memory can wait a little, and should not fill the log with ticks.
+            let chore = self.tiers.next_chore(id).map(|time| time + CHORE_DELAY);
+            let due = due
+                .into_iter()
+                .chain(deadline.map(|(time, _)| time + Duration::NANOSECOND))
+                .chain(chore)
+                .min()?;
+            let is_due = clocks.read(&domain.members, clocks.now) >= due;
+            if is_due {
+                Some(clocks.now)
+            } else {
+                clocks.reaches(&domain.members, due)
+            }
+        });
+        ticks.min()
+    }
+
+    /// Finds an arriving event's time, and moves its source's clock.
+    pub(super) fn admit(&mut self, record: &Record, arrived: Time) -> Result<Admission, BadEvent> {
+        let Some(clocks) = &mut self.clocks else {
+            return Ok(Admission::clear(Some(arrived)));
+        };
+        clocks.now = clocks.now.max(arrived);
+        let now = clocks.now;
+        let Some((pattern, source)) = clocks.source_of(&record.subject) else {
+            return Ok(Admission::clear(Some(now)));
+        };
+        let time = match &source.timing.field {
+            Some(field) => super::flow::time_in(record, field)?,
+            None => now,
+        };
+        if time - now > source.timing.max_skew {
+            let skew = source.timing.max_skew;
+            return Ok(Admission::barred(
+                time,
+                format!(
+                    "it is dated {time}, more than the source's max-skew of {skew} after it arrived"
+                ),
+            ));
+        }
+        source.heard = now;
+        source.newest = source.newest.max(Some(time));
+        let domains = self
+            .domains
+            .in_order
+            .iter()
+            .map(|id| &self.domains[*id])
+            .filter(|it| it.members.contains(pattern));
+        let (clock, waiting) = domains.fold((Time::MIN, 0), |(clock, waiting), it| {
+            (clock.max(it.clock), it.buffer.len().max(waiting))
+        });
+        if waiting >= MOST_WAITING {
+            return Ok(Admission::barred(
+                time,
+                format!("{MOST_WAITING} events already wait for a slower source's clock"),
+            ));
+        }
+        Ok(Admission {
+            fault: (time < clock).then(|| late(time, clock)),
+            ..Admission::clear(Some(time))
+        })
+    }
+}
+
+pub(super) fn late(time: Time, clock: Time) -> String {
+    format!(
+        "it is late: dated {time}, when the clock of subscriptions with state was already at {clock}"
+    )
+}

@@ -1,0 +1,160 @@
+//! The engine's face: subscriptions, tables, sources and events in; results out.
+
+mod apply;
+mod clock;
+mod domain;
+mod flow;
+mod io;
+mod live;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use clock::Clocks;
+pub use clock::Timing;
+use domain::Domains;
+use flow::Composite;
+use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topic, Value};
+pub use io::{Input, Notice, Output, TimeField};
+
+use crate::catalog::{Catalog, Info, Refusal};
+use crate::index::Index;
+use crate::reader::Record;
+use crate::target::Target;
+use crate::tiers::{Drafts, Tiers, WordCache};
+
+/// Matches events against subscriptions. Equal calls give equal results, in equal order.
+#[derive(Default)]
+pub struct Engine {
+    catalog: Catalog,
+    index: Index,
+    tiers: Tiers,
+    /// Shared with waiting events, which read them as they were at arrival.
+    tables: Arc<Tables>,
+    is_lenient: bool,
+    /// Only a live engine has clocks.
+    clocks: Option<Clocks>,
+    domains: Domains,
+    /// Results that are yet to be read as events.
+    composites: VecDeque<Composite>,
+    notices: Vec<Notice>,
+    arrived: u64,
+    released: u64,
+    // Kept between events for their memory.
+    spare: Option<Arc<Record>>,
+    targets: Vec<Target>,
+    drafts: Drafts,
+    words: WordCache,
+}
+
+impl Engine {
+    /// An engine for events that come in time order, as those of sorted files do.
+    pub fn new() -> Engine {
+        Engine::default()
+    }
+
+    /// An engine for events that come as they are published. It puts them in order by the clocks
+    /// of their sources (see [`Engine::put_source`]), and needs [`Engine::tick`] to see silence.
+    pub fn live() -> Engine {
+        Engine {
+            clocks: Some(Clocks::default()),
+            ..Engine::default()
+        }
+    }
+
+    /// Accepts queries that name tables which do not exist, as if those were empty.
+    pub fn lenient_tables(mut self) -> Engine {
+        self.is_lenient = true;
+        self
+    }
+
+    /// The most entries of state that one subscription may hold; a million unless set.
+    pub fn state_cap(mut self, entries: usize) -> Engine {
+        self.tiers.cap = entries;
+        self
+    }
+
+    /// The subscription that makes `topic`.
+    pub fn subscription(&self, topic: &Topic) -> Option<Info<'_>> {
+        self.catalog.find(topic).map(|slot| self.catalog.info(slot))
+    }
+
+    /// All subscriptions, in the order in which they see an event.
+    pub fn subscriptions(&self) -> impl Iterator<Item = Info<'_>> {
+        self.catalog.in_order()
+    }
+
+    /// How many subscriptions run on `tier`.
+    pub fn count(&self, tier: Tier) -> usize {
+        self.catalog.count(tier)
+    }
+
+    /// An estimate of the memory that subscriptions, their state and waiting events hold.
+    pub fn state_bytes(&self) -> usize {
+        self.catalog.bytes() + self.index.bytes() + self.tiers.bytes() + self.domains.bytes()
+    }
+
+    /// Lets queries read a topic that is made elsewhere, and pushed like any subject.
+    pub fn declare_topic(&mut self, topic: Topic) {
+        self.catalog.outside.insert(topic);
+    }
+
+    /// Has the reader decode `path`, so that an event is read once, its time included.
+    pub fn time_field(&mut self, path: Path) -> TimeField {
+        self.index.wanted.add(&path);
+        TimeField(path)
+    }
+
+    /// What has happened besides results since the last call.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// The time of the earliest deadline that has not fired.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.domains
+            .ids()
+            .filter_map(|domain| self.tiers.next_deadline(domain))
+            .map(|(time, _)| time)
+            .min()
+    }
+
+    /// Every owner's tables.
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    /// Adds or replaces a table, from the next event on.
+    pub fn put_table(&mut self, owner: &Name, name: &Name, table: Table) {
+        Arc::make_mut(&mut self.tables).put(owner, name, table);
+    }
+
+    /// Adds a row, in place of any other with its key.
+    pub fn set_row(&mut self, owner: &Name, name: &Name, row: Object) -> Result<(), Refusal> {
+        Ok(self.table_mut(owner, name)?.insert(row)?)
+    }
+
+    /// Removes the row with this key.
+    pub fn remove_row(&mut self, owner: &Name, name: &Name, key: &Value) -> Result<(), Refusal> {
+        let removed = self.table_mut(owner, name)?.remove(key);
+        removed
+            .then_some(())
+            .ok_or_else(|| Refusal::not_found(&format!("row in `{name}` with the key"), owner, key))
+    }
+
+    /// Removes a table that no subscription reads.
+    pub fn remove_table(&mut self, owner: &Name, name: &Name) -> Result<(), Refusal> {
+        self.catalog
+            .check_table_unread(&TableName::new(owner, name))?;
+        let removed = Arc::make_mut(&mut self.tables).remove(owner, name);
+        removed
+            .then_some(())
+            .ok_or_else(|| Refusal::not_found("table", owner, name))
+    }
+
+    fn table_mut(&mut self, owner: &Name, name: &Name) -> Result<&mut Table, Refusal> {
+        Arc::make_mut(&mut self.tables)
+            .get_mut(owner, name)
+            .ok_or_else(|| Refusal::not_found("table", owner, name))
+    }
+}

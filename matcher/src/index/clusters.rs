@@ -1,0 +1,348 @@
+//! The tree of clusters. A row lies under access predicates that it needs, so an event visits only
+//! the clusters whose predicates it makes true.
+//!
+//! The tree shapes itself: whenever a block fills, its rows are reviewed (see `review`), and those
+//! that are better off in a cluster of their own move down. A review touches one block, so no
+//! change pauses matching for long.
+
+use foldhash::HashMap;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::block::{Block, Survivors};
+use super::predicates::{Kind, Literal, Predicates, Reading};
+use super::review::{self, Grid};
+use super::sieve::MOST_ROWS;
+
+const DEEPEST: u8 = 8;
+const ROOT: u32 = 0;
+pub(super) const NO_ROW: u32 = u32::MAX;
+
+pub(super) struct Row {
+    /// First those still to be tested, cheapest and rarest first; then those on the way here.
+    pub literals: SmallVec<[Literal; 4]>,
+    pub leaf: u32,
+    /// The leaf's next row.
+    pub next: u32,
+    open: u32,
+    cluster: u32,
+    block: u32,
+}
+
+impl Row {
+    #[inline]
+    pub(super) fn open(&self) -> &[Literal] {
+        &self.literals[..self.open as usize]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Edge {
+    Set(Literal),
+    Cell(u64),
+}
+
+struct Cluster {
+    blocks: SmallVec<[Block; 1]>,
+    branches: Option<Box<Branches>>,
+    parent: (u32, Edge),
+    depth: u8,
+}
+
+#[derive(Default)]
+struct Branches {
+    sets: HashMap<Literal, u32>,
+    /// The operands of those sets, sorted, each with how many it has.
+    operands: SmallVec<[(u32, u32); 2]>,
+    grid: Option<Grid>,
+    cells: HashMap<u64, u32>,
+}
+
+pub(super) struct Clusters {
+    pub rows: Slab<Row>,
+    clusters: Slab<Cluster>,
+    to_visit: Vec<u32>,
+}
+
+impl Default for Clusters {
+    fn default() -> Clusters {
+        let root = Cluster {
+            blocks: SmallVec::new(),
+            branches: None,
+            parent: (ROOT, Edge::Cell(0)),
+            depth: 0,
+        };
+        Clusters {
+            rows: Slab::new(),
+            clusters: Slab::from_iter([(ROOT as usize, root)]),
+            to_visit: Vec::new(),
+        }
+    }
+}
+
+impl Clusters {
+    /// How many there are below the root.
+    pub(super) fn len(&self) -> usize {
+        self.clusters.len() - 1
+    }
+
+    /// Files a row. Every row lies under its `source` first.
+    pub(super) fn insert(
+        &mut self,
+        source: Literal,
+        literals: SmallVec<[Literal; 4]>,
+        leaf: u32,
+        next: u32,
+        predicates: &Predicates,
+    ) -> u32 {
+        let open = literals.len() as u32;
+        let row = self.rows.insert(Row {
+            literals,
+            leaf,
+            next,
+            open,
+            cluster: ROOT,
+            block: 0,
+        }) as u32;
+        let cluster = self.child(ROOT, Edge::Set(source), predicates);
+        self.place(row, cluster, predicates);
+        row
+    }
+
+    pub(super) fn remove(&mut self, id: u32, predicates: &Predicates) -> Row {
+        let row = self.rows.remove(id as usize);
+        let blocks = &mut self.clusters[row.cluster as usize].blocks;
+        let at = blocks
+            .iter()
+            .position(|block| block.serial == row.block)
+            .expect("the row knows its block");
+        if blocks[at].remove(id) {
+            for left in blocks.remove(at).rows() {
+                self.place(left, row.cluster, predicates);
+            }
+            self.prune(row.cluster, predicates);
+        }
+        row
+    }
+
+    /// Moves a row down as far as there are clusters for it, and adds it there.
+    fn place(&mut self, id: u32, mut at: u32, predicates: &Predicates) {
+        while let Some(edge) = self.best_edge(id, at, predicates) {
+            at = self.descend(id, at, edge, predicates);
+        }
+        let blocks = &mut self.clusters[at as usize].blocks;
+        if blocks.last().is_none_or(Block::is_full) {
+            blocks.push(Block::for_rows(next_serial(blocks), &[], predicates));
+        }
+        self.append(id, at, predicates);
+        let blocks = &mut self.clusters[at as usize].blocks;
+        if blocks[blocks.len() - 1].is_full() {
+            let rows = blocks.remove(blocks.len() - 1).rows();
+            self.review(at, rows, predicates);
+        }
+    }
+
+    fn best_edge(&self, row: u32, at: u32, predicates: &Predicates) -> Option<Edge> {
+        let (open, branches) = (
+            self.rows[row as usize].open(),
+            self.clusters[at as usize].branches.as_ref()?,
+        );
+        let existing = open
+            .iter()
+            .copied()
+            .filter(|it| it.kind() == Kind::Terms && branches.sets.contains_key(it));
+        let set = review::best_access(existing, predicates).map(Edge::Set);
+        set.or_else(|| branches.grid?.cell_of(open, predicates).map(Edge::Cell))
+    }
+
+    fn descend(&mut self, row: u32, from: u32, edge: Edge, predicates: &Predicates) -> u32 {
+        let row = &mut self.rows[row as usize];
+        if let Some(used) = row.open().iter().position(|it| Edge::Set(*it) == edge) {
+            row.open -= 1;
+            row.literals.swap(used, row.open as usize);
+        }
+        self.child(from, edge, predicates)
+    }
+
+    fn append(&mut self, id: u32, at: u32, predicates: &Predicates) {
+        let block = self.clusters[at as usize]
+            .blocks
+            .last_mut()
+            .expect("there is room");
+        let row = &mut self.rows[id as usize];
+        let rank = |it: &Literal| {
+            (
+                it.kind() as u8,
+                if it.kind() == Kind::Terms {
+                    predicates.share(*it).to_bits()
+                } else {
+                    u32::from(!it.is_positive())
+                },
+            )
+        };
+        row.literals[..row.open as usize].sort_by_key(rank);
+        (row.cluster, row.block) = (at, block.serial);
+        block.push(id, row.leaf, row.open(), predicates);
+    }
+
+    fn review(&mut self, at: u32, ids: Vec<u32>, predicates: &Predicates) {
+        let mut opened = Vec::new();
+        if self.clusters[at as usize].depth < DEEPEST {
+            let rows: Vec<_> = ids
+                .iter()
+                .map(|id| self.rows[*id as usize].open())
+                .collect();
+            let sets = review::access_predicates(&rows, predicates);
+            let grid = (sets.is_empty() && rows.len() > MOST_ROWS / 2)
+                .then(|| Grid::for_rows(&rows, predicates));
+            opened.extend(
+                sets.into_iter()
+                    .map(|set| self.child(at, Edge::Set(set), predicates)),
+            );
+            if let Some(grid) = grid.flatten() {
+                self.clusters[at as usize]
+                    .branches
+                    .get_or_insert_default()
+                    .grid
+                    .get_or_insert(grid);
+            }
+        }
+        let mut staying = Vec::new();
+        for id in ids {
+            match self.best_edge(id, at, predicates) {
+                Some(_) => self.place(id, at, predicates),
+                None => staying.push(id),
+            }
+        }
+        if !staying.is_empty() {
+            let rows: Vec<_> = staying
+                .iter()
+                .map(|id| self.rows[*id as usize].open())
+                .collect();
+            let blocks = &mut self.clusters[at as usize].blocks;
+            blocks.push(Block::for_rows(next_serial(blocks), &rows, predicates));
+            staying
+                .into_iter()
+                .for_each(|id| self.append(id, at, predicates));
+        }
+        // A new cluster stays empty if its rows found an older one that is better.
+        opened
+            .into_iter()
+            .for_each(|child| self.prune(child, predicates));
+    }
+
+    fn child(&mut self, parent: u32, edge: Edge, predicates: &Predicates) -> u32 {
+        let (vacant, depth) = (
+            self.clusters.vacant_key() as u32,
+            self.clusters[parent as usize].depth + 1,
+        );
+        let branches = self.clusters[parent as usize]
+            .branches
+            .get_or_insert_default();
+        let child = match edge {
+            Edge::Set(set) => *branches.sets.entry(set).or_insert(vacant),
+            Edge::Cell(cell) => *branches.cells.entry(cell).or_insert(vacant),
+        };
+        if child == vacant {
+            branches.count(edge, 1, predicates);
+            self.clusters.insert(Cluster {
+                blocks: SmallVec::new(),
+                branches: None,
+                parent: (parent, edge),
+                depth,
+            });
+        }
+        child
+    }
+
+    fn prune(&mut self, mut at: u32, predicates: &Predicates) {
+        loop {
+            let cluster = &mut self.clusters[at as usize];
+            cluster
+                .branches
+                .take_if(|it| it.sets.is_empty() && it.cells.is_empty());
+            if at == ROOT || !cluster.blocks.is_empty() || cluster.branches.is_some() {
+                return;
+            }
+            let (parent, edge) = self.clusters.remove(at as usize).parent;
+            let branches = self.clusters[parent as usize]
+                .branches
+                .as_mut()
+                .expect("it had this child");
+            match edge {
+                Edge::Set(set) => branches.sets.remove(&set),
+                Edge::Cell(cell) => branches.cells.remove(&cell),
+            };
+            branches.count(edge, -1, predicates);
+            at = parent;
+        }
+    }
+
+    pub(super) fn visit(&mut self, reading: &Reading, survivors: &mut Survivors) {
+        self.to_visit.clear();
+        self.to_visit.push(ROOT);
+        let mut visited = 0;
+        while let Some(&at) = self.to_visit.get(visited) {
+            let cluster = &self.clusters[at as usize];
+            if let Some(branches) = &cluster.branches {
+                branches.follow(reading, &mut self.to_visit);
+            }
+            cluster
+                .blocks
+                .iter()
+                .for_each(|block| block.scan(reading, survivors));
+            visited += 1;
+        }
+    }
+}
+
+fn next_serial(blocks: &[Block]) -> u32 {
+    blocks.last().map_or(0, |last| last.serial.wrapping_add(1))
+}
+
+impl Branches {
+    fn count(&mut self, edge: Edge, change: i32, predicates: &Predicates) {
+        let Edge::Set(set) = edge else {
+            self.grid.take_if(|_| self.cells.is_empty());
+            return;
+        };
+        let operand = predicates.operand(set).expect("a set has one");
+        match self.operands.binary_search_by_key(&operand, |it| it.0) {
+            Err(at) => self.operands.insert(at, (operand, 1)),
+            Ok(at) if self.operands[at].1 == 1 && change < 0 => drop(self.operands.remove(at)),
+            Ok(at) => self.operands[at].1 = self.operands[at].1.wrapping_add_signed(change),
+        }
+    }
+
+    /// Lists the children that the event reaches, going through whichever side is shorter.
+    #[inline]
+    fn follow(&self, reading: &Reading, reached: &mut Vec<u32>) {
+        let children = |sets: &[Literal], reached: &mut Vec<u32>| {
+            reached.extend(sets.iter().filter_map(|set| self.sets.get(set)))
+        };
+        let fired = || {
+            self.operands
+                .iter()
+                .map(|(operand, _)| reading.fired_by(*operand))
+        };
+        if self.operands.len() > reading.fired.len() {
+            children(&reading.fired, reached);
+        } else if 3 * fired().map(<[Literal]>::len).sum::<usize>() < self.sets.len() {
+            fired().for_each(|sets| children(sets, reached));
+        } else {
+            reached.extend(
+                self.sets
+                    .iter()
+                    .filter(|(set, _)| reading.shows(**set))
+                    .map(|(_, child)| child),
+            );
+        }
+        if let Some(grid) = self.grid {
+            reached.extend(
+                grid.cells_around(reading)
+                    .iter()
+                    .filter_map(|cell| self.cells.get(cell)),
+            );
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The one index: from an event to the targets whose conditions it meets.
+//!
+//! A condition on one event is a *leaf*. It is lowered to *rows*, conjunctions of *literals*
+//! (`lower`). Equal atoms are stored once (`predicates`), and so are equal leaves. Rows are filed
+//! in a tree of clusters (`clusters`), packed into blocks (`block`), and counted with bitmaps
+//! (`sieve`).
+//!
+//! Invariant: targets come out sorted and distinct, so neither hashing nor the tree's shape
+//! reaches the output.
+//!
+//! Cost: an event pays for the terms that it shows and the clusters that it reaches. Adding or
+//! removing a leaf touches its own rows, and now and then one block.
+
+mod atom;
+mod block;
+mod clusters;
+mod lower;
+mod needles;
+mod predicates;
+mod required;
+mod review;
+mod sieve;
+mod terms;
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+pub(crate) use atom::{Atom, Term};
+use block::Survivors;
+use clusters::{Clusters, NO_ROW};
+use foldhash::HashMap;
+use harken_lang::Pattern;
+use harken_lang::eval::World;
+use harken_lang::ir::{Expr, Meta, Var};
+use hashbrown::HashTable;
+pub(crate) use lower::Lowered;
+use predicates::{Literal, Predicates};
+use smallvec::SmallVec;
+
+use crate::interner::slot;
+use crate::reader::{Record, Wanted};
+use crate::target::Target;
+
+/// A condition in the index. Equal conditions on equal sources have equal ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LeafId(u32);
+
+#[derive(Clone, Copy)]
+struct Leaf {
+    source: Literal,
+    first_row: u32,
+    hash: u32,
+    uses: u32,
+}
+
+/// A leaf's rows in a form that does not depend on how they were written or filed.
+type Canonical = SmallVec<[SmallVec<[Literal; 4]>; 1]>;
+
+#[derive(Default)]
+pub(crate) struct Index {
+    /// What the reader must decode: for the index, and for whoever else adds to it.
+    pub wanted: Wanted,
+    predicates: Predicates,
+    clusters: Clusters,
+    leaves: slab::Slab<Leaf>,
+    distinct: HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
+    /// By leaf: its one target, if it has exactly one.
+    only_target: Vec<Option<Target>>,
+    several_targets: HashMap<u32, BTreeSet<Target>>,
+    survivors: Survivors,
+}
+
+impl Index {
+    /// Counts one use of the leaf for events on `sources` that meet all `conjuncts`.
+    pub(crate) fn acquire(&mut self, sources: &[Pattern], conjuncts: &[Expr]) -> LeafId {
+        let Lowered { atoms, rows, .. } = Lowered::new(conjuncts);
+        let subjects = sources.iter().map(|source| match source.has_wildcard() {
+            true => Term::Wildcard(source.as_str().into()),
+            false => Term::Equal(source.as_str().into()),
+        });
+        let source = Atom::Terms(Expr::Meta(Var::FIRST, Meta::Subject), subjects.collect());
+        let source = self.predicates.acquire(source, &mut self.wanted);
+        let held: SmallVec<[Literal; 8]> = atoms
+            .into_iter()
+            .map(|atom| self.predicates.acquire(atom, &mut self.wanted))
+            .collect();
+        let literals = |row: &lower::Row| {
+            row.iter()
+                .map(|&(atom, holds)| held[atom as usize].with_sign(holds))
+                .collect()
+        };
+        let rows = canonical(rows.iter().map(literals).collect());
+
+        let hash = self.hasher.hash_one((source, &rows)) as u32;
+        let is_equal = |id: &u32| {
+            let leaf = self.leaves[*id as usize];
+            leaf.hash == hash && leaf.source == source && self.rows_of(leaf) == rows
+        };
+        let id = match self.distinct.find(spread(hash), is_equal) {
+            Some(&id) => id,
+            None => self.insert(source, rows, hash),
+        };
+        self.leaves[id as usize].uses += 1;
+        for literal in held.into_iter().chain([source]) {
+            self.predicates.release(literal, &mut self.wanted);
+        }
+        LeafId(id)
+    }
+
+    fn insert(&mut self, source: Literal, rows: Canonical, hash: u32) -> u32 {
+        let id = self.leaves.vacant_key() as u32;
+        self.predicates.retain(source);
+        let first_row = rows.into_iter().fold(NO_ROW, |next, row| {
+            row.iter()
+                .for_each(|literal| self.predicates.retain(*literal));
+            self.clusters
+                .insert(source, row, id, next, &self.predicates)
+        });
+        self.leaves.insert(Leaf {
+            source,
+            first_row,
+            hash,
+            uses: 0,
+        });
+        self.distinct.insert_unique(spread(hash), id, |id| {
+            spread(self.leaves[*id as usize].hash)
+        });
+        slot(&mut self.only_target, id);
+        id
+    }
+
+    fn rows_of(&self, leaf: Leaf) -> Canonical {
+        let row = |id: u32| self.clusters.rows.get(id as usize);
+        let rows = std::iter::successors(row(leaf.first_row), |it| row(it.next));
+        canonical(rows.map(|row| row.literals.clone()).collect())
+    }
+
+    pub(crate) fn release(&mut self, LeafId(id): LeafId) {
+        self.leaves[id as usize].uses -= 1;
+        if self.leaves[id as usize].uses > 0 {
+            return;
+        }
+        let leaf = self.leaves.remove(id as usize);
+        self.distinct
+            .find_entry(spread(leaf.hash), |it| *it == id)
+            .expect("it was listed")
+            .remove();
+        let mut next = leaf.first_row;
+        while next != NO_ROW {
+            let row = self.clusters.remove(next, &self.predicates);
+            next = row.next;
+            row.literals
+                .into_iter()
+                .for_each(|literal| self.predicates.release(literal, &mut self.wanted));
+        }
+        self.predicates.release(leaf.source, &mut self.wanted);
+    }
+
+    /// From now on, an event that meets the leaf reports `target`.
+    pub(crate) fn attach(&mut self, LeafId(id): LeafId, target: Target) {
+        match (
+            self.only_target[id as usize].take(),
+            self.several_targets.get_mut(&id),
+        ) {
+            (_, Some(several)) => drop(several.insert(target)),
+            (Some(first), None) => drop(self.several_targets.insert(id, [first, target].into())),
+            (None, None) => self.only_target[id as usize] = Some(target),
+        }
+    }
+
+    pub(crate) fn detach(&mut self, LeafId(id): LeafId, target: Target) {
+        self.only_target[id as usize] = None;
+        if let Some(several) = self.several_targets.get_mut(&id) {
+            several.remove(&target);
+            if several.len() == 1 {
+                self.only_target[id as usize] = several.pop_first();
+                self.several_targets.remove(&id);
+            }
+        }
+    }
+
+    /// Replaces `targets` with those of the leaves that `record` meets.
+    pub(crate) fn find(
+        &mut self,
+        record: &Record,
+        world: &dyn World<Record>,
+        targets: &mut Vec<Target>,
+    ) {
+        let Index {
+            predicates,
+            survivors,
+            ..
+        } = self;
+        predicates.read(record, world);
+        self.clusters.visit(&predicates.reading, survivors);
+        for row in survivors.rows.drain(..) {
+            let row = &self.clusters.rows[row as usize];
+            if row
+                .open()
+                .iter()
+                .all(|literal| predicates.holds(*literal, record, world))
+            {
+                survivors.leaves.push(row.leaf);
+            }
+        }
+        targets.clear();
+        for leaf in survivors.leaves.drain(..) {
+            match self.only_target[leaf as usize] {
+                Some(target) => targets.push(target),
+                None => targets.extend(self.several_targets.get(&leaf).into_iter().flatten()),
+            }
+        }
+        // They come in a few sorted runs, which the stable sort merges.
+        targets.sort();
+        targets.dedup();
+    }
+
+    /// An estimate of the memory held.
+    pub(crate) fn bytes(&self) -> usize {
+        104 * self.clusters.rows.len()
+            + 32 * self.leaves.len()
+            + 56 * self.predicates.len()
+            + 128 * self.clusters.len()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes() == 0 && self.several_targets.is_empty() && self.wanted.is_empty()
+    }
+}
+
+fn canonical(mut rows: Canonical) -> Canonical {
+    for row in &mut rows {
+        row.sort_unstable();
+        row.dedup();
+    }
+    rows.sort_unstable();
+    rows.dedup();
+    rows
+}
+
+/// The table takes its tags from the high bits.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}

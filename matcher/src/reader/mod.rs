@@ -1,0 +1,104 @@
+//! Reads an event once: checks all of its JSON, and decodes only the fields that are asked about.
+
+mod error;
+mod parse;
+mod tokens;
+mod wanted;
+
+pub use error::BadEvent;
+use harken_lang::eval::Document;
+use harken_lang::{Path, Text, Time, Value};
+use smallvec::SmallVec;
+pub(crate) use wanted::Wanted;
+
+/// The most log positions that a result names.
+pub(crate) const MOST_CAUSES: usize = 16;
+
+pub(crate) type Causes = SmallVec<[u64; 2]>;
+
+/// An event, with those of its fields that something wanted when it came.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Record {
+    pub subject: Text,
+    pub time: Option<Time>,
+    /// Its place in the order in which its clock domain releases events.
+    pub number: u64,
+    pub causes: Causes,
+    pub headers: Vec<(Text, Text)>,
+    /// As they stand in the event, so that of two equal keys the last counts.
+    pub fields: Vec<Field>,
+    /// Empty unless something wants the whole event.
+    pub json: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    /// Its number in [`Wanted`]; good only until the catalog changes.
+    pub key: u32,
+    pub name: Text,
+    pub value: Value,
+}
+
+impl Record {
+    /// Events with no time all happen at once.
+    pub(crate) fn instant(&self) -> Time {
+        self.time.unwrap_or_default()
+    }
+}
+
+impl Document for Record {
+    #[inline]
+    fn field(&self, path: &Path) -> Value {
+        if path.segments().is_empty() {
+            return Value::from_json(&self.json).unwrap_or_default();
+        }
+        path.read_fields(|name| {
+            self.fields
+                .iter()
+                .rfind(|it| it.name == name)
+                .map(|it| &it.value)
+        })
+    }
+
+    fn subject(&self) -> &Text {
+        &self.subject
+    }
+
+    fn time(&self) -> Option<Time> {
+        self.time
+    }
+
+    fn headers(&self) -> &[(Text, Text)] {
+        &self.headers
+    }
+}
+
+/// The engine's reader on its own: checks events, and picks a few fields out of each.
+pub struct Scanner {
+    paths: Vec<Path>,
+    wanted: Wanted,
+    record: Record,
+}
+
+impl Scanner {
+    /// A reader of these fields.
+    pub fn new(paths: &[Path]) -> Scanner {
+        let mut wanted = Wanted::default();
+        paths.iter().for_each(|path| wanted.add(path));
+        Scanner {
+            paths: paths.to_vec(),
+            wanted,
+            record: Record::default(),
+        }
+    }
+
+    /// Checks one event, exactly as the engine would.
+    pub fn read(&mut self, json: &[u8]) -> Result<(), BadEvent> {
+        self.wanted.read(json, &mut self.record)
+    }
+
+    /// What path number `at` reaches in the event last read; null if nothing.
+    pub fn get(&self, at: usize) -> Value {
+        self.record.field(&self.paths[at])
+    }
+}

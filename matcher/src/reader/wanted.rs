@@ -1,0 +1,84 @@
+//! The keys that something asks about.
+//!
+//! Below the top level it goes by name alone, whatever the depth. That keeps a little more than is
+//! needed, and spares a trie of all the ways in which a path can be spelled with dotted keys.
+
+use harken_lang::{Path, Segment, Text};
+
+use crate::interner::{Interner, slot};
+
+#[derive(Default)]
+pub(crate) struct Wanted {
+    pub(super) names: Interner<Text>,
+    /// By name.
+    pub(super) uses: Vec<Uses>,
+    /// How many want whole events.
+    pub(super) whole: u32,
+}
+
+/// How many paths use a name in each way.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Uses {
+    pub at_top: u32,
+    pub nested: u32,
+    /// They end here, so the value is needed with all that is in it.
+    pub whole: u32,
+}
+
+impl Wanted {
+    pub(crate) fn add(&mut self, path: &Path) {
+        self.count(path, 1);
+    }
+
+    pub(crate) fn remove(&mut self, path: &Path) {
+        self.count(path, -1);
+    }
+
+    /// The number of a name that some path has.
+    pub(crate) fn key(&self, name: &str) -> u32 {
+        self.names.find(name).expect("the path was added")
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.names.len() == 0 && self.whole == 0
+    }
+
+    fn count(&mut self, path: &Path, change: i32) {
+        let Some(last) = path.last_key() else {
+            self.whole = self.whole.wrapping_add_signed(change);
+            return;
+        };
+        let keys = path
+            .segments()
+            .iter()
+            .skip(1)
+            .filter_map(|segment| match segment {
+                Segment::Key(key) => Some((key.clone(), false)),
+                Segment::Index(_) => None,
+            });
+        for (name, at_top) in path
+            .first_keys()
+            .map(|key| (Text::from(key), true))
+            .chain(keys)
+        {
+            let whole = name.ends_with(last.as_str());
+            let key = if change > 0 {
+                self.names.acquire(name).0
+            } else {
+                self.key(&name)
+            };
+            let uses = slot(&mut self.uses, key);
+            for (count, counts) in [
+                (&mut uses.at_top, at_top),
+                (&mut uses.nested, !at_top),
+                (&mut uses.whole, whole),
+            ] {
+                *count = count.wrapping_add_signed(change * i32::from(counts));
+            }
+            if change < 0 {
+                self.names.release(key);
+            }
+        }
+    }
+}

@@ -1,0 +1,360 @@
+//! Sets up the operator and the shared state that a plan needs, and takes them down again.
+
+use harken_lang::ir::{Aggregate, Expr, Mode, Sequence, Shape, Step, Var};
+use harken_lang::plan::{Plan, Split};
+use harken_lang::{Duration, Subscription};
+
+use super::filing::Filing;
+use super::program::{Inner, Program, first_step};
+use super::sequence::Attempts;
+use super::shared::Claim;
+use super::throttle::Throttle;
+use super::timers::{Deadline, Timer};
+use super::view::Lookup;
+use super::{Head, Kind, Operator, Tiers, join, summary, window};
+use crate::index::{Index, LeafId};
+use crate::interner::slot;
+use crate::target::{Taker, Target};
+
+/// Whether a plan's result is every event that meets a leaf, as it is.
+pub(crate) fn needs_only_the_index(plan: &Plan) -> bool {
+    let query = &plan.query;
+    let is_bare = query.select.is_none()
+        && query.each.is_none()
+        && query.throttle.is_none()
+        && query.having == Expr::TRUE;
+    is_bare && plan.tier <= harken_lang::Tier::Boolean
+}
+
+impl Head {
+    fn claim(&self, retention: Duration) -> Claim {
+        Claim {
+            subscription: self.subscription,
+            retention,
+            domain: self.domain,
+        }
+    }
+}
+
+fn leaf_of(step: &Step, index: &mut Index) -> LeafId {
+    index.acquire(&step.sources, &Split::of(&step.condition, step.var).local)
+}
+
+impl Tiers {
+    /// Gives the operator's slot. It sees the events after number `since`.
+    pub(crate) fn install(
+        &mut self,
+        subscription: &Subscription,
+        target: Target,
+        domain: u32,
+        since: u64,
+        index: &mut Index,
+    ) -> u32 {
+        let (plan, query) = (subscription.plan(), &subscription.plan().query);
+        let program = self.acquire_program(plan, index);
+        slot(&mut self.timers, domain);
+        *slot(&mut self.table_readers, domain) += u32::from(self.programs[program].reads_tables());
+        let (own, keeps_state) = (self.next_target(), subscription.needs_order());
+        let mut head = Head {
+            subscription: target,
+            own,
+            program,
+            domain,
+            leaf: None,
+            since,
+            lookups: Box::default(),
+            keeps_state,
+        };
+
+        // A subquery may be asked this long after the event that its reach is measured from.
+        let delay = match &query.shape {
+            Shape::Join(join) => join.within,
+            _ => plan.look_ahead().unwrap_or_default(),
+        };
+        head.lookups = (0..self.programs[program].subqueries.len())
+            .map(|at| self.open_lookup(at, &head, delay, index))
+            .collect();
+        let first = index.acquire(&query.first.sources, &first_step(query));
+        head.leaf = Some(first);
+        let kind = match &query.shape {
+            Shape::Single if plan.look_ahead().is_some() => Kind::Monitor(Box::default()),
+            Shape::Single => Kind::Select,
+            Shape::Sequence(sequence) => {
+                Kind::Sequence(self.attempts(plan, sequence, &head, index))
+            }
+            Shape::Join(join) => Kind::Join(self.join(&query.first, join, &mut head, index)),
+            Shape::Window(window) => {
+                head.leaf = None;
+                let definition = window::Definition::new(&self.programs[program], window, target);
+                let slot =
+                    self.windows
+                        .acquire(first, definition, head.claim(Duration::ZERO), index);
+                Kind::Window(Box::new(self.windows.item_mut(slot as usize).add_reader(
+                    slot,
+                    &head,
+                    &self.programs[program],
+                )))
+            }
+        };
+        let throttle = query
+            .throttle
+            .as_ref()
+            .map(|it| Box::new(Throttle::new(it.length)));
+        let slot = self.list(
+            Operator {
+                head,
+                kind,
+                throttle,
+                has_chore: false,
+            },
+            index,
+        );
+        if let Kind::Join(side) = &self.operators[slot as usize].kind {
+            let partner = side.partner as usize;
+            if let Kind::Join(second) = &mut self.operators[partner].kind {
+                second.partner = slot;
+            }
+        }
+        slot
+    }
+
+    /// Gives the domain that the operator was in.
+    pub(crate) fn uninstall(&mut self, slot: u32, index: &mut Index) -> u32 {
+        let Operator { head, kind, .. } = self.unlist(slot, index);
+        let mut timers: Vec<Timer> = Vec::new();
+        match kind {
+            Kind::Select => {}
+            Kind::Monitor(monitor) => timers.extend(monitor.timers(&head)),
+            Kind::Sequence(attempts) => {
+                timers.extend(attempts.timer(&head));
+                for channel in attempts.channels.iter().flatten() {
+                    self.channels
+                        .all
+                        .release(*channel, head.claim(attempts.within), index);
+                }
+            }
+            Kind::Join(first) => {
+                let second = self.unlist(first.partner, index);
+                for side in [&Kind::Join(first), &second.kind] {
+                    if let Kind::Join(side) = side {
+                        self.past
+                            .stores
+                            .release(side.store, head.claim(side.within), index);
+                    }
+                }
+            }
+            Kind::Window(reader) => {
+                self.windows
+                    .item_mut(reader.window as usize)
+                    .remove_reader(&head);
+                let released =
+                    self.windows
+                        .release(reader.window, head.claim(Duration::ZERO), index);
+                timers.extend(
+                    released
+                        .iter()
+                        .flat_map(|window| window.timers(reader.window)),
+                );
+                timers.extend(
+                    reader
+                        .closed_at
+                        .map(|time| (time, head.subscription, Deadline::Operator(slot, 0))),
+                );
+            }
+        }
+        for timer in timers {
+            self.timers[head.domain as usize].deadlines.remove(&timer);
+        }
+        for (lookup, inner) in head
+            .lookups
+            .iter()
+            .zip(&self.programs[head.program].subqueries)
+        {
+            let claim = head.claim(lookup.retention);
+            lookup
+                .channel
+                .map(|channel| self.channels.all.release(channel, claim, index));
+            match inner.is_summary {
+                true => drop(self.past.summaries.release(lookup.slot, claim, index)),
+                false => drop(self.past.stores.release(lookup.slot, claim, index)),
+            }
+        }
+        self.table_readers[head.domain as usize] -=
+            u32::from(self.programs[head.program].reads_tables());
+        if let Some(program) = self.programs.release(head.program) {
+            program.paths(|path| index.wanted.remove(path));
+        }
+        head.domain
+    }
+
+    fn acquire_program(&mut self, plan: &Plan, index: &mut Index) -> u32 {
+        let outline = Program::outline(plan);
+        if let Some(known) = self.programs.find(&outline) {
+            self.programs.retain(known);
+            return known;
+        }
+        let program = outline.prepared();
+        program.paths(|path| index.wanted.add(path));
+        self.programs.acquire(program).0
+    }
+
+    fn next_target(&mut self) -> Target {
+        self.serial += 1;
+        Target::new(Taker::Operator, self.serial, self.operators.vacant_key())
+    }
+
+    fn list(&mut self, operator: Operator, index: &mut Index) -> u32 {
+        operator
+            .head
+            .leaf
+            .into_iter()
+            .for_each(|leaf| index.attach(leaf, operator.head.own));
+        self.operators.insert(operator) as u32
+    }
+
+    fn unlist(&mut self, slot: u32, index: &mut Index) -> Operator {
+        let operator = self.operators.remove(slot as usize);
+        if let Some(leaf) = operator.head.leaf {
+            index.detach(leaf, operator.head.own);
+            index.release(leaf);
+        }
+        operator
+    }
+
+    fn open_lookup(
+        &mut self,
+        at: usize,
+        head: &Head,
+        delay: Duration,
+        index: &mut Index,
+    ) -> Lookup {
+        let inner: &Inner = &self.programs[head.program].subqueries[at];
+        let (subquery, leaf) = (&inner.subquery, |index: &mut Index| {
+            index.acquire(&inner.subquery.sources, &inner.local)
+        });
+        let retention = if inner.is_summary {
+            subquery.reach.back
+        } else {
+            (subquery.reach.back + delay).max(Duration::ZERO)
+        };
+        let claim = head.claim(retention);
+        let slot = if inner.is_summary {
+            let rebased = |it: &Aggregate| Aggregate {
+                var: Var::FIRST,
+                over: Var::FIRST,
+                argument: it.argument.rebased(subquery.var),
+                filter: it.filter.rebased(subquery.var),
+                ..*it
+            };
+            let (sides, aggregates) = (
+                inner.ties.own.elements.clone(),
+                inner.aggregates().iter().map(rebased).collect(),
+            );
+            self.past.summaries.acquire(
+                leaf(index),
+                summary::Definition {
+                    sides,
+                    aggregates,
+                    length: retention,
+                },
+                claim,
+                index,
+            )
+        } else {
+            self.past
+                .stores
+                .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+        };
+        let channel = subquery.reach.waits.then(|| {
+            self.channels
+                .all
+                .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+        });
+        Lookup {
+            slot,
+            retention,
+            channel,
+        }
+    }
+
+    fn attempts(
+        &mut self,
+        plan: &Plan,
+        sequence: &Sequence,
+        head: &Head,
+        index: &mut Index,
+    ) -> Attempts {
+        let (claim, mut channels) = (head.claim(sequence.within), smallvec::SmallVec::new());
+        for (step, ties) in plan.query.steps().zip(&self.programs[head.program].ties) {
+            let is_awaited = step.var != Var::FIRST || step.times.is_some();
+            channels.push(is_awaited.then(|| {
+                self.channels
+                    .all
+                    .acquire(leaf_of(step, index), ties.own.clone(), claim, index)
+            }));
+            channels.push((step.mode == Mode::Next).then(|| {
+                let by_key = Filing {
+                    whole: sequence.keys.clone(),
+                    elements: Vec::new(),
+                };
+                self.channels
+                    .all
+                    .acquire(index.acquire(&step.sources, &[]), by_key, claim, index)
+            }));
+        }
+        Attempts::new(sequence.within, sequence.once, channels)
+    }
+
+    /// Lists the second side's operator, and gives the first side.
+    fn join(
+        &mut self,
+        first: &Step,
+        join: &Sequence,
+        head: &mut Head,
+        index: &mut Index,
+    ) -> join::Side {
+        let (second, within, ties) = (
+            &join.steps[0],
+            join.within,
+            &self.programs[head.program].ties[1],
+        );
+        let firsts = self.past.stores.acquire(
+            leaf_of(first, index),
+            ties.other.clone(),
+            head.claim(within),
+            index,
+        );
+        let seconds = self.past.stores.acquire(
+            leaf_of(second, index),
+            ties.own.clone(),
+            head.claim(within),
+            index,
+        );
+        let kind = Kind::Join(join::Side {
+            is_first: false,
+            store: firsts,
+            within,
+            partner: 0,
+        });
+        let partner = Head {
+            leaf: Some(leaf_of(second, index)),
+            ..head.clone()
+        };
+        let partner = self.list(
+            Operator {
+                head: partner,
+                kind,
+                throttle: None,
+                has_chore: false,
+            },
+            index,
+        );
+        head.own = self.next_target();
+        join::Side {
+            is_first: true,
+            store: seconds,
+            within,
+            partner,
+        }
+    }
+}

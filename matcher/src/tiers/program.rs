@@ -1,0 +1,267 @@
+//! What is left of a plan once the index has taken its share. Subscriptions that differ only in
+//! their sources, in tests on single events, or in how long a sequence may take, have one program.
+
+use std::hash::{Hash, Hasher};
+
+use harken_lang::ir::{Expr, Mode, Quantified, Query, Question, Shape, Step, Subquery, Var};
+use harken_lang::plan::{Plan, Split, is_summary};
+use harken_lang::{Duration, Path, Value};
+
+use super::filing::Filing;
+
+pub(super) struct Program {
+    /// Its steps have no sources, and only the conditions that the index does not test.
+    pub(super) query: Query,
+    pub(super) gives_event: bool,
+    /// By step.
+    pub(super) ties: Vec<Ties>,
+    /// In the order of their variables.
+    pub(super) subqueries: Vec<Inner>,
+    /// By column: its name in JSON, between the punctuation before and after it.
+    pub(super) labels: Vec<Vec<u8>>,
+}
+
+/// How an event and those who want it compute the keys under which they meet.
+#[derive(Default)]
+pub(super) struct Ties {
+    pub own: Filing,
+    pub other: Filing,
+}
+
+/// A subquery, ready to run.
+pub(super) struct Inner {
+    /// Its condition lacks what the index tests.
+    pub subquery: Subquery,
+    pub local: Vec<Expr>,
+    pub ties: Ties,
+    /// Whether a running summary answers it; else it scans stored events.
+    pub is_summary: bool,
+    /// Whether it, or one inside it, may have to wait.
+    pub waits: bool,
+    pub free: Vec<Var>,
+}
+
+/// The conjuncts that the index tests for a query's first step.
+pub(crate) fn first_step(query: &Query) -> Vec<Expr> {
+    let mut local = Split::of(&query.first.condition, Var::FIRST).local;
+    if let Some(each) = query
+        .each
+        .as_ref()
+        .filter(|each| each.value.is_local_to(Var::FIRST))
+    {
+        let of_the_row = |it: &&Expr| !it.has_subquery() && it.free_vars().contains(&each.var);
+        let condition = Expr::all_of(
+            query
+                .first
+                .condition
+                .conjuncts()
+                .iter()
+                .filter(of_the_row)
+                .cloned()
+                .collect(),
+        );
+        let some_row = Quantified {
+            all: false,
+            var: each.var,
+            list: each.value.clone(),
+            condition,
+        };
+        local.push(Expr::Quantified(Box::new(some_row)).rebased(Var::FIRST));
+    }
+    local
+}
+
+fn without_local(condition: &Expr, var: Var) -> Expr {
+    Expr::all_of(
+        condition
+            .conjuncts()
+            .iter()
+            .filter(|it| !it.is_local_to(var))
+            .cloned()
+            .collect(),
+    )
+}
+
+impl Ties {
+    fn new(condition: &Expr, var: Var, by: &[Expr]) -> Ties {
+        let (own, other) = Split::of(condition, var)
+            .ties
+            .into_iter()
+            .map(|tie| (tie.own, tie.other))
+            .unzip();
+        Ties {
+            own: Filing {
+                whole: by.to_vec(),
+                elements: own,
+            },
+            other: Filing {
+                whole: by.to_vec(),
+                elements: other,
+            },
+        }
+    }
+}
+
+impl Program {
+    /// Enough to tell whether an equal one exists; [`Program::prepared`] does the rest.
+    pub(super) fn outline(plan: &Plan) -> Program {
+        let mut query = plan.query.clone();
+        let strip = |step: &mut Step| {
+            (step.sources, step.condition) = (Vec::new(), without_local(&step.condition, step.var))
+        };
+        strip(&mut query.first);
+        if let Shape::Sequence(pattern) | Shape::Join(pattern) = &mut query.shape {
+            pattern.steps.iter_mut().for_each(strip);
+            pattern.within = Duration::ZERO;
+        }
+        Program {
+            query,
+            gives_event: plan.gives_event,
+            ties: Vec::new(),
+            subqueries: Vec::new(),
+            labels: Vec::new(),
+        }
+    }
+
+    pub(super) fn prepared(self) -> Program {
+        let query = &self.query;
+        let ties = query
+            .steps()
+            .map(|step| Ties::new(&step.condition, step.var, self.by()))
+            .collect();
+        let looks_ahead = query.subqueries().iter().any(|it| it.reach.waits);
+        let mut subqueries: Vec<_> = query
+            .subqueries()
+            .into_iter()
+            .map(|it| Inner::new(it, query, looks_ahead))
+            .collect();
+        // A column that `having` repeats brings its subqueries twice.
+        subqueries.sort_by_key(|it| it.subquery.var);
+        subqueries.dedup_by_key(|it| it.subquery.var);
+        let columns = query
+            .select
+            .iter()
+            .flat_map(|select| &select.columns)
+            .enumerate();
+        let labels = columns.map(|(at, (name, _))| {
+            format!(
+                "{}{}:",
+                if at == 0 { '{' } else { ',' },
+                Value::from(name.clone())
+            )
+            .into_bytes()
+        });
+        let labels = labels.collect();
+        Program {
+            ties,
+            subqueries,
+            labels,
+            ..self
+        }
+    }
+
+    /// The `by` keys of a sequence or a join.
+    pub(super) fn by(&self) -> &[Expr] {
+        match &self.query.shape {
+            Shape::Sequence(pattern) | Shape::Join(pattern) => &pattern.keys,
+            Shape::Single | Shape::Window(_) => &[],
+        }
+    }
+
+    #[inline]
+    pub(super) fn step(&self, at: usize) -> Option<&Step> {
+        match (&self.query.shape, at) {
+            (_, 0) => Some(&self.query.first),
+            (Shape::Sequence(pattern) | Shape::Join(pattern), _) => pattern.steps.get(at - 1),
+            _ => None,
+        }
+    }
+
+    pub(super) fn ends_in_absence(&self) -> bool {
+        self.query
+            .steps()
+            .last()
+            .is_some_and(|step| step.mode == Mode::No)
+    }
+
+    /// Which of the subqueries has this variable.
+    pub(super) fn subquery(&self, var: Var) -> usize {
+        self.subqueries.partition_point(|it| it.subquery.var < var)
+    }
+
+    pub(super) fn reads_tables(&self) -> bool {
+        let mut found = false;
+        self.query
+            .expressions(|expr| found |= expr.contains(|part| part.table().is_some()));
+        found
+    }
+
+    /// Visits every path that it reads of any event.
+    pub(super) fn paths(&self, mut visit: impl FnMut(&Path)) {
+        let mut events: Vec<_> = self.query.steps().map(|step| step.var).collect();
+        events.extend(self.subqueries.iter().map(|it| it.subquery.var));
+        if let Shape::Sequence(pattern) = &self.query.shape {
+            events.push(pattern.previous);
+        }
+        events.sort();
+        self.query.expressions(|expr| {
+            expr.walk(&mut |part| match part {
+                Expr::Var(var, path) if events.binary_search(var).is_ok() => visit(path),
+                _ => {}
+            });
+        });
+        if self
+            .query
+            .select
+            .as_ref()
+            .is_none_or(|select| select.star.is_some())
+        {
+            visit(&Path::default());
+        }
+    }
+}
+
+impl Inner {
+    fn new(subquery: &Subquery, query: &Query, looks_ahead: bool) -> Inner {
+        let whole = Expr::Subquery(Box::new(subquery.clone()));
+        let free = whole.free_vars();
+        // A summary knows only the present. A join tests its first event again with each partner,
+        // and the monitor comes back to an event later, with what it asked when that arrived.
+        let is_asked_at_once = match query.shape {
+            Shape::Join(_) => false,
+            _ => !looks_ahead || free == [Var::FIRST],
+        };
+        Inner {
+            local: Split::of(&subquery.condition, subquery.var).local,
+            ties: Ties::new(&subquery.condition, subquery.var, &[]),
+            is_summary: is_asked_at_once && is_summary(subquery),
+            waits: whole.contains(|part| matches!(part, Expr::Subquery(it) if it.reach.waits)),
+            free,
+            subquery: Subquery {
+                condition: without_local(&subquery.condition, subquery.var),
+                ..subquery.clone()
+            },
+        }
+    }
+
+    pub(super) fn aggregates(&self) -> &[harken_lang::ir::Aggregate] {
+        match &self.subquery.question {
+            Question::Select(aggregates, _) => aggregates,
+            _ => &[],
+        }
+    }
+}
+
+impl PartialEq for Program {
+    fn eq(&self, other: &Program) -> bool {
+        (&self.query, self.gives_event) == (&other.query, other.gives_event)
+    }
+}
+
+impl Eq for Program {}
+
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.query.hash(state);
+    }
+}

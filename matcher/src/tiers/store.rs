@@ -1,0 +1,129 @@
+//! Past events of one leaf, by key and in order, for joins and for subqueries that scan.
+//!
+//! Cost: finding a range is a binary search among the events of one key.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use harken_lang::eval::Scope;
+use harken_lang::{Duration, Time};
+
+use super::filing::{ANY_KEY, Filing, Keys};
+use super::shared::{Item, State};
+use super::view::Context;
+use crate::reader::Record;
+use crate::target::Taker;
+
+#[derive(Default)]
+pub(super) struct Store {
+    buckets: HashMap<u64, VecDeque<Arc<Record>>>,
+    /// Every entry's time and key, oldest first.
+    order: VecDeque<(Time, u64)>,
+}
+
+/// A stretch of the order of events.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    /// Inclusive.
+    pub times: (Time, Time),
+    /// Exclusive.
+    pub numbers: (u64, u64),
+    /// The number of an event that does not count.
+    pub except: u64,
+}
+
+impl Stretch {
+    pub(super) fn contains(&self, record: &Record) -> bool {
+        !self.lies_after(record) && !self.lies_before(record) && record.number != self.except
+    }
+
+    fn lies_after(&self, record: &Record) -> bool {
+        record.instant() < self.times.0 || record.number <= self.numbers.0
+    }
+
+    fn lies_before(&self, record: &Record) -> bool {
+        record.instant() > self.times.1 || record.number >= self.numbers.1
+    }
+}
+
+impl State for Store {
+    type Definition = Filing;
+    const TAKER: Taker = Taker::Store;
+
+    /// Each reader's stretches begin after its own start.
+    fn admits_newcomers(&self) -> bool {
+        true
+    }
+
+    fn entries(&self) -> usize {
+        self.order.len()
+    }
+
+    fn expiry(&self, _: &Filing, retention: Duration) -> Option<(Time, Duration)> {
+        self.order
+            .front()
+            .map(|(oldest, _)| (*oldest + retention, retention))
+    }
+
+    fn expire(&mut self, _: &Filing, retention: Duration, now: Time) {
+        while let Some(&(_, key)) = self
+            .order
+            .front()
+            .filter(|(time, _)| *time < now - retention)
+        {
+            self.order.pop_front();
+            if self
+                .buckets
+                .get_mut(&key)
+                .is_some_and(|events| events.pop_front().is_some() && events.is_empty())
+            {
+                self.buckets.remove(&key);
+            }
+        }
+    }
+}
+
+impl Item<Store> {
+    pub(super) fn add(&mut self, record: &Arc<Record>, context: Context<'_>) {
+        self.state
+            .expire(&self.definition, self.retention, record.instant());
+        for key in self.definition.keys(&mut Scope::of(&context, &**record)) {
+            self.buckets
+                .entry(key)
+                .or_insert_with(|| VecDeque::with_capacity(1))
+                .push_back(record.clone());
+            self.order.push_back((record.instant(), key));
+        }
+    }
+}
+
+impl Store {
+    /// The events under any of `keys` within `stretch`, in order and once each.
+    pub(super) fn find<'a>(
+        &'a self,
+        keys: &Keys,
+        stretch: Stretch,
+    ) -> Box<dyn Iterator<Item = &'a Arc<Record>> + 'a> {
+        let within = move |events: &'a VecDeque<Arc<Record>>| {
+            let from = events.range(events.partition_point(|it| stretch.lies_after(it))..);
+            from.take_while(move |it| !stretch.lies_before(it))
+                .filter(move |it| it.number != stretch.except)
+        };
+        let buckets: smallvec::SmallVec<[_; 2]> = match keys[..] {
+            [ANY_KEY] => self.buckets.values().collect(),
+            _ => keys
+                .iter()
+                .chain(&[ANY_KEY])
+                .filter_map(|key| self.buckets.get(key))
+                .collect(),
+        };
+        if let [events] = buckets[..] {
+            return Box::new(within(events));
+        }
+        let mut merged: Vec<_> = buckets.into_iter().flat_map(within).collect();
+        merged.sort_by_key(|record| record.number);
+        merged.dedup_by_key(|record| record.number);
+        Box::new(merged.into_iter())
+    }
+}

@@ -1,0 +1,172 @@
+//! Aggregates, kept up as values come and go.
+//!
+//! Values come in *panes*, which leave whole and oldest first: one instant of a sliding window,
+//! one step of a hopping one, or all of a tumbling one. Each aggregate keeps of a pane only what it
+//! will need to forget it, so a window of one pane is a few numbers however many events it has.
+//!
+//! Cost: constant for each value, amortised; logarithmic for percentiles. Sums are exact, so they
+//! do not drift.
+
+mod moments;
+mod ranks;
+mod values;
+
+use harken_lang::Value;
+use harken_lang::eval::{Outcome, Scope};
+use harken_lang::ir::{Aggregate, Fold};
+use moments::Moments;
+use ranks::Ranks;
+use smallvec::SmallVec;
+use values::{Distinct, Kept};
+
+use crate::reader::Record;
+
+/// Where a value stands: in which pane, and where in the order of events.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pub pane: i64,
+    pub number: u64,
+}
+
+enum Total {
+    Moments(Moments),
+    Ranks(Box<Ranks>),
+    Kept(Kept),
+    Distinct(Box<Distinct>),
+}
+
+/// One running total for each of a list of aggregates, which the caller keeps.
+pub(super) struct Totals(Vec<Total>);
+
+/// What one member gives each aggregate; null if nothing.
+pub(super) type Contributions = SmallVec<[Value; 4]>;
+
+pub(super) fn contributions(
+    aggregates: &[Aggregate],
+    member: &mut Scope<'_, Record>,
+) -> Outcome<Contributions> {
+    let one = |it: &Aggregate| {
+        if member.holds(&it.filter)? {
+            member.value(&it.argument)
+        } else {
+            Ok(Value::Null)
+        }
+    };
+    aggregates.iter().map(one).collect()
+}
+
+impl Totals {
+    pub(super) fn new(aggregates: &[Aggregate]) -> Totals {
+        let total = |aggregate: &Aggregate| match aggregate.fold {
+            _ if aggregate.distinct => Total::Distinct(Box::default()),
+            Fold::Count | Fold::Sum | Fold::Avg | Fold::Stddev => {
+                Total::Moments(Moments::default())
+            }
+            Fold::Percentile(_) => Total::Ranks(Box::default()),
+            Fold::Min | Fold::Max | Fold::First | Fold::Last | Fold::Collect => {
+                Total::Kept(Kept::default())
+            }
+        };
+        Totals(aggregates.iter().map(total).collect())
+    }
+
+    /// Adds the member that is bound in `scope`.
+    pub(super) fn add(
+        &mut self,
+        aggregates: &[Aggregate],
+        mark: Mark,
+        scope: &mut Scope<'_, Record>,
+    ) {
+        self.add_values(
+            aggregates,
+            mark,
+            &contributions(aggregates, scope).unwrap_or_default(),
+        );
+    }
+
+    /// No pane may come after a later one. Within a pane, any order will do.
+    pub(super) fn add_values(&mut self, aggregates: &[Aggregate], mark: Mark, values: &[Value]) {
+        for ((total, Aggregate { fold, .. }), value) in
+            self.0.iter_mut().zip(aggregates).zip(values)
+        {
+            let mut add = |value: &Value| match total {
+                _ if value.is_null() => {}
+                Total::Moments(moments) => moments.add(*fold, mark.pane, value),
+                Total::Ranks(ranks) => value
+                    .as_number()
+                    .into_iter()
+                    .for_each(|number| ranks.add(mark.pane, number)),
+                Total::Kept(kept) => kept.add(*fold, mark, value),
+                Total::Distinct(distinct) => distinct.add(mark, value),
+            };
+            if fold.looks_into_lists() {
+                value.for_each(add)
+            } else {
+                add(value)
+            }
+        }
+    }
+
+    /// Adds all of `other`, as if it were in pane 0.
+    pub(super) fn merge(&mut self, aggregates: &[Aggregate], other: &Totals) {
+        for (pair, aggregate) in self.0.iter_mut().zip(&other.0).zip(aggregates) {
+            let mark = |number| Mark { pane: 0, number };
+            match pair {
+                (Total::Moments(into), Total::Moments(from)) => into.merge(from),
+                (Total::Ranks(into), Total::Ranks(from)) => {
+                    from.numbers().for_each(|number| into.add(0, number))
+                }
+                (Total::Kept(into), Total::Kept(from)) => from
+                    .iter()
+                    .for_each(|(at, value)| into.add(aggregate.fold, mark(at), value)),
+                (Total::Distinct(into), Total::Distinct(from)) => from
+                    .iter()
+                    .for_each(|(at, value)| into.add(mark(at), value)),
+                _ => unreachable!("both were made for these aggregates"),
+            }
+        }
+    }
+
+    /// Forgets the panes before `pane`.
+    pub(super) fn evict(&mut self, pane: i64) {
+        for total in &mut self.0 {
+            match total {
+                Total::Moments(moments) => moments.evict(pane),
+                Total::Ranks(ranks) => ranks.evict(pane),
+                Total::Kept(kept) => kept.evict(pane),
+                Total::Distinct(distinct) => distinct.evict(pane),
+            }
+        }
+    }
+
+    pub(super) fn values(&mut self, aggregates: &[Aggregate]) -> Vec<Value> {
+        let value = |(total, aggregate): (&mut Total, &Aggregate)| match (total, aggregate.fold) {
+            (Total::Moments(moments), fold) => moments.value(fold),
+            (Total::Ranks(ranks), Fold::Percentile(share)) => ranks.percentile(share.to_f64()),
+            (Total::Ranks(_), _) => unreachable!("only a percentile has ranks"),
+            (Total::Kept(kept), fold) => kept.value(fold),
+            (Total::Distinct(distinct), fold) => distinct.value(fold),
+        };
+        self.0.iter_mut().zip(aggregates).map(value).collect()
+    }
+
+    /// The most that any one aggregate keeps, and at least 1.
+    pub(super) fn entries(&self) -> usize {
+        let entries = self.0.iter().map(|total| match total {
+            Total::Moments(moments) => moments.entries(),
+            Total::Ranks(ranks) => ranks.entries(),
+            Total::Kept(kept) => kept.entries(),
+            Total::Distinct(distinct) => distinct.entries(),
+        });
+        entries.fold(1, usize::max)
+    }
+}
+
+/// Takes the first of `log` out, if it is in a pane before `pane`.
+fn pop_before<T>(log: &mut std::collections::VecDeque<(i64, T)>, pane: i64) -> Option<(i64, T)> {
+    if log.front()?.0 < pane {
+        log.pop_front()
+    } else {
+        None
+    }
+}

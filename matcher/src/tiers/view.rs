@@ -1,0 +1,220 @@
+//! What an operator's expressions can see: tables, and the past through its subqueries.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use harken_lang::eval::{Outcome, Scope, World};
+use harken_lang::ir::{Question, Range, Side, Subquery};
+use harken_lang::text::Words;
+use harken_lang::{Duration, Table, TableName, Tables, Text, Time, Value};
+
+use super::Head;
+use super::monitor::Memo;
+use super::program::{Inner, Program};
+use super::shared::Shared;
+use super::store::{Store, Stretch};
+use super::summary::Summary;
+use super::totals::{Mark, Totals};
+use crate::reader::Record;
+
+/// The words of the last few long texts, since many tests may ask for those of one field.
+#[derive(Default)]
+pub(crate) struct WordCache(RefCell<Vec<(Text, Arc<Words>)>>);
+
+impl WordCache {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.0.get_mut().clear();
+    }
+}
+
+/// The world of a condition on one event.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    tables: &'a Tables,
+    words: &'a WordCache,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(tables: &'a Tables, words: &'a WordCache) -> Context<'a> {
+        Context { tables, words }
+    }
+}
+
+impl World<Record> for Context<'_> {
+    fn table(&self, name: &TableName) -> Option<&Table> {
+        self.tables.find(name)
+    }
+
+    fn words(&self, text: &Text) -> Arc<Words> {
+        const MOST: usize = 8;
+        let mut cache = self.words.0.borrow_mut();
+        if let Some((_, words)) = cache.iter().find(|(known, _)| known == text) {
+            return words.clone();
+        }
+        let words = Arc::new(Words::of(text));
+        cache.truncate(MOST - 1);
+        cache.insert(0, (text.clone(), words.clone()));
+        words
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Past {
+    pub stores: Shared<Store>,
+    pub summaries: Shared<RefCell<Summary>>,
+}
+
+/// Where one subquery of one subscription looks.
+#[derive(Clone, Copy)]
+pub(super) struct Lookup {
+    /// Of its summary or its store.
+    pub slot: u32,
+    pub retention: Duration,
+    /// Where it waits for later events, if it does.
+    pub channel: Option<u32>,
+}
+
+/// The world of one operator.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub context: Context<'a>,
+    pub head: &'a Head,
+    pub program: &'a Program,
+    pub past: &'a Past,
+    pub cap: usize,
+    /// What the monitor knows of the subqueries that cannot be answered on the spot.
+    pub memo: Option<&'a Memo<'a>>,
+}
+
+impl World<Record> for View<'_> {
+    fn table(&self, name: &TableName) -> Option<&Table> {
+        self.context.table(name)
+    }
+
+    fn words(&self, text: &Text) -> Arc<Words> {
+        self.context.words(text)
+    }
+
+    fn subquery<'s>(&'s self, subquery: &Subquery, scope: &mut Scope<'s, Record>) -> Outcome {
+        let at = self.program.subquery(subquery.var);
+        let inner = &self.program.subqueries[at];
+        match self.memo {
+            Some(memo) if inner.waits || inner.is_summary => memo.recall(at, inner, scope),
+            _ => Ok(self.answer(at, scope)),
+        }
+    }
+}
+
+impl<'a> View<'a> {
+    /// Answers a subquery whose range has closed.
+    pub(super) fn answer<'s>(&'s self, at: usize, scope: &mut Scope<'s, Record>) -> Value {
+        let inner = &self.program.subqueries[at];
+        let (aggregates, stretch) = (inner.aggregates(), self.stretch(inner, scope));
+        let none = || Totals::new(aggregates);
+        let totals = if inner.is_summary {
+            let summary = self
+                .past
+                .summaries
+                .item(self.head.lookups[at].slot as usize);
+            summary.ask(&inner.ties.other.elements, stretch.times.1, scope)
+        } else {
+            let mut totals = None;
+            for member in self.members(at, stretch, scope) {
+                scope.bind(inner.subquery.var, member);
+                if scope.passes(&inner.subquery.condition) {
+                    totals.get_or_insert_with(none).add(
+                        aggregates,
+                        Mark {
+                            pane: 0,
+                            number: member.number,
+                        },
+                        scope,
+                    );
+                    if inner.subquery.question == Question::Exists {
+                        break;
+                    }
+                }
+            }
+            totals.map(|mut totals| totals.values(aggregates))
+        };
+        match inner.subquery.question {
+            Question::Exists => totals.is_some().into(),
+            _ => select(
+                inner,
+                totals.unwrap_or_else(|| none().values(aggregates)),
+                scope,
+            )
+            .unwrap_or_default(),
+        }
+    }
+
+    /// The stored events in a subquery's range that may meet its equalities.
+    pub(super) fn members(
+        &self,
+        at: usize,
+        stretch: Stretch,
+        scope: &mut Scope<'_, Record>,
+    ) -> Box<dyn Iterator<Item = &'a Arc<Record>> + 'a> {
+        let keys = self.program.subqueries[at].ties.other.keys(scope);
+        self.past
+            .stores
+            .item(self.head.lookups[at].slot as usize)
+            .find(&keys, stretch)
+    }
+
+    pub(super) fn stretch(&self, inner: &Inner, scope: &mut Scope<'_, Record>) -> Stretch {
+        let all = Stretch {
+            times: (Time::MIN, Time::MAX),
+            numbers: (self.head.since, u64::MAX),
+            except: 0,
+        };
+        let found = match &inner.subquery.range {
+            Range::During(from, to) => {
+                let [from, to] =
+                    [from, to].map(|bound| scope.get(bound).as_i64().map(Time::from_nanos));
+                from.zip(to).map(|times| Stretch { times, ..all })
+            }
+            Range::Around {
+                side,
+                length,
+                anchor,
+            } => scope.event(*anchor).map(|anchor| {
+                let (time, number) = (anchor.instant(), anchor.number);
+                match side {
+                    Side::Before => Stretch {
+                        times: (time - *length, time),
+                        numbers: (self.head.since, number),
+                        ..all
+                    },
+                    Side::After => Stretch {
+                        times: (time, time + *length),
+                        numbers: (number, u64::MAX),
+                        ..all
+                    },
+                    Side::Both => Stretch {
+                        times: (time - *length, time + *length),
+                        except: number,
+                        ..all
+                    },
+                }
+            }),
+        };
+        found.unwrap_or(Stretch {
+            times: (Time::MAX, Time::MIN),
+            ..all
+        })
+    }
+}
+
+/// A subquery's `select`, given the values of its aggregates.
+pub(super) fn select(inner: &Inner, totals: Vec<Value>, scope: &mut Scope<'_, Record>) -> Outcome {
+    let Question::Select(aggregates, value) = &inner.subquery.question else {
+        return Ok(Value::Null);
+    };
+    aggregates
+        .iter()
+        .zip(totals)
+        .for_each(|(aggregate, total)| scope.set(aggregate.var, total));
+    scope.value(value)
+}

@@ -1,0 +1,319 @@
+//! Windows. Subscriptions with equal sources, conditions, kinds and keys read one window, which
+//! keeps the aggregates of them all.
+//!
+//! A window that holds events takes no new reader, who would see what came before her time; she
+//! gets one of her own, which those after her can share in the same way.
+
+mod groups;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use groups::{Groups, Report};
+use harken_lang::eval::Scope;
+use harken_lang::ir::{self, Aggregate, Expr, Named, Shape, Var, WindowKind};
+use harken_lang::{Duration, Time, Value};
+
+use super::program::Program;
+use super::select::Row;
+use super::shared::{Shared, State};
+use super::timers::{Deadline, Timer};
+use super::view::{Context, View};
+use super::{Drafts, Head, Kind, Tiers, Work};
+use crate::reader::Record;
+use crate::target::{Taker, Target};
+
+pub(super) type Windows = Shared<Window>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Definition {
+    each: Option<Named>,
+    condition: Expr,
+    window: ir::Window,
+    /// Set if it has subqueries, whose state is its one reader's.
+    private_to: Option<Target>,
+}
+
+impl Definition {
+    pub(super) fn new(program: &Program, window: &ir::Window, subscription: Target) -> Definition {
+        let (each, condition) = (
+            program.query.each.clone(),
+            program.query.first.condition.clone(),
+        );
+        Definition {
+            each,
+            condition,
+            window: window.clone(),
+            private_to: (!program.subqueries.is_empty()).then_some(subscription),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Window {
+    aggregates: Vec<Aggregate>,
+    /// Each subscription, with its operator.
+    readers: BTreeSet<(Target, usize)>,
+    /// Its deadlines fire in this subscription's turn, which no reader's comes before.
+    turn: Option<Target>,
+    groups: Groups,
+}
+
+impl State for Window {
+    type Definition = Definition;
+    const TAKER: Taker = Taker::Window;
+
+    fn admits_newcomers(&self) -> bool {
+        self.groups.entries() == 0
+    }
+
+    fn entries(&self) -> usize {
+        self.groups.entries()
+    }
+
+    fn expiry(&self, definition: &Definition, _: Duration) -> Option<(Time, Duration)> {
+        let WindowKind::Sliding(length) = definition.window.kind else {
+            return None;
+        };
+        self.groups
+            .least_recent()
+            .map(|time| (time + length, length))
+    }
+
+    fn expire(&mut self, definition: &Definition, _: Duration, now: Time) {
+        if let WindowKind::Sliding(length) = definition.window.kind {
+            self.groups.forget_before(now - length);
+        }
+    }
+}
+
+impl Window {
+    pub(super) fn add_reader(&mut self, slot: u32, head: &Head, program: &Program) -> Reader {
+        self.readers.insert((head.subscription, head.own.slot()));
+        self.turn = self.readers.first().map(|(first, _)| *first);
+        let places = program.query.aggregates.iter().map(|aggregate| {
+            let nameless = Aggregate {
+                var: Var::FIRST,
+                ..aggregate.clone()
+            };
+            self.aggregates
+                .iter()
+                .position(|it| *it == nameless)
+                .unwrap_or_else(|| {
+                    self.aggregates.push(nameless);
+                    self.aggregates.len() - 1
+                })
+        });
+        Reader {
+            window: slot,
+            places: places.collect(),
+            closed: Vec::new(),
+            closed_at: None,
+        }
+    }
+
+    pub(super) fn remove_reader(&mut self, head: &Head) {
+        self.readers.remove(&(head.subscription, head.own.slot()));
+    }
+
+    pub(super) fn timers(&self, slot: u32) -> impl Iterator<Item = Timer> {
+        self.groups.deadlines().filter_map(move |(time, group)| {
+            Some((time, self.turn?, Deadline::Window(slot, group)))
+        })
+    }
+
+    /// Each key, with how many rows it has taken, and its aggregates as they stand.
+    pub(super) fn contents(&mut self) -> Vec<Report> {
+        self.groups.contents(&self.aggregates)
+    }
+}
+
+/// One subscription's end of a window.
+pub(super) struct Reader {
+    pub window: u32,
+    /// Where each of its aggregates stands among the window's.
+    pub places: Vec<usize>,
+    /// Those that have closed at the present time, until its turn comes.
+    closed: Vec<Arc<Report>>,
+    pub closed_at: Option<Time>,
+}
+
+impl Reader {
+    pub(super) fn deliver_closed(&mut self, work: &mut Work<'_>) {
+        self.closed_at = None;
+        for report in std::mem::take(&mut self.closed) {
+            self.deliver(&report, work);
+        }
+    }
+
+    fn deliver(&self, report: &Report, work: &mut Work<'_>) {
+        let (view, query) = (&work.view, &work.view.program.query);
+        let Shape::Window(window) = &query.shape else {
+            return;
+        };
+        let mut scope = report
+            .newest
+            .as_ref()
+            .map_or_else(|| Scope::new(view), |row| row.scope(view));
+        window
+            .keys
+            .iter()
+            .zip(&report.key)
+            .for_each(|(key, value)| scope.set(key.var, value.clone()));
+        query
+            .aggregates
+            .iter()
+            .zip(&self.places)
+            .for_each(|(it, at)| scope.set(it.var, report.totals[*at].clone()));
+        scope.set(window.start, report.start.map(Time::nanos).into());
+        scope.set(window.end, report.end.map(Time::nanos).into());
+        scope.set(window.ended, report.ended.into());
+        work.drafts
+            .add(
+                view,
+                &mut scope,
+                report.order,
+                report.causes.iter().copied(),
+                |_| {},
+            )
+            .expect("it does not look ahead");
+    }
+}
+
+impl Tiers {
+    pub(super) fn feed_window(
+        &mut self,
+        slot: usize,
+        record: &Arc<Record>,
+        context: Context<'_>,
+        drafts: &mut Drafts,
+    ) {
+        let item = self.windows.item_mut(slot);
+        let (
+            Definition {
+                condition, window, ..
+            },
+            state,
+        ) = (&item.definition, &mut item.state);
+        let (Some(&(_, operator)), Some(turn)) = (state.readers.first(), state.turn) else {
+            return;
+        };
+        // The readers agree on all that is evaluated here, so any one's view will do.
+        let head = &self.operators[operator].head;
+        let view = View {
+            context,
+            head,
+            program: &self.programs[head.program],
+            past: &self.past,
+            cap: self.cap,
+            memo: None,
+        };
+        let timers = &mut self.timers[item.domain as usize];
+        let mut arm = |time, group, is_set| {
+            let timer = (time, turn, Deadline::Window(slot as u32, group));
+            if is_set {
+                timers.deadlines.insert(timer)
+            } else {
+                timers.deadlines.remove(&timer)
+            };
+        };
+        let mut reports = Vec::new();
+        for row in Row::all(record, &view) {
+            let mut scope = row.scope(&view);
+            if !scope.passes(condition) {
+                continue;
+            }
+            let choices = scope.key_choices(&window.keys);
+            let combinations = choices
+                .iter()
+                .fold(1_usize, |count, it| count.saturating_mul(it.len()));
+            if combinations > self.cap {
+                self.overgrown
+                    .extend(state.readers.iter().map(|(subscription, _)| subscription));
+                break;
+            }
+            for choice in 0..combinations {
+                let key = combination(&choices, choice);
+                window
+                    .keys
+                    .iter()
+                    .zip(&key)
+                    .for_each(|(key, value)| scope.set(key.var, value.clone()));
+                let arrival = groups::Arrival {
+                    row: &row,
+                    key,
+                    choice: choice as u64,
+                    aggregates: &state.aggregates,
+                };
+                reports.extend(
+                    state
+                        .groups
+                        .add(&window.kind, arrival, &mut scope, &mut arm),
+                );
+            }
+        }
+        item.tend(self.cap, timers, &mut self.overgrown);
+        if reports.is_empty() {
+            return;
+        }
+        let readers = std::mem::take(&mut item.readers);
+        for (_, operator) in &readers {
+            self.work(
+                *operator,
+                record.instant(),
+                context,
+                drafts,
+                |kind, work| {
+                    if let Kind::Window(reader) = kind {
+                        reports
+                            .iter()
+                            .for_each(|report| reader.deliver(report, work));
+                    }
+                },
+            );
+        }
+        self.windows.item_mut(slot).readers = readers;
+    }
+
+    /// Closes one key's window, and leaves its report for each reader's turn.
+    pub(super) fn close_window(&mut self, slot: usize, group: u32, now: Time) {
+        let item = self.windows.item_mut(slot);
+        let (state, deadlines) = (
+            &mut item.state,
+            &mut self.timers[item.domain as usize].deadlines,
+        );
+        let (report, next) =
+            state
+                .groups
+                .on_deadline(&item.definition.window.kind, group, now, &state.aggregates);
+        deadlines.extend(
+            next.zip(state.turn)
+                .map(|(time, turn)| (time, turn, Deadline::Window(slot as u32, group))),
+        );
+        let Some(report) = report.map(Arc::new) else {
+            return;
+        };
+        for &(subscription, operator) in &state.readers {
+            if let Kind::Window(reader) = &mut self.operators[operator].kind {
+                deadlines.extend(reader.closed_at.replace(now).is_none().then_some((
+                    now,
+                    subscription,
+                    Deadline::Operator(operator as u32, 0),
+                )));
+                reader.closed.push(report.clone());
+            }
+        }
+    }
+}
+
+/// One way of picking a value for each key, with the last key changing fastest.
+fn combination(choices: &[Vec<Value>], mut number: usize) -> Vec<Value> {
+    let picks = choices.iter().rev().map(|values| {
+        let picked = values[number % values.len()].clone();
+        number /= values.len();
+        picked
+    });
+    let mut key: Vec<_> = picks.collect();
+    key.reverse();
+    key
+}
