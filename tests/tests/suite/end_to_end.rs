@@ -63,7 +63,7 @@ fn subscriptions(flights: &[Value], count: usize) -> String {
         let condition = match (n / 2 + round / 2) % 3 {
             0 => format!("tailnum = {plane} and flight = {number} and air_time = {air}"),
             1 => format!(
-                "carrier = {carrier} and flight = {number} and dep_delay between {delay} and {delay}.5 and air_time = {air}"
+                "carrier = {carrier} and flight = {number} and dep_delay between {delay} and {delay} + 1 and air_time = {air}"
             ),
             _ => format!(
                 "tailnum = {plane} and dest in ({dest}, 'XXX') and (air_time = {air} or dep_delay > 5000) select flight, dest"
