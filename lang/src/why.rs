@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::eval::Scope;
 use crate::ir::{Expr, Query, Shape, shown_sources};
-use crate::{Event, Subscription, Tables, Value};
+use crate::{Event, Pattern, Subscription, Tables, Value};
 
 /// The verdict on one event, with its reasons.
 #[derive(Clone, Debug, Serialize)]
@@ -39,15 +39,11 @@ struct Seen {
 /// Of a long list, only this many elements are gone through.
 const MOST_ELEMENTS: usize = 10;
 
-/// Tests `event` against the first step of `subscription`, as it was written.
+/// Tests `event` against `subscription` as it was written, as far as one event can be.
 pub fn why(subscription: &Subscription, event: &Event, tables: &Tables) -> Why {
     let query = subscription.checked();
     let mut scope = Scope::of(tables, event);
-    let reads_it = query
-        .first
-        .sources
-        .iter()
-        .any(|source| source.matches(&event.subject));
+    let reads_it = reads(&query.first.sources, event);
     let mut source = Finding::new(
         format!("from {}", shown_sources(&query.first.sources)),
         Some(reads_it),
@@ -94,12 +90,58 @@ pub fn why(subscription: &Subscription, event: &Event, tables: &Tables) -> Why {
             });
         }
     }
+    let further = further_parts(query, event, &mut scope);
+    let may_take_part = further.iter().any(|part| part.held != Some(false));
+    let matched = all_held(&tests).filter(|matched| *matched || !may_take_part);
+    tests.extend(further);
     Why {
         name: subscription.topic().name.to_string(),
-        matched: all_held(&tests),
+        matched,
         tests,
         results,
     }
+}
+
+fn reads(sources: &[Pattern], event: &Event) -> bool {
+    sources.iter().any(|source| source.matches(&event.subject))
+}
+
+/// The later steps and the subqueries that read the event's subject, with the tests that the event
+/// settles alone.
+fn further_parts<'a>(
+    query: &Query,
+    event: &'a Event,
+    scope: &mut Scope<'a, Event>,
+) -> Vec<Finding> {
+    let steps = query
+        .steps()
+        .zip(1..)
+        .skip(1)
+        .map(|(it, number)| (format!("step {number}"), &it.sources, &it.condition, it.var));
+    let subqueries = query
+        .subqueries()
+        .into_iter()
+        .map(|it| ("subquery".to_owned(), &it.sources, &it.condition, it.var));
+    let parts = steps
+        .chain(subqueries)
+        .filter(|(_, sources, ..)| reads(sources, event));
+    let examined = parts.map(|(part, sources, condition, var)| {
+        scope.bind(var, event);
+        let tests = condition
+            .conjuncts()
+            .iter()
+            .map(|it| match it.is_local_to(var) {
+                true => examine(it, query, scope),
+                false => Finding::new(it.shown(&query.names).to_string(), None),
+            });
+        let tests: Vec<_> = tests.collect();
+        let held = all_held(&tests);
+        Finding {
+            tests,
+            ..Finding::new(format!("{part}: from {}", shown_sources(sources)), held)
+        }
+    });
+    examined.collect()
 }
 
 fn examine_row(query: &Query, scope: &mut Scope<'_, Event>) -> Vec<Finding> {
@@ -234,6 +276,15 @@ fn shortened(value: &Value) -> String {
 }
 
 impl Why {
+    /// Settles the verdict with the results that an engine gave for this event.
+    pub fn with_results(mut self, results: Vec<Value>) -> Why {
+        if !results.is_empty() {
+            self.matched = Some(true);
+        }
+        self.results = results;
+        self
+    }
+
     /// Whether the event gives a result; unknown if that hangs on other events.
     pub fn matched(&self) -> Option<bool> {
         self.matched

@@ -39,3 +39,4 @@ pub use catalog::{Applied, Info, Mode, Refusal};
 pub use engine::{Engine, Input, Notice, Output, TimeField, Timing};
 pub use explain::{Explanation, explain};
 pub use reader::{BadEvent, Scanner};
+pub use tiers::Holding;

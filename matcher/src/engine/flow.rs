@@ -55,7 +55,17 @@ impl Engine {
         self.arrived += 1;
         let place = Place::new(record.instant(), Cause::Input(self.arrived));
         let fault = self.route(shared, input.json, &place, admission.is_barred, sink);
+        let noticed = self.notices.len();
         self.settle(admission.is_barred, sink);
+        if admission.fault.is_some() {
+            // Its results are as late as it is, and the refusal says so once.
+            let since = self.notices.split_off(noticed);
+            self.notices.extend(
+                since
+                    .into_iter()
+                    .filter(|it| !matches!(it, Notice::Unread { .. })),
+            );
+        }
         if self.clocks.is_some() {
             self.run_domains(sink);
         }

@@ -17,11 +17,11 @@ use flow::Composite;
 use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topic, Value};
 pub use io::{Input, Notice, Output, TimeField};
 
-use crate::catalog::{Catalog, Info, Refusal};
+use crate::catalog::{Body, Catalog, Info, Refusal};
 use crate::index::Index;
 use crate::reader::Record;
 use crate::target::Target;
-use crate::tiers::{Drafts, Tiers, WordCache};
+use crate::tiers::{Context, Drafts, Holding, Tiers, WordCache};
 
 /// Matches events against subscriptions. Equal calls give equal results, in equal order.
 #[derive(Default)]
@@ -77,6 +77,20 @@ impl Engine {
     /// The subscription that makes `topic`.
     pub fn subscription(&self, topic: &Topic) -> Option<Info<'_>> {
         self.catalog.find(topic).map(|slot| self.catalog.info(slot))
+    }
+
+    /// What that subscription holds at present; nothing if it keeps no state, or is paused.
+    pub fn holding(&mut self, topic: &Topic) -> Option<Holding> {
+        let info = self.subscription(topic)?;
+        let Body::Operator(operator) = info.entry.body else {
+            return None;
+        };
+        let subscription = Some(info.compile()).filter(|it| it.needs_order())?;
+        let context = Context::new(&self.tables, &self.words);
+        Some(
+            self.tiers
+                .holding(operator, &subscription.plan().query, context),
+        )
     }
 
     /// All subscriptions, in the order in which they see an event.

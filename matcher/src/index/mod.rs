@@ -222,11 +222,7 @@ impl Index {
             + 32 * self.leaves.len()
             + 56 * self.predicates.len()
             + 128 * self.clusters.len()
-    }
-
-    #[cfg(test)]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.bytes() == 0 && self.several_targets.is_empty() && self.wanted.is_empty()
+            + 64 * (self.several_targets.len() + self.wanted.len())
     }
 }
 

@@ -39,9 +39,9 @@ impl Wanted {
         self.names.find(name).expect("the path was added")
     }
 
-    #[cfg(test)]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.names.len() == 0 && self.whole == 0
+    /// How many things are wanted: keys, and the whole.
+    pub(crate) fn len(&self) -> usize {
+        self.names.len() + usize::from(self.whole > 0)
     }
 
     fn count(&mut self, path: &Path, change: i32) {

@@ -16,6 +16,7 @@
 mod channel;
 mod drafts;
 mod filing;
+mod holding;
 mod install;
 mod join;
 mod monitor;
@@ -37,6 +38,7 @@ use std::sync::Arc;
 use channel::{Channels, Hit};
 pub(crate) use drafts::Drafts;
 use harken_lang::{Duration, Time};
+pub use holding::Holding;
 pub(crate) use install::needs_only_the_index;
 use program::Program;
 pub(crate) use program::first_step;

@@ -106,7 +106,7 @@ impl Attempts {
             .is_some_and(|it| it.taken.len() as u32 == waiter.version)
     }
 
-    /// Says which step each open attempt waits at, and how many events it has taken.
+    /// Each open attempt's first event, the step that it waits at, and its deadline.
     pub(super) fn progress(&self) -> impl Iterator<Item = (&Record, usize, Time)> {
         self.open
             .iter()

@@ -11,9 +11,6 @@ use serde_json::{Value, json};
 
 use crate::shell::{Done, Shell, files, repository};
 
-/// The cases over public data whose tiers exist.
-const REAL_CASES: [&str; 2] = ["filters over flights", "filters over news"];
-
 #[test]
 fn cases_pass_on_the_engine() {
     assert_all_pass(&small_cases(), &[]);
@@ -28,9 +25,8 @@ fn cases_pass_on_the_reference_evaluator() {
 #[ignore = "reads public data from the folder in HARKEN_SHARED"]
 fn real_data_gives_the_known_results() {
     let shared = PathBuf::from(std::env::var_os("HARKEN_SHARED").expect("HARKEN_SHARED is set"));
-    let mut cases = load(&shared.join("conformance/real.toml"));
-    cases.retain(|case| REAL_CASES.contains(&case.name.as_str()));
-    assert_eq!(cases.len(), REAL_CASES.len());
+    let cases = load(&shared.join("conformance/real.toml"));
+    assert!(!cases.is_empty());
     assert_all_pass(&cases, &[]);
     assert_all_pass(&cases, &["--reference"]);
 }

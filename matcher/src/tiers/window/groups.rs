@@ -130,11 +130,20 @@ impl Groups {
             .filter_map(|(id, group)| Some((group.due?, id as u32)))
     }
 
-    pub(super) fn contents(&mut self, aggregates: &[Aggregate]) -> Vec<Report> {
-        self.all
-            .iter_mut()
-            .filter_map(|(_, group)| group.report(aggregates, None))
-            .collect()
+    pub(super) fn contents(
+        &mut self,
+        aggregates: &[Aggregate],
+        most: usize,
+    ) -> (usize, Vec<Report>) {
+        let mut open: Vec<_> = self.all.iter_mut().map(|(_, group)| group).collect();
+        open.sort_by_key(|group| group.panes.front().map(|oldest| oldest.first));
+        (
+            open.len(),
+            open.into_iter()
+                .take(most)
+                .filter_map(|group| group.report(aggregates, None))
+                .collect(),
+        )
     }
 
     /// Adds a row, which `scope` binds. `arm` sets or clears a group's deadline.

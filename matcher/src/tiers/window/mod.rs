@@ -122,9 +122,9 @@ impl Window {
         })
     }
 
-    /// Each key, with how many rows it has taken, and its aggregates as they stand.
-    pub(super) fn contents(&mut self) -> Vec<Report> {
-        self.groups.contents(&self.aggregates)
+    /// How many keys are open, and the oldest of them as they stand.
+    pub(super) fn contents(&mut self, most: usize) -> (usize, Vec<Report>) {
+        self.groups.contents(&self.aggregates, most)
     }
 }
 

@@ -1,0 +1,216 @@
+//! What a subscription holds at present, in words: for `why`, and for `sub show`.
+
+use std::fmt;
+
+use harken_lang::ir::{Expr, Mode, Query, Shape, shown_sources};
+use harken_lang::{Object, Text, Time, Value};
+use serde::Serialize;
+
+use super::shared::State;
+use super::{Kind, Tiers};
+
+/// Of each kind, only this many of the oldest are listed.
+const MOST_LISTED: usize = 10;
+
+/// A subscription's open windows, attempts and ranges, and the events that it keeps.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Holding {
+    /// As the cap counts them, shared ones included.
+    entries: usize,
+    /// How many windows, attempts or ranges are open, listed or not.
+    open: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    windows: Vec<OpenWindow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waiting: Vec<Wait>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kept: Vec<Kept>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct OpenWindow {
+    key: Value,
+    since: Option<String>,
+    aggregates: Value,
+}
+
+/// An attempt of a sequence, or an event whose subquery is not decided.
+#[derive(Clone, Debug, Serialize)]
+struct Wait {
+    since: String,
+    key: Value,
+    /// From 1. None for a subquery.
+    step: Option<usize>,
+    waits_for: String,
+    until: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Kept {
+    source: String,
+    entries: usize,
+}
+
+impl Tiers {
+    /// `query` is the operator's plan in full, for the words.
+    pub(crate) fn holding(
+        &mut self,
+        slot: u32,
+        query: &Query,
+        context: super::Context<'_>,
+    ) -> Holding {
+        let operator = &self.operators[slot as usize];
+        let program = &self.programs[operator.head.program];
+        let mut holding = Holding {
+            entries: operator.entries(),
+            ..Holding::default()
+        };
+        let named = |var: harken_lang::ir::Var| query.names[var.0 as usize].clone();
+        let wait = |first: &crate::reader::Record, step, waits_for, until: Time| {
+            let mut scope = harken_lang::eval::Scope::of(&context, first);
+            let key = program.by().iter().map(|key| {
+                (
+                    key.shown(&[Text::default()]).to_string().into(),
+                    scope.get(key),
+                )
+            });
+            Wait {
+                since: first.instant().to_string(),
+                key: Object::from_iter(key).into(),
+                step,
+                waits_for,
+                until: until.to_string(),
+            }
+        };
+        let store = |slot: u32| self.past.stores.item(slot as usize).entries();
+        match (&operator.kind, &query.shape) {
+            (Kind::Sequence(attempts), _) => {
+                holding.open = attempts.progress().count();
+                let listed = attempts.progress().take(MOST_LISTED);
+                holding.waiting.extend(listed.map(|(first, step, until)| {
+                    let (step, waits_for) = awaited(query, step);
+                    wait(first, Some(step), waits_for, until)
+                }));
+            }
+            (Kind::Monitor(monitor), _) => {
+                let mut ranges: Vec<_> = monitor.progress().collect();
+                ranges.sort_by_key(|(first, at, until)| (first.number, *at, *until));
+                holding.open = ranges.len();
+                let written = query.subqueries();
+                for (first, at, until) in ranges.into_iter().take(MOST_LISTED) {
+                    let subquery = written
+                        .iter()
+                        .find(|it| it.var == program.subqueries[at].subquery.var);
+                    let shown = subquery.map(|it| {
+                        Expr::Subquery(Box::new((*it).clone()))
+                            .shown(&query.names)
+                            .to_string()
+                    });
+                    holding
+                        .waiting
+                        .push(wait(first, None, shown.unwrap_or_default(), until));
+                }
+            }
+            (Kind::Join(first), _) => {
+                if let Kind::Join(second) = &self.operators[first.partner as usize].kind {
+                    let sides = query.steps().zip([second.store, first.store]);
+                    holding.kept.extend(sides.map(|(step, slot)| Kept {
+                        source: shown_sources(&step.sources),
+                        entries: store(slot),
+                    }));
+                }
+            }
+            (Kind::Window(reader), Shape::Window(window)) => {
+                let item = self.windows.item_mut(reader.window as usize);
+                let (count, oldest) = item.contents(MOST_LISTED);
+                (holding.open, holding.entries) = (count, holding.entries + item.entries());
+                holding.windows.extend(oldest.into_iter().map(|report| {
+                    let totals = query
+                        .aggregates
+                        .iter()
+                        .zip(&reader.places)
+                        .map(|(it, at)| (named(it.var), report.totals[*at].clone()));
+                    OpenWindow {
+                        aggregates: Object::from_iter(totals).into(),
+                        key: Object::from_iter(
+                            window.keys.iter().map(|key| named(key.var)).zip(report.key),
+                        )
+                        .into(),
+                        since: report.start.map(|time| time.to_string()),
+                    }
+                }));
+            }
+            _ => {}
+        }
+        holding
+            .kept
+            .extend(operator.head.lookups.iter().zip(&program.subqueries).map(
+                |(lookup, inner)| Kept {
+                    source: shown_sources(&inner.subquery.sources),
+                    entries: if inner.is_summary {
+                        self.past.summaries.item(lookup.slot as usize).entries()
+                    } else {
+                        store(lookup.slot)
+                    },
+                },
+            ));
+        holding.entries += holding.kept.iter().map(|it| it.entries).sum::<usize>();
+        holding
+    }
+}
+
+/// The step that an attempt waits at, from 1, and what it waits for.
+fn awaited(query: &Query, at: usize) -> (usize, String) {
+    let steps: Vec<_> = query.steps().collect();
+    let at = at.min(steps.len() - 1);
+    let mut words = shown_sources(&steps[at].sources);
+    if steps[at].condition != Expr::TRUE {
+        words = format!("{words} where {}", steps[at].condition.shown(&query.names));
+    }
+    (
+        at + 1,
+        if steps[at].mode == Mode::No {
+            format!("no {words}")
+        } else {
+            words
+        },
+    )
+}
+
+impl fmt::Display for Holding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let of = |key: &Value| {
+            Some(key.to_string())
+                .filter(|key| key != "{}")
+                .map(|key| format!(" of {key}"))
+                .unwrap_or_default()
+        };
+        let windows = self.windows.iter().map(|it| {
+            let since = it
+                .since
+                .as_ref()
+                .map(|time| format!(" since {time}"))
+                .unwrap_or_default();
+            format!("the window{} holds {}{since}", of(&it.key), it.aggregates)
+        });
+        let waiting = self.waiting.iter().map(|Wait { since, key, step, waits_for, until }| match step {
+            Some(step) => format!("the attempt{} from {since} waits at step {step} for {waits_for}, until {until}", of(key)),
+            None => format!("the event at {since} waits for {waits_for}, until {until}"),
+        });
+        let unlisted = self.open - self.windows.len() - self.waiting.len();
+        let kept = self
+            .kept
+            .iter()
+            .map(|it| format!("entries kept of {}: {}", it.source, it.entries));
+        let lines: Vec<_> = windows
+            .chain(waiting)
+            .chain((unlisted > 0).then(|| format!("and {unlisted} more")))
+            .chain(kept)
+            .collect();
+        out.write_str(&if lines.is_empty() {
+            "nothing is open".into()
+        } else {
+            lines.join("\n")
+        })
+    }
+}
