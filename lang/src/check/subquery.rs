@@ -35,8 +35,14 @@ impl Checker<'_> {
         if let Some(name) = &written.name {
             self.hide(&name.text);
         }
-        let from_the_present =
-            matches!(range, Range::Around { anchor, .. } if !self.reach.contains_key(&anchor));
+        let bases = match &range {
+            Range::Around { anchor, .. } => [Some(*anchor); 2],
+            Range::During(from, to) => [from, to].map(|bound| shifted(bound).map(|(var, _)| var)),
+        };
+        let from_the_present = bases
+            .iter()
+            .flatten()
+            .all(|var| !self.reach.contains_key(var));
         let subquery = Subquery {
             sources,
             var,

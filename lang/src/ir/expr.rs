@@ -161,7 +161,7 @@ pub struct Subquery {
     pub var: Var,
     pub range: Range,
     pub reach: Reach,
-    /// Whether the range lies around the event that has just arrived when it is first asked about.
+    /// Whether the range is measured from the event that has just arrived when it is first asked about.
     pub from_the_present: bool,
     pub condition: Expr,
     pub question: Question,

@@ -8,7 +8,7 @@ mod split;
 pub use classify::Tier;
 pub(crate) use impossible::{Impossible, impossible};
 pub use simplify::simplified;
-pub use split::{Split, Tie, is_summary};
+pub use split::{Split, Tie, is_summary, is_tied_alone};
 
 use crate::Duration;
 use crate::ir::{Expr, Mode, Query, Question, Range, Sequence, Shape, Side, Step};

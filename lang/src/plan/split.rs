@@ -1,6 +1,6 @@
 //! Takes a step's or a subquery's condition apart by what each piece needs to know.
 
-use crate::ir::{Comparison, Expr, Question, Range, Side, Subquery, TestKind, Var};
+use crate::ir::{Comparison, Expr, Question, Subquery, TestKind, Var};
 
 /// The conjuncts of a simplified condition on the event `var`.
 #[derive(Clone, Debug, Default)]
@@ -61,17 +61,13 @@ fn tie(conjunct: &Expr, var: Var) -> Option<Tie> {
     })
 }
 
-/// Whether a running summary for each key answers this simplified subquery: it looks straight
-/// back from the present event, and only equalities tie it to the rest.
+/// Whether a running summary for each key answers this simplified subquery when its event arrives.
 pub fn is_summary(subquery: &Subquery) -> bool {
-    let from_the_present = subquery.from_the_present
-        && matches!(
-            subquery.range,
-            Range::Around {
-                side: Side::Before,
-                ..
-            }
-        );
+    subquery.from_the_present && !subquery.reach.waits && is_tied_alone(subquery)
+}
+
+/// Whether equalities are all that a simplified subquery needs of the rest.
+pub fn is_tied_alone(subquery: &Subquery) -> bool {
     let local = |expr: &Expr| expr.is_local_to(subquery.var);
     let folds_alone = match &subquery.question {
         Question::Select(aggregates, _) => aggregates
@@ -79,5 +75,5 @@ pub fn is_summary(subquery: &Subquery) -> bool {
             .all(|it| local(&it.argument) && local(&it.filter)),
         _ => true,
     };
-    from_the_present && folds_alone && Split::of(&subquery.condition, subquery.var).rest.is_empty()
+    folds_alone && Split::of(&subquery.condition, subquery.var).rest.is_empty()
 }

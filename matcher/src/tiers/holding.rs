@@ -145,13 +145,17 @@ impl Tiers {
         holding
             .kept
             .extend(operator.head.lookups.iter().zip(&program.subqueries).map(
-                |(lookup, inner)| Kept {
-                    source: shown_sources(&inner.subquery.sources),
-                    entries: if inner.is_summary {
-                        self.past.summaries.item(lookup.slot as usize).entries()
-                    } else {
-                        store(lookup.slot)
-                    },
+                |(lookup, inner)| {
+                    Kept {
+                        source: shown_sources(&inner.subquery.sources),
+                        entries: lookup.store.map_or(0, store)
+                            + lookup
+                                .summaries
+                                .iter()
+                                .flatten()
+                                .map(|slot| self.past.summaries.item(*slot as usize).entries())
+                                .sum::<usize>(),
+                    }
                 },
             ));
         holding.entries += holding.kept.iter().map(|it| it.entries).sum::<usize>();

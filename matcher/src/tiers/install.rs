@@ -165,18 +165,16 @@ impl Tiers {
         for timer in timers {
             self.timers[head.domain as usize].deadlines.remove(&timer);
         }
-        for (lookup, inner) in head
-            .lookups
-            .iter()
-            .zip(&self.programs[head.program].subqueries)
-        {
+        for lookup in &head.lookups {
             let claim = head.claim(lookup.retention);
             lookup
                 .channel
                 .map(|channel| self.channels.all.release(channel, claim, index));
-            match inner.is_summary {
-                true => drop(self.past.summaries.release(lookup.slot, claim, index)),
-                false => drop(self.past.stores.release(lookup.slot, claim, index)),
+            lookup
+                .store
+                .map(|store| self.past.stores.release(store, claim, index));
+            for summary in lookup.summaries.into_iter().flatten() {
+                self.past.summaries.release(summary, claim, index);
             }
         }
         self.table_readers[head.domain as usize] -=
@@ -238,42 +236,40 @@ impl Tiers {
             (subquery.reach.back + delay).max(Duration::ZERO)
         };
         let claim = head.claim(retention);
-        let slot = if inner.is_summary {
-            let rebased = |it: &Aggregate| Aggregate {
-                var: Var::FIRST,
-                over: Var::FIRST,
-                argument: it.argument.rebased(subquery.var),
-                filter: it.filter.rebased(subquery.var),
-                ..*it
-            };
-            let (sides, aggregates) = (
-                inner.ties.own.elements.clone(),
-                inner.aggregates().iter().map(rebased).collect(),
-            );
-            self.past.summaries.acquire(
-                leaf(index),
-                summary::Definition {
-                    sides,
-                    aggregates,
-                    length: retention,
-                },
-                claim,
-                index,
-            )
-        } else {
-            self.past
-                .stores
-                .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+        let rebased = |it: &Aggregate| Aggregate {
+            var: Var::FIRST,
+            over: Var::FIRST,
+            argument: it.argument.rebased(subquery.var),
+            filter: it.filter.rebased(subquery.var),
+            ..*it
         };
-        let channel = subquery.reach.waits.then(|| {
-            self.channels
-                .all
-                .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+        let summaries = [0, 1].map(|part| {
+            let (lag, sides) = (*inner.summaries.get(part)?, inner.ties.own.elements.clone());
+            let definition = summary::Definition {
+                sides,
+                aggregates: inner.aggregates().iter().map(rebased).collect(),
+                lag,
+            };
+            Some(
+                self.past
+                    .summaries
+                    .acquire(leaf(index), definition, claim, index),
+            )
         });
+        let listens = subquery.reach.waits && inner.summaries.is_empty();
         Lookup {
-            slot,
+            store: (!inner.is_summary).then(|| {
+                self.past
+                    .stores
+                    .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+            }),
+            channel: listens.then(|| {
+                self.channels
+                    .all
+                    .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+            }),
+            summaries,
             retention,
-            channel,
         }
     }
 

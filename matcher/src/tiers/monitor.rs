@@ -5,6 +5,9 @@
 //! takes its past from a store, once, and then waits on a channel under its keys and on a timer.
 //! When it is decided, its task alone is evaluated again, and so on upwards.
 //!
+//! An aggregate that equalities alone tie to the rest does not listen at all: its probe waits for
+//! the timer, and then reads running summaries.
+//!
 //! Cost: an event pays for the open probes under its keys, and for the tasks that it decides.
 
 use std::cell::RefCell;
@@ -199,8 +202,19 @@ impl Monitor {
     }
 
     pub(super) fn on_deadline(&mut self, id: u32, work: &mut Work<'_>) {
-        self.probes[id as usize].is_closed = true;
-        self.close_if_done(id as usize, work);
+        let (id, probe) = (id as usize, &mut self.probes[id as usize]);
+        probe.is_closed = true;
+        if work.view.program.subqueries[probe.asked.0]
+            .summaries
+            .is_empty()
+        {
+            self.close_if_done(id, work);
+        } else {
+            let value = probe.bindings.evaluate(work.view, None, |view, scope| {
+                view.answer_as_it_closes(probe.asked.0, probe.stretch, scope)
+            });
+            self.decide(id, value.unwrap_or_default(), work);
+        }
         self.run(true, work);
     }
 
@@ -287,6 +301,10 @@ impl Monitor {
             totals,
         });
         self.tasks[task].answers.insert(asked, Answer::Open(id));
+        if !has_ended && !inner.summaries.is_empty() {
+            work.timers.deadlines.insert(timer(id, stretch, view.head));
+            return;
+        }
         for member in members {
             self.admit(id, member, work);
             if !self.probes.contains(id) {

@@ -3,11 +3,14 @@
 
 use std::hash::{Hash, Hasher};
 
-use harken_lang::ir::{Expr, Mode, Quantified, Query, Question, Shape, Step, Subquery, Var};
-use harken_lang::plan::{Plan, Split, is_summary};
+use harken_lang::ir::{
+    Expr, Mode, Quantified, Query, Question, Range, Shape, Side, Step, Subquery, Var,
+};
+use harken_lang::plan::{Plan, Split, is_summary, is_tied_alone};
 use harken_lang::{Duration, Path, Value};
 
 use super::filing::Filing;
+use super::summary::Lag;
 
 pub(super) struct Program {
     /// Its steps have no sources, and only the conditions that the index does not test.
@@ -34,8 +37,11 @@ pub(super) struct Inner {
     pub subquery: Subquery,
     pub local: Vec<Expr>,
     pub ties: Ties,
-    /// Whether a running summary answers it; else it scans stored events.
+    /// Whether a running summary answers it when its event arrives.
     pub is_summary: bool,
+    /// That summary; or for an aggregate that waits, those that cover its range as it closes, but
+    /// for the events at its anchor's very time. With none, it goes through its members.
+    pub summaries: Vec<Lag>,
     /// Whether it, or one inside it, may have to wait.
     pub waits: bool,
     pub free: Vec<Var>,
@@ -231,10 +237,12 @@ impl Inner {
             Shape::Join(_) => false,
             _ => !looks_ahead || free == [Var::FIRST],
         };
+        let is_summary = is_asked_at_once && is_summary(subquery);
         Inner {
+            summaries: summaries(subquery, is_summary),
             local: Split::of(&subquery.condition, subquery.var).local,
             ties: Ties::new(&subquery.condition, subquery.var, &[]),
-            is_summary: is_asked_at_once && is_summary(subquery),
+            is_summary,
             waits: whole.contains(|part| matches!(part, Expr::Subquery(it) if it.reach.waits)),
             free,
             subquery: Subquery {
@@ -249,6 +257,44 @@ impl Inner {
             Question::Select(aggregates, _) => aggregates,
             _ => &[],
         }
+    }
+}
+
+fn summaries(subquery: &Subquery, at_arrival: bool) -> Vec<Lag> {
+    let (reach, tick) = (subquery.reach, Duration::NANOSECOND);
+    let last = |oldest| Lag {
+        oldest,
+        newest: Duration::ZERO,
+    };
+    if at_arrival {
+        return vec![Lag {
+            oldest: reach.back,
+            newest: -reach.ahead,
+        }];
+    }
+    // `exists` cannot wait for its range to close: it answers at its first witness.
+    if !reach.waits || subquery.question == Question::Exists || !is_tied_alone(subquery) {
+        return Vec::new();
+    }
+    match subquery.range {
+        Range::During(..) if subquery.from_the_present => vec![last(reach.back + reach.ahead)],
+        Range::Around {
+            side: Side::After,
+            length,
+            ..
+        } => vec![last(length + -tick)],
+        Range::Around {
+            side: Side::Both,
+            length,
+            ..
+        } => vec![
+            last(length + -tick),
+            Lag {
+                oldest: length + length,
+                newest: length + tick,
+            },
+        ],
+        _ => Vec::new(),
     }
 }
 

@@ -1,5 +1,5 @@
-//! Running aggregates by key, for subqueries that look straight back and are tied by equalities.
-//! It is a sliding window that reports when asked, and with no bound it keeps no events at all.
+//! Running aggregates by key, for subqueries that are tied by equalities alone. It is a sliding
+//! window that reports when asked, and with no bound it keeps no events at all.
 //!
 //! `=` on lists is not key equality: it holds for any common element. So events are grouped by
 //! their whole sets of elements, and a question merges the groups that it overlaps. With no lists
@@ -7,7 +7,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
 use foldhash::{HashMap, HashSet};
 use harken_lang::eval::Scope;
@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 
 use super::filing::scalars;
 use super::shared::{Item, State};
-use super::totals::{Mark, Totals};
+use super::totals::{Contributions, Mark, Totals, contributions};
 use super::view::Context;
 use crate::reader::Record;
 use crate::target::Taker;
@@ -28,11 +28,25 @@ pub(super) struct Definition {
     /// The event's side of each equality.
     pub sides: Vec<Expr>,
     pub aggregates: Vec<Aggregate>,
-    pub length: Duration,
+    pub lag: Lag,
+}
+
+/// How long ago the events of a summary happened, at most and at least.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Lag {
+    pub oldest: Duration,
+    pub newest: Duration,
 }
 
 /// For each equality a scalar, or a list of several distinct ones.
 type Key = SmallVec<[Value; 1]>;
+
+struct Member {
+    time: Time,
+    number: u64,
+    key: Key,
+    values: Contributions,
+}
 
 struct Group {
     key: Key,
@@ -42,6 +56,8 @@ struct Group {
 
 #[derive(Default)]
 pub(super) struct Summary {
+    /// Events that are still too recent to count.
+    incoming: VecDeque<Member>,
     groups: Slab<Group>,
     by_key: HashMap<Key, usize>,
     /// The groups whose keys hold a list, under each element of their first side.
@@ -57,22 +73,23 @@ impl State for RefCell<Summary> {
     const TAKER: Taker = Taker::Summary;
 
     fn admits_newcomers(&self) -> bool {
-        self.borrow().groups.is_empty()
+        self.entries() == 0
     }
 
     fn entries(&self) -> usize {
-        self.borrow().entries
+        self.borrow().entries + self.borrow().incoming.len()
     }
 
-    fn expiry(&self, definition: &Definition, _: Duration) -> Option<(Time, Duration)> {
-        self.borrow()
-            .ageing
-            .peek()
-            .map(|Reverse((time, _))| (*time + definition.length, definition.length))
+    fn expiry(&self, Definition { lag, .. }: &Definition, _: Duration) -> Option<(Time, Duration)> {
+        let summary = self.borrow();
+        let counted = summary.ageing.peek().map(|Reverse((time, _))| *time);
+        let oldest = counted.or(summary.incoming.front().map(|member| member.time))?;
+        Some((oldest + lag.oldest, lag.oldest))
     }
 
     fn expire(&mut self, definition: &Definition, _: Duration, now: Time) {
-        let (summary, horizon) = (self.get_mut(), now - definition.length);
+        let (summary, horizon) = (self.get_mut(), now - definition.lag.oldest);
+        summary.admit(definition, now);
         while let Some(&Reverse((_, id))) = summary.ageing.peek().filter(|it| it.0.0 < horizon) {
             summary.ageing.pop();
             match summary.evict(id, horizon) {
@@ -87,60 +104,69 @@ impl State for RefCell<Summary> {
 
 impl Item<RefCell<Summary>> {
     pub(super) fn add(&mut self, record: &Record, context: Context<'_>) {
-        let (definition, summary, now) = (&self.definition, self.state.get_mut(), record.instant());
+        let (definition, summary) = (&self.definition, self.state.get_mut());
         let mut scope = Scope::of(&context, record);
-        let Some(key) = key(&definition.sides, &mut scope) else {
-            return;
-        };
-        let is_bounded = definition.length != Duration::FOREVER;
-        let id = summary.by_key.get(&key).copied().unwrap_or_else(|| {
-            let id = summary.insert(Group {
+        if let Some(key) = key(&definition.sides, &mut scope) {
+            let values = contributions(&definition.aggregates, &mut scope).unwrap_or_default();
+            summary.incoming.push_back(Member {
+                time: record.instant(),
+                number: record.number,
                 key,
-                totals: Totals::new(&definition.aggregates),
-                newest: now,
+                values,
             });
-            summary
-                .ageing
-                .extend(is_bounded.then_some(Reverse((now, id))));
-            id
-        });
-        summary.evict(id, now - definition.length);
-        let group = &mut summary.groups[id];
-        let mark = Mark {
-            pane: if is_bounded { now.nanos() } else { 0 },
-            number: record.number,
-        };
-        summary.entries -= group.totals.entries();
-        group.totals.add(&definition.aggregates, mark, &mut scope);
-        summary.entries += group.totals.entries();
-        group.newest = now;
+            summary.admit(definition, record.instant());
+        }
     }
 
-    /// The aggregates of the events before `now` that equal `others`; nothing if there is none.
+    /// The aggregates, as of `now`, of the events that equal `others`; nothing if there is none.
     pub(super) fn ask(
         &self,
         others: &[Expr],
         now: Time,
         scope: &mut Scope<'_, Record>,
     ) -> Option<Vec<Value>> {
-        let (key, mut summary) = (key(others, scope)?, self.state.borrow_mut());
-        let mut overlapping = summary.overlapping(&key);
-        overlapping.retain(|id| summary.evict(*id, now - self.definition.length));
-        match overlapping[..] {
+        let aggregates = &self.definition.aggregates;
+        match self.groups_for(others, now, scope)[..] {
             [] => None,
-            [only] => Some(
-                summary.groups[only]
-                    .totals
-                    .values(&self.definition.aggregates),
-            ),
+            [only] => Some(self.borrow_mut().groups[only].totals.values(aggregates)),
             _ => {
-                let mut merged = Totals::new(&self.definition.aggregates);
-                overlapping.iter().for_each(|id| {
-                    merged.merge(&self.definition.aggregates, &summary.groups[*id].totals)
-                });
-                Some(merged.values(&self.definition.aggregates))
+                let mut merged = Totals::new(aggregates);
+                self.merge_into(&mut merged, others, now, scope);
+                Some(merged.values(aggregates))
             }
         }
+    }
+
+    /// Adds those same events to `totals`.
+    pub(super) fn merge_into(
+        &self,
+        totals: &mut Totals,
+        others: &[Expr],
+        now: Time,
+        scope: &mut Scope<'_, Record>,
+    ) {
+        for id in self.groups_for(others, now, scope) {
+            totals.merge(
+                &self.definition.aggregates,
+                &self.borrow().groups[id].totals,
+            );
+        }
+    }
+
+    fn groups_for(
+        &self,
+        others: &[Expr],
+        now: Time,
+        scope: &mut Scope<'_, Record>,
+    ) -> SmallVec<[usize; 2]> {
+        let Some(key) = key(others, scope) else {
+            return SmallVec::new();
+        };
+        let mut summary = self.borrow_mut();
+        summary.admit(&self.definition, now);
+        let mut overlapping = summary.overlapping(&key);
+        overlapping.retain(|id| summary.evict(*id, now - self.definition.lag.oldest));
+        overlapping
     }
 }
 
@@ -161,6 +187,52 @@ fn has_list(key: &Key) -> bool {
 }
 
 impl Summary {
+    /// Counts the events that are old enough by `now`.
+    fn admit(
+        &mut self,
+        Definition {
+            aggregates, lag, ..
+        }: &Definition,
+        now: Time,
+    ) {
+        let is_bounded = lag.oldest != Duration::FOREVER;
+        while self
+            .incoming
+            .front()
+            .is_some_and(|member| member.time <= now - lag.newest)
+            && let Some(Member {
+                time,
+                number,
+                key,
+                values,
+            }) = self.incoming.pop_front()
+        {
+            let id = self.by_key.get(&key).copied().unwrap_or_else(|| {
+                let id = self.insert(Group {
+                    key,
+                    totals: Totals::new(aggregates),
+                    newest: time,
+                });
+                self.ageing
+                    .extend(is_bounded.then_some(Reverse((time, id))));
+                id
+            });
+            self.evict(id, now - lag.oldest);
+            let group = &mut self.groups[id];
+            self.entries -= group.totals.entries();
+            group.totals.add_values(
+                aggregates,
+                Mark {
+                    pane: if is_bounded { time.nanos() } else { 0 },
+                    number,
+                },
+                &values,
+            );
+            self.entries += group.totals.entries();
+            group.newest = time;
+        }
+    }
+
     fn insert(&mut self, group: Group) -> usize {
         let id = self.groups.vacant_key();
         for element in group

@@ -11,7 +11,7 @@ use harken_lang::{Duration, Table, TableName, Tables, Text, Time, Value};
 use super::Head;
 use super::monitor::Memo;
 use super::program::{Inner, Program};
-use super::shared::Shared;
+use super::shared::{Item, Shared};
 use super::store::{Store, Stretch};
 use super::summary::Summary;
 use super::totals::{Mark, Totals};
@@ -68,8 +68,9 @@ pub(super) struct Past {
 /// Where one subquery of one subscription looks.
 #[derive(Clone, Copy)]
 pub(super) struct Lookup {
-    /// Of its summary or its store.
-    pub slot: u32,
+    /// Unless a summary answers it at once.
+    pub store: Option<u32>,
+    pub summaries: [Option<u32>; 2],
     pub retention: Duration,
     /// Where it waits for later events, if it does.
     pub channel: Option<u32>,
@@ -112,12 +113,12 @@ impl<'a> View<'a> {
         let inner = &self.program.subqueries[at];
         let (aggregates, stretch) = (inner.aggregates(), self.stretch(inner, scope));
         let none = || Totals::new(aggregates);
-        let totals = if inner.is_summary {
-            let summary = self
-                .past
-                .summaries
-                .item(self.head.lookups[at].slot as usize);
-            summary.ask(&inner.ties.other.elements, stretch.times.1, scope)
+        let totals = if let Some(summary) = self.summaries(at).next().filter(|_| inner.is_summary) {
+            summary.ask(
+                &inner.ties.other.elements,
+                stretch.times.1 + summary.definition.lag.newest,
+                scope,
+            )
         } else {
             let mut totals = None;
             for member in self.members(at, stretch, scope) {
@@ -149,6 +150,67 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Answers an aggregate from its summaries, at the deadline at which its range closes.
+    pub(super) fn answer_as_it_closes<'s>(
+        &'s self,
+        at: usize,
+        stretch: Stretch,
+        scope: &mut Scope<'s, Record>,
+    ) -> Outcome {
+        let inner = &self.program.subqueries[at];
+        let (aggregates, others, now) = (
+            inner.aggregates(),
+            &inner.ties.other.elements,
+            stretch.times.1,
+        );
+        let (mut totals, mut is_whole) = (Totals::new(aggregates), inner.summaries.len() == 1);
+        // Summaries go by time, and cannot tell the anchor from the events that tie with it.
+        if let Range::Around { length, .. } = inner.subquery.range {
+            for member in self.members(
+                at,
+                Stretch {
+                    times: (now - length, now - length),
+                    ..stretch
+                },
+                scope,
+            ) {
+                scope.bind(inner.subquery.var, member);
+                if scope.passes(&inner.subquery.condition) {
+                    totals.add(
+                        aggregates,
+                        Mark {
+                            pane: 0,
+                            number: member.number,
+                        },
+                        scope,
+                    );
+                    is_whole = false;
+                }
+            }
+        }
+        let mut values = None;
+        for summary in self.summaries(at) {
+            match is_whole {
+                true => values = summary.ask(others, now, scope),
+                false => summary.merge_into(&mut totals, others, now, scope),
+            }
+        }
+        select(
+            inner,
+            values.unwrap_or_else(|| totals.values(aggregates)),
+            scope,
+        )
+    }
+
+    fn summaries(&self, at: usize) -> impl Iterator<Item = &'a Item<RefCell<Summary>>> + use<'a> {
+        let all = &self.past.summaries;
+        self.head.lookups[at]
+            .summaries
+            .into_iter()
+            .flatten()
+            .map(|slot| all.item(slot as usize))
+    }
+
     /// The stored events in a subquery's range that may meet its equalities.
     pub(super) fn members(
         &self,
@@ -157,10 +219,10 @@ impl<'a> View<'a> {
         scope: &mut Scope<'_, Record>,
     ) -> Box<dyn Iterator<Item = &'a Arc<Record>> + 'a> {
         let keys = self.program.subqueries[at].ties.other.keys(scope);
-        self.past
-            .stores
-            .item(self.head.lookups[at].slot as usize)
-            .find(&keys, stretch)
+        let store = self.head.lookups[at]
+            .store
+            .expect("only a summary has none");
+        self.past.stores.item(store as usize).find(&keys, stretch)
     }
 
     pub(super) fn stretch(&self, inner: &Inner, scope: &mut Scope<'_, Record>) -> Stretch {

@@ -267,7 +267,7 @@ impl Writer {
         let step = self.first_step(in_where, true, true);
         match self.rng.u8(..4) {
             0 => step,
-            1 if depth > 0 => {
+            1 | 2 if depth > 0 => {
                 let (subquery, _) = self.subquery(&["x".into()], 1, true);
                 let column = format!(
                     "({subquery} select {})",

@@ -116,9 +116,16 @@ impl Totals {
                 (Total::Ranks(into), Total::Ranks(from)) => {
                     from.numbers().for_each(|number| into.add(0, number))
                 }
-                (Total::Kept(into), Total::Kept(from)) => from
-                    .iter()
-                    .for_each(|(at, value)| into.add(aggregate.fold, mark(at), value)),
+                (Total::Kept(into), Total::Kept(from)) => {
+                    let needed = if aggregate.fold == Fold::Collect {
+                        usize::MAX
+                    } else {
+                        1
+                    };
+                    from.iter()
+                        .take(needed)
+                        .for_each(|(at, value)| into.add(aggregate.fold, mark(at), value));
+                }
                 (Total::Distinct(into), Total::Distinct(from)) => from
                     .iter()
                     .for_each(|(at, value)| into.add(mark(at), value)),
