@@ -1,1 +1,0 @@
-//! Benchmarks of harken beside its peers.

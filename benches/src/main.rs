@@ -1,0 +1,82 @@
+//! Benchmarks of harken beside its peers, printed as Markdown.
+//!
+//! A missed target is shown and is no failure, since timings are noisy. Answers that disagree are.
+
+mod child;
+mod contenders;
+mod filters;
+mod load;
+mod machine;
+mod rate;
+mod table;
+mod time;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Failures are only ever shown, and have to cross from a child process to its parent.
+type Outcome<T = ()> = Result<T, String>;
+
+/// Measures harken beside its peers. With no command, runs every part.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    part: Option<Part>,
+}
+
+#[derive(Subcommand)]
+enum Part {
+    /// Events a second through stateless subscriptions, beside the peers
+    Filters(filters::Options),
+    /// Time and memory to load subscriptions, and to add or remove one
+    Load(load::Options),
+    /// Sequences, and how cost and memory follow the size of the state
+    Time(time::Options),
+    #[command(hide = true)]
+    Child { job: String },
+}
+
+fn main() -> ExitCode {
+    let parts = match Arguments::parse().part {
+        Some(part) => vec![part],
+        None => vec![
+            Part::Filters(defaults()),
+            Part::Load(defaults()),
+            Part::Time(defaults()),
+        ],
+    };
+    if !matches!(parts[..], [Part::Child { .. }]) {
+        println!("# Benchmarks\n\n{}", machine::description());
+    }
+    let mut status = ExitCode::SUCCESS;
+    for part in parts {
+        let outcome = match part {
+            Part::Filters(options) => filters::run(&options),
+            Part::Load(options) => load::run(&options),
+            Part::Time(options) => time::run(&options),
+            Part::Child { job } => child::serve(&job),
+        };
+        if let Err(reason) = outcome {
+            eprintln!("error: {reason}");
+            status = ExitCode::FAILURE;
+        }
+    }
+    status
+}
+
+fn defaults<Options: Parser>() -> Options {
+    Options::parse_from([""])
+}
+
+/// Fails with all of `faults`, if there are any.
+fn fail_on(faults: Vec<String>) -> Outcome {
+    match faults.is_empty() {
+        true => Ok(()),
+        false => Err(faults.join("\nerror: ")),
+    }
+}
