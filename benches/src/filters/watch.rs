@@ -10,7 +10,7 @@ use crate::contenders::Contender;
 use crate::{Outcome, machine};
 
 const LOAD_SECONDS: f64 = 60.0;
-const MOST_MEGABYTES: f64 = 6000.0;
+const MOST_MEGABYTES: f64 = 3000.0;
 
 /// Long enough that one pause does not pass for the pace.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
