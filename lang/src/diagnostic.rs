@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 /// What kind of mistake a diagnostic reports. A code keeps its meaning for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub enum Code {
     NeverHolds,
     Untied,
     KeepsEverything,
+    Suspect,
 }
 
 impl Code {
@@ -71,6 +72,7 @@ impl Code {
             Code::NeverHolds => "W0003",
             Code::Untied => "W0004",
             Code::KeepsEverything => "W0005",
+            Code::Suspect => "W0006",
         }
     }
 }
@@ -212,13 +214,12 @@ impl Diagnostic {
         let primary = AnnotationKind::Primary.span(details.span.range());
         let related = details.related.iter();
         let snippet = Snippet::source(&self.source.text)
+            .path(self.origin())
             .line_start(self.source.line)
             .annotation(primary.label(details.label.as_deref()))
             .annotations(
                 related.map(|(at, why)| AnnotationKind::Context.span(at.range()).label(why)),
             );
-        // Its own header would count columns from the statement, which may begin in mid-line.
-        let origin = Origin::path(self.origin()).line(self.line());
         let level = if self.is_error() {
             Level::ERROR
         } else {
@@ -226,7 +227,6 @@ impl Diagnostic {
         };
         let title = level.primary_title(&details.message).id(self.code());
         let report = title
-            .element(origin.char_column(self.column()))
             .element(snippet)
             .elements(self.help().map(|help| Level::HELP.message(help)));
         let renderer = if colour {
@@ -234,7 +234,19 @@ impl Diagnostic {
         } else {
             Renderer::plain()
         };
-        renderer.render(&[report])
+        // Its header counts columns from the statement, which may begin in mid-line.
+        let place = |column| format!("{}:{}:{column}", self.origin(), self.line());
+        let in_statement = self
+            .before()
+            .rsplit('\n')
+            .next()
+            .unwrap_or("")
+            .chars()
+            .count()
+            + 1;
+        renderer
+            .render(&[report])
+            .replacen(&place(in_statement), &place(self.column()), 1)
     }
 }
 
@@ -261,7 +273,7 @@ impl Invalid {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let tolerance = (word.chars().count() / 3).clamp(1, 3);
+    let tolerance = (word.chars().count() / 3).min(3);
     let plausible = |candidate: &&str| candidate.len().abs_diff(word.len()) <= tolerance;
     let distance = |candidate: &str| strsim::osa_distance(&word, &candidate.to_lowercase());
     let scored = candidates

@@ -41,6 +41,9 @@ struct Leaf {
     /// The equalities under which state is filed.
     keys: Vec<String>,
     tried_on_every_event: bool,
+    /// Whether all that is done for every event is to compute a value, which is then looked up.
+    #[serde(skip)]
+    is_computed: bool,
 }
 
 /// Explains how the engine will run `subscription`.
@@ -225,7 +228,7 @@ impl Leaf {
             terms.push(format!("{}: {how}", operand.shown(&bare)));
         }
         terms.dedup();
-        let is_blind = |row| !lowered.is_narrowed(row) && lowered.has_residual(row);
+        let is_blind = lowered.is_blind();
         then_tests.extend(
             split
                 .rest
@@ -250,7 +253,8 @@ impl Leaf {
         Leaf {
             source: shown_sources(sources),
             condition: condition.shown(&query.names).to_string(),
-            tried_on_every_event: is_computed || lowered.rows.iter().any(is_blind),
+            tried_on_every_event: is_computed || is_blind,
+            is_computed: !is_blind,
             terms,
             then_tests,
             keys: by
@@ -300,7 +304,12 @@ impl fmt::Display for Explanation {
             if leaf.tried_on_every_event {
                 line(
                     "  cost",
-                    "nothing to index in the event's own fields: tried on every event",
+                    match leaf.is_computed {
+                        true => "the value is computed for every event, once for all who test it",
+                        false => {
+                            "nothing to index: tried on every event, once for all who ask the same"
+                        }
+                    },
                 )?;
             }
         }

@@ -28,7 +28,7 @@ impl Checker<'_> {
     pub(super) fn aggregate(&mut self, name: &str, call: &Call, span: Span) -> Checked<Expr> {
         if !self.place.aggregates {
             return Err(Problem::new(Code::Misplaced, span, format!("`{name}` is an aggregate, and has nothing to range over here"))
-                .help("an aggregate belongs in the `select` or `having` of a window or a sequence, or in a subquery's `select`, and not inside another"));
+                .help("add a window, as in `window tumbling 1m select count()`; an aggregate stands in `select` or `having`, and not inside another"));
         }
         let fold = match name {
             "count" => Fold::Count,

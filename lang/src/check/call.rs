@@ -214,6 +214,9 @@ fn wrong_sort(span: Span, expr: &Expr, found: Sort, wanted: Sort) -> Problem {
 fn unknown(name: &str, span: Span) -> Problem {
     let help = match name {
         "cidr" => "`cidr` stands after `in`: `ip in cidr(\"10.0.0.0/8\")`".into(),
+        "any" | "all" => format!(
+            "write `{name} t in tags (t = \"x\")`; a plain test already holds for any element"
+        ),
         "now" => "a query has no wall clock; `time()` is the event's time".into(),
         "len" | "size" => "did you mean `length`?".into(),
         "contains" | "matches" | "like" | "mentions" => {

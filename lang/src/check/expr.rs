@@ -22,7 +22,9 @@ impl Sort {
     /// How to get data out of this sort.
     pub(super) fn way_out(self) -> &'static str {
         match self {
-            Sort::Duration => "turn a duration into a number with `seconds(…)`",
+            Sort::Duration => {
+                "a field holds a plain number, so compare it with one: `elapsed > 300`, or `elapsed > seconds(5m)`"
+            }
             _ => "turn a time into a number with `epoch(…)`, `hour(…)` or `weekday(…)`",
         }
     }
@@ -115,11 +117,20 @@ impl Checker<'_> {
             Expr::Subquery(it) if !matches!(it.question, crate::ir::Question::Select(..)) => {
                 Expr::Subquery(it)
             }
-            value => Expr::test(
-                value,
-                false,
-                TestKind::Compare(Comparison::Equal, Expr::TRUE),
-            ),
+            value => {
+                if matches!(&node.kind, Kind::Literal(Value::Text(_) | Value::Number(_))) {
+                    self.suspect(
+                        node.span,
+                        "a constant is no test, and never holds",
+                        "for one of several values, write `x in (\"a\", \"b\")`",
+                    );
+                }
+                Expr::test(
+                    value,
+                    false,
+                    TestKind::Compare(Comparison::Equal, Expr::TRUE),
+                )
+            }
         })
     }
 
@@ -128,6 +139,15 @@ impl Checker<'_> {
             match self.find(name) {
                 Some((_, Role::Absent(step))) => return Err(pattern::absent(name, span, step)),
                 Some((var, _)) => return Ok(Expr::Var(var, rest.iter().cloned().collect())),
+                None if !rest.is_empty() && self.later_steps.contains(name) => {
+                    self.suspect(
+                        span,
+                        &format!(
+                            "the step `{name}` comes later, so this reads a field of that name"
+                        ),
+                        "move the test to the later step",
+                    );
+                }
                 None => {}
             }
         }
@@ -149,10 +169,33 @@ impl Checker<'_> {
         }
     }
 
+    fn warn_of_arithmetic(&mut self, first: &Node, rest: &[(Arithmetic, Node)]) {
+        let mut operands = std::iter::once(first).chain(rest.iter().map(|(_, node)| node));
+        if let Some(text) = operands.find(|it| matches!(it.kind, Kind::Literal(Value::Text(_)))) {
+            self.suspect(
+                text.span,
+                "arithmetic on a text gives null",
+                "join texts with `concat(a, b)`",
+            );
+        }
+        if let [(Arithmetic::Subtract, second), ..] = rest
+            && matches!((&first.kind, &second.kind), (Kind::Path(_), Kind::Path(_)))
+            && first.span.end + 1 == second.span.start
+        {
+            let help = "a field with a hyphen needs backticks; to subtract, put spaces around `-`";
+            self.suspect(
+                first.span.to(second.span),
+                "this subtracts one field from another",
+                help,
+            );
+        }
+    }
+
     fn chain(&mut self, first: &Node, rest: &[(Arithmetic, Node)]) -> Checked<(Expr, Sort)> {
         use {Arithmetic::*, Sort::*};
         let (start, mut sort) = self.expr(first)?;
         let mut fixed = sort == Duration && constant(&start).is_some();
+        self.warn_of_arithmetic(first, rest);
         let mut checked = Vec::with_capacity(rest.len());
         for (op, node) in rest {
             let (next, next_sort) = self.beside(sort, node)?;

@@ -48,6 +48,7 @@ pub(crate) fn check(query: &tree::Query, context: &Context) -> Checked<(Query, F
         aggregates: Vec::new(),
         window: None,
         steps: Vec::new(),
+        later_steps: Default::default(),
         may_look_ahead: matches!(query.shape, tree::Shape::Single),
     };
     let query = checker.query(query)?;
@@ -75,6 +76,8 @@ struct Checker<'a> {
     window: Option<crate::ir::Window>,
     /// The steps of a sequence that an aggregate may range over, and whether each repeats.
     steps: Vec<(Var, bool)>,
+    /// The names of the steps that have not been reached.
+    later_steps: foldhash::HashSet<Text>,
     may_look_ahead: bool,
 }
 
@@ -180,6 +183,18 @@ impl Checker<'_> {
                         Topic::new(whose, self::name(name)?),
                         owner.as_ref().unwrap_or(name).span.to(name.span),
                     )
+                }
+                Source::Subject(word)
+                    if word
+                        .text
+                        .strip_prefix('$')
+                        .is_some_and(|it| self.context.parameters.contains_key(it)) =>
+                {
+                    let problem =
+                        Problem::new(Code::Misplaced, word.span, "a source cannot be a parameter");
+                    return Err(problem.help(
+                        "read a wildcard and test it: `from orders.* where subject() = $s`",
+                    ));
                 }
                 Source::Subject(word) => match Topic::from_subject(&word.text) {
                     Some(topic) => (topic, word.span),
@@ -321,6 +336,10 @@ impl Checker<'_> {
             Problem::new(Code::BadLiteral, node.span, "expected a count")
                 .help(format!("write a whole number from {least} to {}", u32::MAX))
         })
+    }
+
+    fn suspect(&mut self, span: Span, message: &str, help: &str) {
+        self.warn(Problem::new(Code::Suspect, span, message).help(help));
     }
 
     fn warn(&mut self, problem: Problem) {

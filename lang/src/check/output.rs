@@ -20,6 +20,15 @@ impl Checker<'_> {
                         .help("say what it reports, such as `select count() as n`"),
                 );
             }
+            (None, tree::Shape::Sequence(_) | tree::Shape::Join(_))
+                if query.steps().all(|step| step.name.is_none()) =>
+            {
+                self.suspect(
+                    written.first.span,
+                    "no step has a name, so every result is empty",
+                    "name the steps with `as`, or add `select`",
+                );
+            }
             (None, _) => {}
         }
         self.place.columns = true;

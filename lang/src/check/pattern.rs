@@ -90,6 +90,7 @@ impl Checker<'_> {
             .chain(&written.steps)
             .filter_map(|it| it.name.as_ref())
             .collect();
+        self.later_steps = names.iter().map(|name| name.text.clone()).collect();
         let keys = written
             .keys
             .iter()
@@ -105,9 +106,12 @@ impl Checker<'_> {
     }
 
     fn shared_key(&mut self, node: &Node, names: &[&tree::Word]) -> Checked<Expr> {
-        let visible = std::mem::take(&mut self.visible);
+        let hidden = (
+            std::mem::take(&mut self.visible),
+            std::mem::take(&mut self.later_steps),
+        );
         let key = self.settled(node);
-        self.visible = visible;
+        (self.visible, self.later_steps) = hidden;
         let key = key?;
         let names_a_step = |expr: &Expr| match expr {
             Expr::Var(_, path) => {

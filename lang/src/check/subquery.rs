@@ -174,13 +174,13 @@ impl Checker<'_> {
             self.warn(
                 problem.help("bound it with `within`, or tie it to the rest by equalities alone"),
             );
-        } else if split.ties.is_empty() && !split.rest.is_empty() {
+        } else if split.ties.is_empty() {
             let problem = Problem::new(
                 Code::Untied,
                 span,
                 "no equality ties this subquery to the rest",
             );
-            self.warn(problem.help("each event will be compared with all in the range; an equality such as `y.key = x.key` narrows that to its key"));
+            self.warn(problem.help("any event in its range counts; an equality such as `y.key = x.key` keeps keys apart, and costs less"));
         }
     }
 }

@@ -58,7 +58,11 @@ impl Checker<'_> {
                             .help(help),
                     );
                 }
-                TestKind::Compare(*comparison, self.comparable(sort, right)?)
+                let right = self.comparable(sort, right)?;
+                if right == operand && matches!(right, Expr::Var(..)) {
+                    self.suspect(span, "both sides read the same field of the same event", "a bare path reads the event of its own step or subquery; name the other, as in `x.key`");
+                }
+                TestKind::Compare(*comparison, right)
             }
             Written::Between(low, high) => {
                 TestKind::Between(self.comparable(sort, low)?, self.comparable(sort, high)?)
@@ -74,7 +78,16 @@ impl Checker<'_> {
             }) if call.name.text.eq_ignore_ascii_case("cidr") => {
                 self.blocks(&call.arguments, *span)?
             }
-            Written::In(list) => TestKind::Compare(Comparison::Equal, self.data(list)?),
+            Written::In(list) => {
+                if matches!(list.kind, Kind::Literal(Value::Text(_))) {
+                    self.suspect(
+                        span,
+                        "`in` before one text only tests equality",
+                        "for an address block write `in cidr(\"…\")`, for a substring `contains`",
+                    );
+                }
+                TestKind::Compare(Comparison::Equal, self.data(list)?)
+            }
             Written::Text(
                 TextOp::Mentions,
                 Node {

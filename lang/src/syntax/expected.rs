@@ -34,7 +34,7 @@ pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
         _ => format!("`{}`", found.chars().take(40).collect::<String>()),
     };
     let keywords: Vec<String> = rules.iter().filter_map(|&rule| keyword(rule)).collect();
-    let help = hint(before.trim_end(), found, rules, &keywords);
+    let help = hint(before.trim_end(), rest, rules, &keywords);
     Problem::new(
         Code::Syntax,
         span,
@@ -132,48 +132,108 @@ fn one_of(rules: &[Rule]) -> String {
     }
 }
 
-fn hint(before: &str, found: &str, rules: &[Rule], keywords: &[String]) -> String {
+fn hint(before: &str, rest: &str, rules: &[Rule], keywords: &[String]) -> String {
     let has = |rule| rules.contains(&rule);
-    let word = found.to_lowercase();
+    let word = first_token(rest).to_lowercase();
+    let last = before
+        .rsplit(|c: char| c.is_whitespace() || c == '(')
+        .next()
+        .unwrap_or("")
+        .to_lowercase();
+    if let Some(advice) = habit(&last, &word, rest, &has) {
+        return advice.into();
+    }
+    if let Some(keyword) = nearest(&word, keywords.iter().map(String::as_str)) {
+        return format!("did you mean `{keyword}`?");
+    }
     let advice = match word.as_str() {
-        "&&" | "&" => "write `and`",
-        "||" | "|" => "write `or`",
-        "!" => "write `not`, or `!=`",
-        "“" | "”" | "„" | "‘" | "’" => {
-            "a word processor curled this quote: type a straight \" or '"
-        }
-        "[" => "a list stands in round brackets, `x in (1, 2)`; an index is a whole number, `x[0]`",
-        "subscription" if !before.is_empty() => "end the subscription before it with `;`",
-        "select" if has(Rule::query) => {
-            "a query begins with its source: `from trades where price > 100 select symbol`"
-        }
-        "group" => "group within a window: `window tumbling 1m by key`",
-        "." if has(Rule::equals) => {
-            "a subscription's name is one token of a subject, so it holds no dot"
-        }
-        "=" | "<" | ">" if before.ends_with(['=', '<', '>']) => {
-            "the comparisons are = != < <= > >="
-        }
-        "=" | "<" | ">" if has(Rule::AND) => {
-            "comparisons do not chain: join two with `and`, or use `between`"
-        }
-        "and" | "or" | "not" if !has(Rule::AND) => {
-            "something is missing before this word; a field of this name needs backticks"
-        }
-        ")" if has(Rule::EOI) => "this bracket closes nothing",
-        "" | ";" if has(Rule::close) => "a bracket is still open",
-        "" | ";" if has(Rule::WITHIN) => "a sequence or a join needs a bound, such as `within 5m`",
-        "" | ";" => "the query stops short here",
-        "where" | "window" | "then" | "join" | "select" | "having" | "order" | "limit" | "by" => {
+        "where" | "window" | "then" | "join" | "select" | "having" | "order" | "throttle" => {
             CLAUSES
         }
-        _ => match nearest(&word, keywords.iter().map(String::as_str)) {
-            Some(keyword) if word.len() > 2 => return format!("did you mean `{keyword}`?"),
-            _ if has(Rule::query) => "a query looks like `from trades where price > 100`",
-            _ if has(Rule::duration) => "durations look like 500ms, 30s, 5m, 1h30m, 7d or 1w",
-            _ if has(Rule::EOI) && !has(Rule::AND) => CLAUSES,
-            _ => "text stands in quotes, and a field with odd characters in backticks",
-        },
+        _ if has(Rule::SUBSCRIPTION) => "a query looks like `from trades where price > 100`",
+        _ if has(Rule::duration) => "durations look like 500ms, 30s, 5m, 1h30m, 7d or 1w",
+        _ if has(Rule::equals) => "write `subscription NAME = from …;`",
+        _ if has(Rule::TUMBLING) => "say which kind of window, as in `window tumbling 1h`",
+        _ if has(Rule::whole) => "a whole number belongs here",
+        _ if has(Rule::AS) && has(Rule::AND) => {
+            "name a column with `as`, and part columns with commas"
+        }
+        _ if has(Rule::AS) => "name the event with `as`, as in `from flights as f`",
+        _ if has(Rule::EOI) && !has(Rule::AND) => CLAUSES,
+        _ if has(Rule::AND) => "join conditions with `and` or `or`; text stands in quotes",
+        _ => "text stands in quotes, and a field with odd characters in backticks",
     };
     advice.into()
+}
+
+/// Advice for what other languages allow, and for common slips. `last` stands before `word`.
+fn habit(last: &str, word: &str, rest: &str, has: &dyn Fn(Rule) -> bool) -> Option<&'static str> {
+    Some(match (last, word) {
+        (_, "&&" | "&") => "write `and`",
+        (_, "||" | "|") => "write `or`, or `concat(a, b)` to join texts",
+        (_, "!") => "write `not`, or `!=`",
+        (_, "“" | "”" | "„" | "‘" | "’") => {
+            "a word processor curled this quote: type a straight \" or '"
+        }
+        (_, "[") => {
+            "a list stands in round brackets, `x in (1, 2)`; an index is a whole number, `x[0]`"
+        }
+        (_, "/" | "*") if rest.starts_with("//") || rest.starts_with("/*") || last == "/" => {
+            "a comment begins with `--` or `#`"
+        }
+        (_, "~" | "regexp" | "rlike") | ("matches", "/") => {
+            "a regular expression stands in quotes: `x matches '^a+'`"
+        }
+        (_, "startswith" | "endswith") => "write `starts with` and `ends with` as two words",
+        (_, "subscription") if !last.is_empty() => "end the subscription before it with `;`",
+        (_, "select") if has(Rule::SUBSCRIPTION) => {
+            "a query begins with its source: `from trades where price > 100 select symbol`"
+        }
+        (_, "group") => "group within a window: `window tumbling 1m by key`",
+        (_, "on" | "using") => "tie a join's steps with `where`, or with `by key` after `within`",
+        (_, "left" | "right" | "outer" | "full" | "inner") => {
+            "there is one kind of `join`; for what has no partner, use `not exists (…)`"
+        }
+        (_, "union") => "list several sources in brackets: `from (a, b)`",
+        (_, "limit") => "`limit` follows `order by`, in a tumbling or a hopping window",
+        (_, "by") if has(Rule::WITHIN) || has(Rule::sequence) => {
+            "`by` follows a window, a throttle, or `within` and its duration"
+        }
+        (_, "where" | "select" | ")") if has(Rule::range) => {
+            "a subquery's range follows its source: `(from b as y within 5m before x where …)`"
+        }
+        (_, "seconds" | "minutes" | "hours" | "days" | "second" | "minute" | "hour" | "day") => {
+            "write a duration as one word: 30s, 5m, 2h, 7d"
+        }
+        ("exists" | "forall", "from") => "a subquery stands in brackets: `exists (from …)`",
+        ("case", _) => "write `if(condition, a, b)`",
+        ("distinct", _) => "to drop repeats, use `throttle 1h by key`, or a window with `by`",
+        ("not", _) if has(Rule::AS) => "an absence is written `then no`",
+        ("not", "=") => "write `!=`",
+        (_, "as") if has(Rule::close) => "convert with `number(x)` or `string(x)`",
+        (_, ",") if has(Rule::LIMIT) => "`order by` takes one key",
+        (_, ",") if has(Rule::AND) => "join conditions with `and`",
+        (_, ",") if has(Rule::AS) => {
+            "list several sources in brackets, `from (a, b)`, or pair them with `join`"
+        }
+        (_, ".") if has(Rule::equals) => {
+            "a subscription's name is one token of a subject, so it holds no dot"
+        }
+        (_, "=" | "<" | ">") if last.ends_with(['=', '<', '>']) => {
+            "the comparisons are = != < <= > >="
+        }
+        (_, "=" | "<" | ">") if has(Rule::AND) => {
+            "comparisons do not chain: join two with `and`, or use `between`"
+        }
+        (_, "and" | "or" | "not") if !has(Rule::AND) => {
+            "something is missing before this word; a field of this name needs backticks"
+        }
+        (_, ")") if has(Rule::EOI) => "this bracket closes nothing",
+        (_, "" | ";") if has(Rule::close) => "a bracket is still open",
+        (_, "" | ";") if has(Rule::WITHIN) => {
+            "a sequence or a join needs a bound, such as `within 5m`"
+        }
+        (_, "" | ";") => "the query stops short here",
+        _ => return None,
+    })
 }

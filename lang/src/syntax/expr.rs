@@ -74,7 +74,10 @@ fn prefixed(
 }
 
 fn negation(parts: &mut Cursor<'_>) -> Parsed<Node> {
-    prefixed(parts, Rule::NOT, Kind::Not, test)
+    match parts.take_if(Rule::plain_test) {
+        Some(plain) => test(&mut Cursor::inside(plain)),
+        None => prefixed(parts, Rule::NOT, Kind::Not, test),
+    }
 }
 
 fn test(parts: &mut Cursor<'_>) -> Parsed<Node> {
@@ -108,9 +111,18 @@ fn test(parts: &mut Cursor<'_>) -> Parsed<Node> {
             parts.eat(Rule::AND);
             TestKind::Between(low, sum(parts)?)
         }
-        Rule::IN => match parts.take_if(Rule::list) {
-            Some(list) => TestKind::InList(Cursor::inside(list).all(Rule::expr, expr)?),
-            None => TestKind::In(sum(parts)?),
+        Rule::IN => match parts.peek() {
+            Some(Rule::list) => {
+                TestKind::InList(Cursor::inside(parts.take()).all(Rule::expr, expr)?)
+            }
+            Some(Rule::constants) => TestKind::InList(
+                parts
+                    .take()
+                    .into_inner()
+                    .map(literal)
+                    .collect::<Parsed<_>>()?,
+            ),
+            _ => TestKind::In(sum(parts)?),
         },
         Rule::IS => {
             complement = parts.eat(Rule::NOT);

@@ -61,8 +61,10 @@ fn numeric(pair: &Pair<'_, Rule>) -> Parsed<Kind> {
     let problem = |message| Problem::new(Code::BadLiteral, span(pair), message);
     if text.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E')) {
         return text.parse().map(Kind::Duration).map_err(|invalid| {
-            problem(invalid.to_string())
-                .help("a field whose name begins with a digit needs backticks")
+            problem(invalid.to_string()).help(match pair.as_rule() {
+                Rule::number => "the units are ms, s, m, h, d and w; a field whose name begins with a digit needs backticks",
+                _ => "the units are ms, s, m, h, d and w, in lower case",
+            })
         });
     }
     Err(

@@ -70,6 +70,7 @@ impl Engine {
     }
 
     fn take_source(&mut self, pattern: &Pattern) -> Option<Source> {
+        self.release_source(pattern);
         let clocks = self.clocks.as_mut()?;
         let source = clocks.sources.remove(pattern)?;
         source
@@ -104,6 +105,39 @@ impl Engine {
             .and_then(|clocks| clocks.sources.get_mut(pattern))
         {
             source.heard = source.heard.max(now);
+        }
+    }
+
+    /// Stops the wall clock for a source whose events reach the log by a detour, and are known to
+    /// be complete only up to the wall time `known`. While held it is never idle, and if it is timed
+    /// by arrival, its events keep the stamp that they are pushed with, and only they move its clock.
+    pub fn hold_source(&mut self, pattern: &Pattern, known: Time) {
+        self.release_source(pattern);
+        let Some(source) = self
+            .clocks
+            .as_mut()
+            .and_then(|it| it.sources.get_mut(pattern))
+        else {
+            return;
+        };
+        let mut stand_in = source.timing.clone().idle(None);
+        if stand_in.field.is_none() {
+            // Any field makes the clock follow the newest event. This one is never read.
+            stand_in.field = "arrival".parse().ok();
+            source.newest = source.newest.max(Some(known));
+        }
+        let timing = std::mem::replace(&mut source.timing, stand_in);
+        self.held.insert(pattern.clone(), timing);
+    }
+
+    /// Lets the wall clock count again for a held source, from the next event or tick on.
+    pub fn release_source(&mut self, pattern: &Pattern) {
+        let source = self
+            .clocks
+            .as_mut()
+            .and_then(|it| it.sources.get_mut(pattern));
+        if let Some((source, timing)) = source.zip(self.held.remove(pattern)) {
+            source.timing = timing;
         }
     }
 
@@ -148,8 +182,10 @@ impl Engine {
         let Some((pattern, source)) = clocks.source_of(&record.subject) else {
             return Ok(Admission::clear(Some(now)));
         };
-        let time = match &source.timing.field {
+        let held = self.held.get(pattern);
+        let time = match &held.unwrap_or(&source.timing).field {
             Some(field) => super::flow::time_in(record, field)?,
+            None if held.is_some() => arrived.max(source.newest.unwrap_or(arrived)),
             None => now,
         };
         if time - now > source.timing.max_skew {

@@ -39,8 +39,8 @@ impl Lowered {
             lowered
         };
         let plain = attempt(false);
-        let is_blind = |row: &Row| !plain.is_narrowed(row) && plain.has_residual(row);
-        if plain.rows.iter().any(is_blind) {
+
+        if plain.is_blind() {
             attempt(true)
         } else {
             plain
@@ -48,7 +48,7 @@ impl Lowered {
     }
 
     /// Whether only events with certain values reach this row.
-    pub(crate) fn is_narrowed(&self, row: &Row) -> bool {
+    fn is_narrowed(&self, row: &Row) -> bool {
         row.iter()
             .any(|&(atom, holds)| match &self.atoms[atom as usize] {
                 Atom::Terms(_, terms) => holds && terms[..] != [Term::Present],
@@ -57,9 +57,13 @@ impl Lowered {
             })
     }
 
-    pub(crate) fn has_residual(&self, row: &Row) -> bool {
-        row.iter()
-            .any(|&(atom, _)| matches!(self.atoms[atom as usize], Atom::Residual(_)))
+    /// Whether some row evaluates an expression whatever an event's values are.
+    pub(crate) fn is_blind(&self) -> bool {
+        let is_residual =
+            |&(atom, _): &(u32, bool)| matches!(self.atoms[atom as usize], Atom::Residual(_));
+        self.rows
+            .iter()
+            .any(|row| !self.is_narrowed(row) && row.iter().any(is_residual))
     }
 
     fn atom(&mut self, atom: Atom) -> u32 {

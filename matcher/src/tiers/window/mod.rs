@@ -9,6 +9,7 @@ mod groups;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use groups::{Groups, Report};
 use harken_lang::eval::Scope;
 use harken_lang::ir::{self, Aggregate, Expr, Named, Shape, Var, WindowKind};
@@ -52,6 +53,7 @@ impl Definition {
 #[derive(Default)]
 pub(super) struct Window {
     aggregates: Vec<Aggregate>,
+    places: HashMap<Aggregate, usize>,
     /// Each subscription, with its operator.
     readers: BTreeSet<(Target, usize)>,
     /// Its deadlines fire in this subscription's turn, which no reader's comes before.
@@ -96,13 +98,10 @@ impl Window {
                 var: Var::FIRST,
                 ..aggregate.clone()
             };
-            self.aggregates
-                .iter()
-                .position(|it| *it == nameless)
-                .unwrap_or_else(|| {
-                    self.aggregates.push(nameless);
-                    self.aggregates.len() - 1
-                })
+            *self.places.entry(nameless).or_insert_with_key(|nameless| {
+                self.aggregates.push(nameless.clone());
+                self.aggregates.len() - 1
+            })
         });
         Reader {
             window: slot,
