@@ -52,6 +52,6 @@ pub use sources::AddSource;
 pub use subscriptions::{Apply, Subscribe};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::reply::{
-    Applied, Delivery, Diagnostic, Refusal, SourceInfo, Status, Subscribed, SubscriptionInfo,
-    TableInfo,
+    Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, Status, Subscribed,
+    SubscriptionInfo, TableInfo,
 };

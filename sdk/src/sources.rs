@@ -1,7 +1,10 @@
 //! Sources: the subjects that the broker reads. All owners share them.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
+use crate::subscriptions::milliseconds;
 use crate::wire::reply::{Done, Sources};
 use crate::wire::request::{self, verb};
 use crate::{Client, Result, SourceInfo};
@@ -14,7 +17,7 @@ impl Client {
             client: self.clone(),
             request: request::AddSource {
                 subject: subject.into(),
-                time: None,
+                ..Default::default()
             },
         }
     }
@@ -63,6 +66,24 @@ impl AddSource {
     /// Takes each event's time from this field instead of from its arrival.
     pub fn time(mut self, field: impl Into<String>) -> Self {
         self.request.time = Some(field.into());
+        self
+    }
+
+    /// How far an event may lie behind the newest and still be put in order; nothing unless set.
+    pub fn lateness(mut self, lateness: Duration) -> Self {
+        self.request.lateness_ms = Some(milliseconds(lateness));
+        self
+    }
+
+    /// After how much silence the source holds no clock back; a minute unless set, never if `None`.
+    pub fn idle(mut self, idle: Option<Duration>) -> Self {
+        self.request.idle_ms = Some(idle.map_or(0, |idle| milliseconds(idle).max(1)));
+        self
+    }
+
+    /// How far past its arrival an event may be dated; an hour unless set.
+    pub fn max_skew(mut self, max_skew: Duration) -> Self {
+        self.request.max_skew_ms = Some(milliseconds(max_skew));
         self
     }
 

@@ -209,6 +209,6 @@ impl Bindings {
 }
 
 /// Rounds up, so that a short period is not taken for "off".
-fn milliseconds(period: Duration) -> u64 {
+pub(crate) fn milliseconds(period: Duration) -> u64 {
     u64::try_from(period.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

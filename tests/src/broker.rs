@@ -33,6 +33,11 @@ impl Broker {
         Self::launch(harken, &["--nats", url], url.to_owned())
     }
 
+    /// Adds arguments for the next restart and all after it.
+    pub fn add_args(&mut self, args: &[&str]) {
+        self.command.args(args);
+    }
+
     fn launch(harken: &str, args: &[&str], url: String) -> Self {
         let (dir, http) = (TempDir::new().unwrap(), free_port());
         let mut command = Command::new(harken);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::io::cap::StateCap;
 use crate::serve::{Broker, Config, Nats};
 
 #[derive(clap::Args)]
@@ -27,6 +28,9 @@ pub(crate) struct Args {
     /// Where /metrics and /healthz are served.
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8722")]
     http: String,
+
+    #[command(flatten)]
+    state_cap: StateCap,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -42,6 +46,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let outcome = runtime.block_on(serve(Config {
         nats,
         http: Some(args.http),
+        state_cap: args.state_cap.entries(),
     }));
     runtime.shutdown_background();
     outcome

@@ -74,6 +74,8 @@ async fn scrape(State(site): State<Arc<Site>>) -> impl IntoResponse {
         for (tier, gauge) in &metrics.subscriptions {
             gauge.set(catalog.engine.count(*tier) as f64);
         }
+        metrics.paused.set(catalog.paused.len() as f64);
+        metrics.waiting.set(catalog.engine.waiting() as f64);
         metrics.state_bytes.set(catalog.engine.state_bytes() as f64);
     });
     let (_, head) = tokio::join!(timeout(PATIENCE, sizes), timeout(PATIENCE, site.log.head()));

@@ -24,6 +24,8 @@ pub(super) struct Metrics {
     pub(super) requests: Counter,
     pub(super) refusals: Counter,
     pub(super) subscriptions: Vec<(Tier, Gauge)>,
+    pub(super) paused: Gauge,
+    pub(super) waiting: Gauge,
     pub(super) lag: Gauge,
     pub(super) state_bytes: Gauge,
     pub(super) latency: Histogram,
@@ -47,6 +49,11 @@ impl Metrics {
                 "harken_lag_events",
                 "Messages of the log that the engine has yet to read."
             );
+            metrics::describe_gauge!(
+                "harken_paused_subscriptions",
+                "Subscriptions that are paused, having gone past the cap on state."
+            );
+            metrics::describe_gauge!("harken_waiting_events", "Events that wait for a clock.");
             metrics::describe_gauge!("harken_state_bytes", "Memory that the engine holds.");
             metrics::describe_histogram!(
                 "harken_latency_seconds",
@@ -89,6 +96,8 @@ impl Metrics {
                         )
                     })
                     .collect(),
+                paused: gauge!("harken_paused_subscriptions"),
+                waiting: gauge!("harken_waiting_events"),
                 lag: gauge!("harken_lag_events"),
                 state_bytes: gauge!("harken_state_bytes"),
                 latency: histogram!("harken_latency_seconds"),

@@ -18,6 +18,7 @@ mod jetstream;
 mod log;
 mod metrics;
 mod supervisor;
+mod ticker;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -36,6 +37,7 @@ use self::intake::Intake;
 use self::log::{Log, Record};
 use self::metrics::Metrics;
 use self::supervisor::Supervisor;
+use self::ticker::Ticker;
 
 /// How long a stop waits for results to be stored. The next start sends what is left.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -45,6 +47,8 @@ pub(crate) struct Config {
     pub(crate) nats: Nats,
     /// Where `/metrics` and `/healthz` are served, if anywhere.
     pub(crate) http: Option<String>,
+    /// The most entries of state that one subscription may hold.
+    pub(crate) state_cap: usize,
 }
 
 /// The broker's NATS server.
@@ -96,7 +100,7 @@ impl Broker {
         let (outbox, stored) = stores
             .start(log.head().await?, &metrics, &mut downstream)
             .await?;
-        upstream.spawn(log.clone().tick(outbox.deadlines()));
+        let deadlines = outbox.deadlines();
         let driver = Driver::spawn(outbox, Arc::clone(&metrics), &mut downstream)?;
         upstream.spawn(log.clone().feed(driver.clone()));
         upstream.spawn(Arc::clone(&metrics).keep_folded());
@@ -121,7 +125,10 @@ impl Broker {
             downstream,
             supervisor,
         };
-        let start = Record::Start { stored };
+        let start = Record::Start {
+            stored,
+            state_cap: config.state_cap,
+        };
         tokio::select! {
             biased;
             error = broker.failure() => return Err(error),
@@ -133,6 +140,12 @@ impl Broker {
             .await
             .context("cannot open the sources")?;
         broker.upstream.spawn(Arc::clone(&intake).keep_reconciled());
+        let ticker = Ticker {
+            nats: nats.control.clone(),
+            log: log.clone(),
+            driver: driver.clone(),
+        };
+        broker.upstream.spawn(ticker.run(deadlines));
         let api = Api {
             nats: nats.control,
             instance: nuid::next().to_string(),

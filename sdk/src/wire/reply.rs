@@ -168,6 +168,22 @@ pub struct SubscriptionInfo {
     /// For how many milliseconds results are gathered into one message, if they are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_ms: Option<u64>,
+    /// Why it gives no results, if it is paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<String>,
+    /// What it holds at present, if it keeps state. A listing leaves this out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holding: Option<Holding>,
+}
+
+/// A subscription's open windows, attempts and ranges.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Holding {
+    /// In words, a line each.
+    pub text: String,
+    /// As `harken why --json` gives it; absent if that is very large.
+    pub detail: Option<Box<RawValue>>,
 }
 
 /// The reply to `list`.
@@ -187,6 +203,12 @@ pub struct SourceInfo {
     pub subject: String,
     /// The field that holds an event's time. If absent, events take their arrival time.
     pub time: Option<String>,
+    /// With `time`: how far an event may lie behind the newest.
+    pub lateness_ms: Option<u64>,
+    /// With `time`: after how much silence it holds no clock back; 0 is never.
+    pub idle_ms: Option<u64>,
+    /// With `time`: how far past its arrival an event may be dated.
+    pub max_skew_ms: Option<u64>,
     /// The stream that owns the subject, if the broker follows one instead of capturing.
     pub stream: Option<String>,
     /// Whether the broker declared it at first use.
@@ -195,7 +217,7 @@ pub struct SourceInfo {
     pub events: u64,
     /// How many documents of it were rejected.
     pub rejected: u64,
-    /// The time of its latest event, in RFC 3339.
+    /// The time up to which it is taken to be complete, in RFC 3339.
     pub clock: Option<String>,
     /// Why its messages do not reach the log, if they do not.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -244,6 +266,10 @@ pub struct Status {
     pub lag: u64,
     /// How many subscriptions run on each tier.
     pub subscriptions: BTreeMap<String, u64>,
+    /// How many of them are paused.
+    pub paused: u64,
+    /// How many events wait for a clock.
+    pub waiting: u64,
     /// The memory that the engine holds, in bytes.
     pub state_bytes: u64,
     /// The sources, with their clocks.

@@ -116,13 +116,20 @@ pub enum Position {
 }
 
 /// `add_source`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AddSource {
     /// The subject, which may hold wildcards after its first token.
     pub subject: String,
     /// The field that holds an event's time. If absent, events take their arrival time.
     pub time: Option<String>,
+    /// With `time`: how far an event may lie behind the newest. If absent, 0.
+    pub lateness_ms: Option<u64>,
+    /// With `time`: after how much silence the source holds no clock back. If absent, a minute;
+    /// 0 is never.
+    pub idle_ms: Option<u64>,
+    /// With `time`: how far past its arrival an event may be dated. If absent, an hour.
+    pub max_skew_ms: Option<u64>,
 }
 
 /// `declare` and `remove_source`.

@@ -33,30 +33,30 @@ fn real_data_gives_the_known_results() {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Case {
+pub(crate) struct Case {
     #[serde(skip)]
-    file: PathBuf,
-    name: String,
-    query: String,
+    pub(crate) file: PathBuf,
+    pub(crate) name: String,
+    pub(crate) query: String,
     tier: Option<String>,
-    refused_at: Option<u32>,
+    pub(crate) refused_at: Option<u32>,
     yes: Vec<String>,
     no: Vec<String>,
-    events: String,
+    pub(crate) events: String,
     results: String,
-    tables: BTreeMap<String, String>,
-    inputs: toml::Table,
+    pub(crate) tables: BTreeMap<String, String>,
+    pub(crate) inputs: toml::Table,
     results_file: Option<PathBuf>,
 }
 
-fn small_cases() -> Vec<Case> {
+pub(crate) fn small_cases() -> Vec<Case> {
     files(&repository().join("tests/cases"), "toml")
         .iter()
         .flat_map(|file| load(file))
         .collect()
 }
 
-fn load(file: &Path) -> Vec<Case> {
+pub(crate) fn load(file: &Path) -> Vec<Case> {
     #[derive(Deserialize)]
     struct Cases {
         case: Vec<Case>,
@@ -182,13 +182,13 @@ fn succeeded(done: Done) -> Result<Vec<Value>, String> {
 }
 
 /// An event on a subject, or a result of a subscription. The data stays as it was spelled.
-struct Row {
-    name: String,
-    time: Timestamp,
-    data: String,
+pub(crate) struct Row {
+    pub(crate) name: String,
+    pub(crate) time: Timestamp,
+    pub(crate) data: String,
 }
 
-fn rows(text: &str) -> Vec<Row> {
+pub(crate) fn rows(text: &str) -> Vec<Row> {
     let row = |line: &str| {
         let (name, rest) = line.trim_start().split_once(' ').expect(line);
         let (stamp, data) = rest.trim_start().split_once(' ').expect(line);
@@ -213,7 +213,7 @@ fn time(text: &str) -> Timestamp {
 }
 
 /// A topic's results must come in time order; ties may come in any.
-fn compare(expected: &[Row], envelopes: &[Value]) -> Result<(), String> {
+pub(crate) fn compare(expected: &[Row], envelopes: &[Value]) -> Result<(), String> {
     let mut waiting: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for row in expected {
         waiting

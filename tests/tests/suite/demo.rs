@@ -23,7 +23,7 @@ fn the_demo_shows_results_of_every_subscription_and_cleans_up() {
     let shell = Shell::new();
     let done = shell.bash("mkdir tmp; TMPDIR=$PWD/tmp harken demo").ok();
     let (_, results) = done.stdout.split_once("The results:").unwrap();
-    for name in ["large", "complaints", "stolen", "review"] {
+    for name in ["large", "complaints", "stolen", "review", "hourly", "quiet"] {
         assert!(
             results
                 .lines()

@@ -320,3 +320,46 @@ fn a_terminal_gets_a_table_without_control_characters() {
         ]
     );
 }
+
+#[test]
+fn a_duration_is_refused_when_events_have_no_time() {
+    let shell = Shell::new();
+    shell
+        .write("bare", "{\"n\":1}\n")
+        .write("timed", "{\"ts\":1}\n");
+    for query in [
+        "from e window tumbling 1m select count()",
+        "from e as a then no e within 5s",
+        "from e throttle 1m",
+    ] {
+        shell
+            .harken(&["run", query, "bare"])
+            .fails(2, "has a duration");
+        shell
+            .harken(&["run", query, "timed", "--no-time"])
+            .fails(2, "has a duration");
+        assert_eq!(shell.harken(&["run", query, "timed"]).ok().json().len(), 1);
+    }
+}
+
+#[test]
+fn a_subscription_past_the_state_cap_fails_the_run() {
+    let shell = Shell::new();
+    shell.write(
+        "e",
+        (0..20)
+            .map(|n| format!("{{\"ts\":1,\"n\":{n}}}\n"))
+            .collect::<String>(),
+    );
+    let run = |cap| {
+        shell.harken(&[
+            "run",
+            "from e window tumbling 1m by n select n",
+            "e",
+            "--state-cap",
+            cap,
+        ])
+    };
+    assert_eq!(run("100").ok().json().len(), 20);
+    run("5").fails(1, "more than 5 entries");
+}

@@ -1,6 +1,6 @@
 //! `harken source`: the subjects that the broker reads.
 
-use harken_lang::{Path, Pattern};
+use harken_lang::{Duration, Path, Pattern};
 use harken_sdk::SourceInfo;
 
 use super::Connection;
@@ -10,7 +10,8 @@ use crate::cli::io::listing::Format;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  harken source add flights --time time
+  harken source add flights --time time --lateness 5m
+  harken source add history --time time --idle off
   harken source add 'sensors.>'
   harken source ls")]
 pub(crate) struct Args {
@@ -29,6 +30,15 @@ enum Command {
         /// The field that holds each event's time [default: its arrival]
         #[arg(long, value_name = "FIELD")]
         time: Option<Path>,
+        /// How far an event may lie behind the newest and still be put in order [default: 0]
+        #[arg(long, value_name = "DURATION", requires = "time")]
+        lateness: Option<Duration>,
+        /// After how much silence its clock runs on by itself; `off` to replay history [default: 1m]
+        #[arg(long, value_name = "DURATION|off", requires = "time", value_parser = idle)]
+        idle: Option<Idle>,
+        /// How far past its arrival an event may be dated [default: 1h]
+        #[arg(long, value_name = "DURATION", requires = "time")]
+        max_skew: Option<Duration>,
     },
     /// List the sources
     Ls(Format),
@@ -39,13 +49,36 @@ enum Command {
     },
 }
 
+/// `None` is never.
+#[derive(Clone)]
+struct Idle(Option<Duration>);
+
+fn idle(text: &str) -> anyhow::Result<Idle> {
+    Ok(Idle((text != "off").then(|| text.parse()).transpose()?))
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.connection.connect().await?;
     match args.command {
-        Command::Add { subject, time } => {
+        Command::Add {
+            subject,
+            time,
+            lateness,
+            idle,
+            max_skew,
+        } => {
             let mut source = client.add_source(subject.as_str());
             if let Some(field) = time {
                 source = source.time(field.to_string());
+            }
+            if let Some(lateness) = lateness {
+                source = source.lateness(lateness.to_std());
+            }
+            if let Some(Idle(idle)) = idle {
+                source = source.idle(idle.map(Duration::to_std));
+            }
+            if let Some(max_skew) = max_skew {
+                source = source.max_skew(max_skew.to_std());
             }
             match source.send().await?.stream {
                 Some(stream) => note(format_args!("following {subject} in the stream {stream}")),
@@ -61,10 +94,19 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn shown(milliseconds: Option<u64>) -> String {
+    let nanos = milliseconds.and_then(|ms| i64::try_from(ms).ok()?.checked_mul(1_000_000));
+    nanos.map_or("-".to_owned(), |nanos| {
+        Duration::from_nanos(nanos).to_string()
+    })
+}
+
 pub(super) fn list(sources: &[SourceInfo], format: Format) -> anyhow::Result<()> {
     format.table(
         sources,
-        ["SOURCE", "TIME", "EVENTS", "REJECTED", "CLOCK", "STATE"],
+        [
+            "SOURCE", "TIME", "LATENESS", "IDLE", "EVENTS", "REJECTED", "CLOCK", "STATE",
+        ],
         |source| {
             let state = match (&source.problem, &source.stream) {
                 (Some(problem), _) => problem.clone(),
@@ -75,6 +117,12 @@ pub(super) fn list(sources: &[SourceInfo], format: Format) -> anyhow::Result<()>
             [
                 source.subject.clone(),
                 source.time.as_deref().unwrap_or("(arrival)").to_owned(),
+                shown(source.lateness_ms),
+                if source.idle_ms == Some(0) {
+                    "off".to_owned()
+                } else {
+                    shown(source.idle_ms)
+                },
                 source.events.to_string(),
                 source.rejected.to_string(),
                 source.clock.as_deref().unwrap_or("-").to_owned(),

@@ -26,6 +26,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     for (tier, count) in status.subscriptions.iter().filter(|(_, count)| **count > 0) {
         subscriptions += &format!(", {tier}: {count}");
     }
+    if status.paused > 0 {
+        subscriptions += &format!("; {} paused", status.paused);
+    }
     for (label, value) in [
         (
             "broker",
@@ -39,6 +42,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             ),
         ),
         ("subscriptions", subscriptions),
+        ("waiting", format!("{} events", status.waiting)),
         ("memory", HumanBytes(status.state_bytes).to_string()),
     ] {
         print_line(format_args!("{label:<15}{value}"))?;

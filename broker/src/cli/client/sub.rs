@@ -47,7 +47,7 @@ enum Command {
     },
     /// List the subscriptions
     Ls(Format),
-    /// Print a subscription
+    /// Print a subscription, and what it holds at present
     Show {
         /// The subscription's name
         name: Name,
@@ -165,11 +165,26 @@ async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
     let mut subscriptions = client.subscriptions().fuse();
     loop {
         let page: Vec<_> = subscriptions.by_ref().take(PAGE).try_collect().await?;
-        format.table(&page, ["NAME", "TIER", "DELIVERY", "QUERY"], |info| {
-            let query = info.query.split_whitespace().collect::<Vec<_>>().join(" ");
-            let query = console::truncate_str(&query, 100, "…").into_owned();
-            [info.name.clone(), info.tier.clone(), delivery(info), query]
-        })?;
+        format.table(
+            &page,
+            ["NAME", "TIER", "DELIVERY", "STATE", "QUERY"],
+            |info| {
+                let query = info.query.split_whitespace().collect::<Vec<_>>().join(" ");
+                let query = console::truncate_str(&query, 100, "…").into_owned();
+                let state = if info.paused.is_some() {
+                    "paused"
+                } else {
+                    "running"
+                };
+                [
+                    info.name.clone(),
+                    info.tier.clone(),
+                    delivery(info),
+                    state.to_owned(),
+                    query,
+                ]
+            },
+        )?;
         if page.len() < PAGE {
             return Ok(());
         }
@@ -188,6 +203,12 @@ fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
     ))?;
     for (name, value) in &info.parameters {
         print_line(format_args!("set       {name}={value}"))?;
+    }
+    if let Some(reason) = &info.paused {
+        print_line(format_args!("paused    {reason}"))?;
+    }
+    for line in info.holding.iter().flat_map(|holding| holding.text.lines()) {
+        print_line(format_args!("state     {line}"))?;
     }
     print_line(format_args!("\n{}", info.query))
 }

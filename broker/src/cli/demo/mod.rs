@@ -9,11 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use console::style;
 use futures_util::stream::{self, StreamExt};
-use harken_lang::{Name, Object, Script, Table, Value};
-use harken_matcher::{Engine, Input, Mode};
+use harken_lang::{Name, Object, Script, Table, Time, Value};
+use harken_matcher::{Engine, Input, Mode, Timing};
 use harken_sdk::Client;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::io::cap::StateCap;
 use super::io::listing::print_styled;
 use super::io::printer::pairs;
 use crate::serve::{Broker, Config, Nats};
@@ -37,7 +38,12 @@ pub(super) async fn run() -> anyhow::Result<()> {
         listen: "127.0.0.1:0".to_owned(),
         dir: folder.path().to_owned(),
     };
-    let mut broker = Broker::start(Config { nats, http: None }).await?;
+    let mut broker = Broker::start(Config {
+        nats,
+        http: None,
+        state_cap: StateCap::default().entries(),
+    })
+    .await?;
     let url = broker.url().to_owned();
     let outcome = tokio::select! {
         outcome = show(&url) => outcome,
@@ -56,6 +62,13 @@ async fn show(url: &str) -> anyhow::Result<()> {
     ))?;
     client
         .put_table(shop::TABLE, shop::TABLE_KEY, shop::table_rows())
+        .await?;
+    // The day is replayed, so only its events may move the clock.
+    client
+        .add_source(shop::TIMED)
+        .time(shop::TIME_FIELD)
+        .idle(None)
+        .send()
         .await?;
     let mut topics = Vec::new();
     for (name, point, query) in shop::SUBSCRIPTIONS {
@@ -111,7 +124,9 @@ fn results_without_a_server() -> anyhow::Result<usize> {
     for row in shop::table_rows() {
         table.insert(object(serde_json::from_value(row)?)?)?;
     }
-    let mut engine = Engine::new();
+    let mut engine = Engine::live();
+    let timing = Timing::field(shop::TIME_FIELD.parse()?).idle(None);
+    engine.put_source(shop::TIMED.parse()?, timing, Time::MAX);
     engine.put_table(&Name::default(), &shop::TABLE.parse()?, table);
     let script = shop::SUBSCRIPTIONS
         .map(|(name, _, query)| format!("subscription {name} = {query};"))
@@ -122,7 +137,7 @@ fn results_without_a_server() -> anyhow::Result<usize> {
     let mut count = 0;
     for (subject, event) in shop::events().take(EVENTS) {
         engine.push(
-            Input::new(subject, event.to_string().as_bytes()),
+            Input::new(subject, event.to_string().as_bytes()).arrived(Time::MAX),
             &mut |_| count += 1,
         )?;
     }

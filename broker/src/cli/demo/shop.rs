@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// Each subscription's name, what it shows, and its query.
-pub(super) const SUBSCRIPTIONS: [(&str, &str, &str); 4] = [
+pub(super) const SUBSCRIPTIONS: [(&str, &str, &str); 6] = [
     (
         "large",
         "a filter",
@@ -24,7 +24,23 @@ pub(super) const SUBSCRIPTIONS: [(&str, &str, &str); 4] = [
         "a topic on a topic",
         r#"from topic large where merchant like "*Gold*" select id, round(amount * 0.02, 2) as fee"#,
     ),
+    (
+        "hourly",
+        "a window",
+        "from payments window tumbling 1h select count() as payments, round(sum(amount)) as total, last(id) as last_id",
+    ),
+    (
+        "quiet",
+        "an absence",
+        "from payments as p then no payments within 40s by merchant select merchant, p.id as last_id",
+    ),
 ];
+
+/// The subject whose events say when they happened, and the field that says it.
+pub(super) const TIMED: &str = "payments";
+pub(super) const TIME_FIELD: &str = "at";
+/// 2024-03-01T09:00:00Z. An event comes each second from then on.
+const OPENING: u64 = 1_709_283_600;
 
 pub(super) const TABLE: &str = "hot_cards";
 pub(super) const TABLE_KEY: &str = "card";
@@ -75,6 +91,7 @@ pub(super) fn events() -> impl Iterator<Item = (&'static str, Value)> {
         };
         let payment = json!({
             "id": id,
+            TIME_FIELD: OPENING + id,
             "card": format!("c-{:04}", dice.u32(..10_000)),
             "merchant": dice.choice(MERCHANTS),
             "amount": f64::from(dice.u32(100..most_cents)) / 100.0,

@@ -1,5 +1,6 @@
 //! What the commands share: reading their arguments' files, and writing for people and programs.
 
+pub(super) mod cap;
 pub(super) mod envelope;
 pub(super) mod feed;
 pub(super) mod file;

@@ -12,8 +12,8 @@ use harken_matcher::Engine;
 
 use self::evaluator::{Evaluator, SlowEvaluator};
 use self::results::Results;
-use self::survey::Survey;
-use super::exit::bad_call;
+pub(super) use self::survey::Survey;
+use super::io::cap::StateCap;
 use super::io::feed::{Events, Feed, Timing};
 use super::io::file::{Input, Source, ensure_one_stdin};
 use super::io::listing::Format;
@@ -53,6 +53,8 @@ pub(super) struct Args {
     #[arg(long)]
     reference: bool,
     #[command(flatten)]
+    state_cap: StateCap,
+    #[command(flatten)]
     format: Format,
 }
 
@@ -67,7 +69,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         .map(Source::open)
         .collect::<anyhow::Result<Vec<_>>>()?;
     let report = Report::new();
-    let mut engine = Engine::new();
+    let mut engine = Engine::new().state_cap(args.state_cap.entries());
     let mut reference = args.reference.then(SlowEvaluator::new);
     let survey = load(&args, &mut engine, reference.as_mut(), &report)?;
 
@@ -87,7 +89,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             report.clone(),
         ));
     }
-    let is_timed = choose_timing(&args, &survey, &mut feeds)?;
+    let chosen = args
+        .time
+        .clone()
+        .map(Timing::Field)
+        .or(args.no_time.then_some(Timing::None));
+    let is_timed = survey.choose_timing(chosen, &mut feeds)?;
     let is_lone_pipe = matches!(&feeds[..], [feed] if feed.size().is_none());
     let must_order = is_timed && (survey.needs_order || !(args.count || is_lone_pipe));
 
@@ -145,38 +152,6 @@ fn load(
     })?;
     report.begin("reading", None);
     Ok(survey)
-}
-
-/// Tells each feed where its times are, and says whether events have any.
-fn choose_timing(args: &Args, survey: &Survey, feeds: &mut [Feed]) -> anyhow::Result<bool> {
-    let (mut timed, mut untimed) = (None, None);
-    for feed in feeds {
-        let timing = match &args.time {
-            _ if args.no_time => Some(Timing::None),
-            Some(field) => Some(Timing::Field(field.clone())),
-            None => feed.guess_timing(),
-        };
-        // An input with no usable event agrees with any other.
-        let Some(timing) = timing else { continue };
-        let kind = if matches!(timing, Timing::None) {
-            &mut untimed
-        } else {
-            &mut timed
-        };
-        kind.get_or_insert(feed.name());
-        feed.set_timing(timing);
-    }
-    match (&timed, &untimed, &survey.needs_time) {
-        (Some(timed), Some(untimed), _) => Err(bad_call(format!(
-            "the events of {timed} have a time and those of {untimed} have none; \
-             name the field with --time, or keep the files' order with --no-time"
-        ))),
-        (_, Some(untimed), Some(name)) => Err(bad_call(format!(
-            "`{name}` has a duration, but the events of {untimed} have no time; \
-             name the field that holds it with --time"
-        ))),
-        _ => Ok(timed.is_some()),
-    }
 }
 
 fn evaluate(

@@ -1,15 +1,16 @@
-//! What `run` must know of a script, gathered as it streams past, in constant memory.
+//! What `run` and `why` must know of a script, gathered as it streams past, in constant memory.
 
 use harken_lang::{Name, Pattern, Subscription, Topic};
 
 use crate::cli::exit::bad_call;
+use crate::cli::io::feed::{Feed, Timing};
 use crate::cli::io::file::Input;
 use crate::cli::io::report::Report;
 
-pub(super) struct Survey {
+pub(in crate::cli) struct Survey {
     /// The first subscription with a duration.
-    pub(super) needs_time: Option<Name>,
-    pub(super) needs_order: bool,
+    needs_time: Option<Name>,
+    pub(in crate::cli) needs_order: bool,
     /// The first two subjects read from outside: enough to tell one from several.
     sources: Vec<Pattern>,
     declared: Vec<Topic>,
@@ -18,7 +19,10 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn new<'a>(subjects: impl Iterator<Item = &'a str>, declared: Vec<Topic>) -> Self {
+    pub(in crate::cli) fn new<'a>(
+        subjects: impl Iterator<Item = &'a str>,
+        declared: Vec<Topic>,
+    ) -> Self {
         let unread = subjects.map(str::to_owned).collect();
         Self {
             needs_time: None,
@@ -29,7 +33,7 @@ impl Survey {
         }
     }
 
-    pub(super) fn add(&mut self, subscription: &Subscription) {
+    pub(in crate::cli) fn add(&mut self, subscription: &Subscription) {
         if subscription.needs_time() {
             self.needs_time
                 .get_or_insert_with(|| subscription.topic().name.clone());
@@ -55,8 +59,40 @@ impl Survey {
         }
     }
 
+    /// Tells each feed where its times are, as `chosen` or else by a guess, and says whether events have any.
+    pub(in crate::cli) fn choose_timing(
+        &self,
+        chosen: Option<Timing>,
+        feeds: &mut [Feed],
+    ) -> anyhow::Result<bool> {
+        let (mut timed, mut untimed) = (None, None);
+        for feed in feeds {
+            let timing = chosen.clone().or_else(|| feed.guess_timing());
+            // An input with no usable event agrees with any other.
+            let Some(timing) = timing else { continue };
+            let kind = if matches!(timing, Timing::None) {
+                &mut untimed
+            } else {
+                &mut timed
+            };
+            kind.get_or_insert(feed.name());
+            feed.set_timing(timing);
+        }
+        match (&timed, &untimed, &self.needs_time) {
+            (Some(timed), Some(untimed), _) => Err(bad_call(format!(
+                "the events of {timed} have a time and those of {untimed} have none; \
+             name the field with --time, or keep the files' order with --no-time"
+            ))),
+            (_, Some(untimed), Some(name)) => Err(bad_call(format!(
+                "`{name}` has a duration, but the events of {untimed} have no time; \
+             name the field that holds it with --time"
+            ))),
+            _ => Ok(timed.is_some()),
+        }
+    }
+
     /// The subject of an input's events. `None` leaves it to each envelope.
-    pub(super) fn subject_of(
+    pub(in crate::cli) fn subject_of(
         &self,
         input: &Input,
         envelopes: bool,

@@ -66,12 +66,7 @@ impl Api {
             }),
             verb::SHOW => {
                 let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
-                json(
-                    &self
-                        .driver
-                        .inspect(move |catalog| catalog.show(&topic))
-                        .await??,
-                )
+                json(&self.driver.show(topic).await?)
             }
             verb::LIST => {
                 let from = decode::<request::List>(body)?.from.unwrap_or(0);
@@ -165,7 +160,10 @@ impl Api {
         let subject = subject.to_owned();
         let look = move |catalog: &driver::Catalog| {
             (
-                catalog.sources.covering(&subject),
+                catalog
+                    .sources
+                    .covering(&subject)
+                    .map(|it| catalog.with_clock(it)),
                 catalog.sources.revision(),
             )
         };
@@ -177,7 +175,7 @@ impl Api {
     async fn sources(&self) -> Result<Vec<SourceInfo>, Refusal> {
         let mut sources = self
             .driver
-            .inspect(|catalog| catalog.sources.list())
+            .inspect(|catalog| catalog.list_sources())
             .await?;
         let mut problems = self.intake.problems().await;
         for source in &mut sources {
@@ -192,6 +190,8 @@ impl Api {
             let mut status = Status::default();
             status.epoch = catalog.epoch;
             status.subscriptions = Tier::ALL.iter().copied().map(count).collect();
+            status.paused = catalog.paused.len() as u64;
+            status.waiting = catalog.engine.waiting() as u64;
             status.state_bytes = catalog.engine.state_bytes() as u64;
             status
         };

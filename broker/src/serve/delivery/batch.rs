@@ -21,7 +21,7 @@ const LINE_OVERHEAD: usize = 160;
 pub(super) struct Line<'a> {
     pub(super) data: &'a [u8],
     pub(super) time: Time,
-    pub(super) cause: u64,
+    pub(super) causes: &'a [u64],
     pub(super) suppressed: u64,
 }
 
@@ -100,8 +100,12 @@ impl Batches {
         batch.payload.push(b'\n');
         batch.times.push(line.time);
         batch.suppressed += line.suppressed;
-        if batch.causes.len() < CAUSES && batch.causes.last() != Some(&line.cause) {
-            batch.causes.push(line.cause);
+        for cause in line.causes {
+            if batch.causes.len() < CAUSES
+                && let Err(place) = batch.causes.binary_search(cause)
+            {
+                batch.causes.insert(place, *cause);
+            }
         }
         self.weight += batch.weight();
     }
@@ -138,7 +142,7 @@ mod tests {
             &Line {
                 data,
                 time: Time::MIN,
-                cause: 1,
+                causes: &[1],
                 suppressed: 0,
             },
         );

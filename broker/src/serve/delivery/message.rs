@@ -35,11 +35,13 @@ pub(super) struct Message {
 pub(super) enum Kind {
     Result {
         time: Time,
+        causes: Vec<u64>,
         suppressed: u64,
     },
     /// Stands in for a result that is too large.
     Oversize {
         time: Time,
+        causes: Vec<u64>,
     },
     Batch {
         times: Vec<Time>,
@@ -70,8 +72,10 @@ impl Message {
         set(header::FORMAT, FORMAT.to_owned());
         set(header::ID, self.id.to_string());
         let (time, suppressed) = match &self.kind {
-            Kind::Result { time, suppressed } => (*time, *suppressed),
-            Kind::Oversize { time } => {
+            Kind::Result {
+                time, suppressed, ..
+            } => (*time, *suppressed),
+            Kind::Oversize { time, .. } => {
                 set(header::ERROR, Refusal::TOO_LARGE.to_owned());
                 (*time, 0)
             }
@@ -88,8 +92,10 @@ impl Message {
         };
         set(header::TIME, time.to_string());
         match &self.kind {
-            Kind::Batch { causes, .. } => set(header::CAUSE, with_commas(causes)),
-            _ => set(header::CAUSE, self.id.sequence.to_string()),
+            Kind::Result { causes, .. }
+            | Kind::Oversize { causes, .. }
+            | Kind::Batch { causes, .. } => set(header::CAUSE, with_commas(causes)),
+            Kind::Reject { .. } => set(header::CAUSE, self.id.sequence.to_string()),
         }
         if suppressed > 0 {
             set(header::SUPPRESSED, suppressed.to_string());

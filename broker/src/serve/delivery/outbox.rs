@@ -68,7 +68,10 @@ pub(in crate::serve) struct Deadline {
 
 impl Deadline {
     pub(in crate::serve) async fn passed(self) -> Time {
-        tokio::time::sleep_until(self.wake).await;
+        // A timer takes a millisecond even then, in which a busy engine may name the next deadline.
+        if self.wake > Instant::now() {
+            tokio::time::sleep_until(self.wake).await;
+        }
         self.due
     }
 }
@@ -203,6 +206,11 @@ impl Outbox {
         let settings = Settings::from_tag(output.tag());
         let (data, suppressed) = (output.data(), output.suppressed());
         let time = output.time().unwrap_or(self.now);
+        // A result that no event is behind is put down to the entry that released it.
+        let entry = [self.next.sequence];
+        let causes = Some(output.causes())
+            .filter(|it| !it.is_empty())
+            .unwrap_or(&entry);
         if settings.batch_ms > 0 {
             let subject = settings.subject(&output.topic());
             if let Some(full) = self.batches.make_room(&subject, data.len()) {
@@ -216,7 +224,7 @@ impl Outbox {
                 let line = Line {
                     data,
                     time,
-                    cause: self.next.sequence,
+                    causes,
                     suppressed,
                 };
                 self.batches.add(subject, Time::from_nanos(due), &line);
@@ -225,13 +233,21 @@ impl Outbox {
         }
         let (id, released, room) = (self.take_ids(1), self.now, self.room);
         self.lanes.of(settings.delivery).offer(id, || {
+            let causes = causes.to_vec();
             let (payload, kind) = if data.len() <= room {
                 (
                     Bytes::copy_from_slice(data),
-                    Kind::Result { time, suppressed },
+                    Kind::Result {
+                        time,
+                        causes,
+                        suppressed,
+                    },
                 )
             } else {
-                (message::oversize(data.len(), room), Kind::Oversize { time })
+                (
+                    message::oversize(data.len(), room),
+                    Kind::Oversize { time, causes },
+                )
             };
             Message {
                 id,
@@ -261,12 +277,12 @@ impl Outbox {
         });
     }
 
-    /// Hands over all that is ready, and asks for a tick at the next batch's time.
-    pub(in crate::serve) fn flush(&mut self) {
+    /// Hands over all that is ready, and asks for a tick at the next batch's time or the engine's.
+    pub(in crate::serve) fn flush(&mut self, next_tick: Option<Time>) {
         self.lanes.durable.flush();
         self.lanes.fast.flush();
         self.lanes.rejects.flush();
-        let due = self.batches.next_due();
+        let due = self.batches.next_due().into_iter().chain(next_tick).min();
         if due != self.deadline.borrow().map(|deadline| deadline.due) {
             // The log's clock is the server's, and may be ahead of ours.
             let now = self.now.max(super::writer::wall_clock());

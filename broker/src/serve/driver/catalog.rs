@@ -3,23 +3,31 @@
 //! Invariant: a change is applied whole or refused whole, by the catalog and the change alone. So
 //! a replay refuses just what was refused the first time.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
 use bytes::Bytes;
-use harken_lang::{Name, Topic};
+use harken_lang::{Name, Pattern, Time, Topic};
 use harken_matcher::{Engine, Mode};
 use harken_sdk::Refusal;
 use harken_sdk::wire::reply::Done;
 use serde::Serialize;
 
 use super::sources::Sources;
+use super::timing::EventTime;
 use super::{Answer, Outcome};
 use crate::serve::log::Change;
 
 pub(in crate::serve) struct Catalog {
     pub(in crate::serve) engine: Engine,
     pub(in crate::serve) sources: Sources,
+    /// The sources as the engine has them.
+    pub(super) clocked: BTreeMap<Pattern, Option<EventTime>>,
+    /// The time of the last tick.
+    pub(super) ticked: Time,
+    /// Why each paused subscription is.
+    pub(in crate::serve) paused: BTreeMap<Topic, String>,
     /// The first part of each result's id; 0 until the log's first record.
     pub(in crate::serve) epoch: u64,
 }
@@ -27,7 +35,10 @@ pub(in crate::serve) struct Catalog {
 impl Catalog {
     pub(super) fn new() -> Self {
         Self {
-            engine: Engine::new(),
+            engine: Engine::live(),
+            clocked: BTreeMap::new(),
+            paused: BTreeMap::new(),
+            ticked: Time::MIN,
             sources: Sources::default(),
             epoch: 0,
         }
@@ -40,6 +51,7 @@ impl Catalog {
         declare: bool,
         change: Change,
         file: &[u8],
+        now: Time,
     ) -> Outcome {
         let owner: Name = parse(owner)?;
         let before = self.sources.revision();
@@ -57,7 +69,7 @@ impl Catalog {
             Change::Declare(request) => {
                 json(&self.sources.declare_subject(&request.subject, declare)?)
             }
-            Change::AddSource(request) => json(&self.sources.add(&request, &mut self.engine)?),
+            Change::AddSource(request) => json(&self.sources.add(&request)?),
             Change::RemoveSource(request) => done(self.sources.remove(&request.subject))?,
             Change::PutTable(request) => json(&self.put_table(&owner, &request, file)?),
             Change::SetRow(request) => json(&self.set_row(&owner, &request)?),
@@ -66,6 +78,12 @@ impl Catalog {
                 done(self.remove_table(&owner, &parse(&request.name)?))?
             }
         };
+        if self.sources.revision() != before {
+            self.align_clocks(now);
+        }
+        let engine = &self.engine;
+        self.paused
+            .retain(|topic, _| engine.subscription(topic).is_some_and(|it| it.is_paused()));
         Ok(Answer {
             reply,
             declared: self.sources.made_since(before),

@@ -4,18 +4,20 @@
 //! waiting is for room in delivery's queues. Other tasks look at the state through [`Handle`].
 
 mod catalog;
+mod clocks;
 mod sources;
 mod subscriptions;
 mod tables;
+mod timing;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use harken_lang::{Pattern, Time};
-use harken_matcher::Input;
-use harken_sdk::{Refusal, ResultId};
+use harken_lang::{Pattern, Time, Topic};
+use harken_matcher::{Input, Notice};
+use harken_sdk::{Refusal, ResultId, SubscriptionInfo};
 use tokio::sync::{mpsc, oneshot};
 
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
@@ -46,7 +48,7 @@ pub(super) struct Answer {
 
 enum Job {
     Apply(Vec<Entry>),
-    Inspect(Box<dyn FnOnce(&Catalog) + Send>),
+    Inspect(Box<dyn FnOnce(&mut Catalog) + Send>),
     Stop,
 }
 
@@ -71,6 +73,19 @@ impl Handle {
     pub(super) async fn inspect<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Catalog) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.visit(|catalog| look(catalog)).await
+    }
+
+    /// A subscription, with what it holds.
+    pub(super) async fn show(&self, topic: Topic) -> Result<SubscriptionInfo, Refusal> {
+        self.visit(move |catalog| catalog.show(&topic)).await?
+    }
+
+    /// Private, because nothing but the log may change what the engine will give.
+    async fn visit<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Catalog) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
         let (sender, seen) = oneshot::channel();
         self.send(Job::Inspect(Box::new(|catalog| {
@@ -147,9 +162,9 @@ impl Driver {
                         position.store(entry.sequence, Ordering::Relaxed);
                         self.step(entry);
                     }
-                    self.outbox.flush();
+                    self.outbox.flush(self.catalog.next_tick());
                 }
-                Some(Job::Inspect(look)) => look(&self.catalog),
+                Some(Job::Inspect(look)) => look(&mut self.catalog),
                 Some(Job::Stop) | None => break,
             }
         }
@@ -170,12 +185,17 @@ impl Driver {
         self.outbox
             .begin(self.catalog.epoch, sequence, self.arrival);
         match content {
-            Content::Published(message) => self.match_message(&message),
+            Content::Published(message) => self.match_message(sequence, &message, self.arrival),
             Content::Record {
                 record,
                 body,
                 waiter,
             } => {
+                // What was due before a change must not see it.
+                self.catalog
+                    .engine
+                    .tick(self.arrival, &mut |output| self.outbox.result(&output));
+                self.take_notices();
                 let outcome = self.apply_record(sequence, *record, body);
                 if let Some(waiter) = waiter {
                     let _ = waiter.send(outcome);
@@ -183,48 +203,67 @@ impl Driver {
             }
             Content::Stray => {}
         }
+        self.take_notices();
+    }
+
+    fn take_notices(&mut self) {
         for notice in self.catalog.engine.take_notices() {
-            tracing::warn!("{notice}");
+            if let Notice::Unread {
+                topic,
+                data,
+                reason,
+                ..
+            } = &notice
+            {
+                let reason = format_args!("a result that its readers could not take: {reason}");
+                self.outbox.reject(&topic.to_string(), data, reason);
+                continue;
+            }
+            if !self.outbox.is_replaying() {
+                tracing::warn!("{notice}");
+            }
+            if let Notice::Paused { topic, reason, .. } = notice {
+                self.catalog.paused.insert(topic, reason);
+            }
         }
     }
 
-    /// Gives the engine each event of a message, and rejects each document that is none.
+    /// Gives the engine each event of a message, and rejects each document that it refuses. One that
+    /// is late or skewed counts as rejected only, though what keeps no state has seen it.
     fn match_message(
         &mut self,
+        sequence: u64,
         Published {
             subject,
             headers,
             payload,
         }: &Published,
+        arrived: Time,
     ) {
-        let Catalog {
-            engine, sources, ..
-        } = &mut self.catalog;
-        // A message can outlive its source, and is then timed by its arrival.
-        let source = sources.capturing(subject);
-        let time_field = source.as_ref().and_then(|source| source.time_field());
-        let (mut events, mut rejected, mut latest) = (0, 0, None);
+        let (mut events, mut rejected) = (0, 0);
         for document in split_message(payload) {
-            let input = Input::new(subject, document.json).headers(headers);
-            let input = match time_field {
-                Some(field) => input.timed_by(field),
-                None => input.at(self.arrival),
+            let input = Input::new(subject, document.json)
+                .headers(headers)
+                .arrived(arrived)
+                .position(sequence);
+            let Err(fault) = self
+                .catalog
+                .engine
+                .push(input, &mut |output| self.outbox.result(&output))
+            else {
+                events += 1;
+                continue;
             };
-            match engine.push(input, &mut |output| self.outbox.result(&output)) {
-                Ok(()) => {
-                    events += 1;
-                    latest = Some(document.json);
-                }
-                Err(fault) => {
-                    rejected += 1;
-                    let reason =
-                        format_args!("{}, byte {}: {fault}", document.place, fault.offset());
-                    self.outbox.reject(subject, document.json, reason);
-                }
-            }
+            rejected += 1;
+            let reason = match fault.offset() {
+                0 => format!("{}: {fault}", document.place),
+                offset => format!("{}, byte {offset}: {fault}", document.place),
+            };
+            self.outbox.reject(subject, document.json, reason);
         }
-        if let Some(source) = source {
-            source.count(events, rejected, latest, self.arrival);
+        // A message can outlive its source, and is then timed by its arrival.
+        if let Some(source) = self.catalog.sources.capturing(subject) {
+            source.count(events, rejected);
         }
         let counter = if self.outbox.is_replaying() {
             &self.metrics.replayed
@@ -236,8 +275,16 @@ impl Driver {
 
     fn apply_record(&mut self, sequence: u64, record: Record, body: Bytes) -> Outcome {
         match record {
-            Record::Start { stored } => self.start(sequence, stored),
-            Record::Tick { until } => self.outbox.release(Time::from_nanos(until)),
+            Record::Start { stored, state_cap } => {
+                self.catalog.engine = std::mem::take(&mut self.catalog.engine).state_cap(state_cap);
+                self.start(sequence, stored);
+            }
+            Record::Tick { until, drained } => {
+                let now = self.arrival.max(Time::from_nanos(until));
+                self.catalog
+                    .tick(now, &drained, &mut |output| self.outbox.result(&output));
+                self.outbox.release(now);
+            }
             Record::Change {
                 owner,
                 declare,
@@ -250,28 +297,39 @@ impl Driver {
                 ) {
                     self.outbox.release(Time::MAX);
                 }
-                return self.catalog.change(&owner, declare, change, &body);
+                return self
+                    .catalog
+                    .change(&owner, declare, change, &body, self.arrival);
             }
             Record::Follow {
                 source,
                 stream,
                 after,
-            } => self.catalog.sources.follow(source, stream, after),
-            Record::Copied { source, messages } => self.match_copies(source, messages, body),
+            } => {
+                self.catalog
+                    .sources
+                    .follow(source, stream, after, self.arrival);
+                self.catalog.hold_followed();
+            }
+            Record::Copied { source, messages } => {
+                self.match_copies(sequence, source, messages, body)
+            }
             // The feed has put the record that it stands for in its place.
             Record::Spilled { .. } => {}
         }
         Ok(Answer::default())
     }
 
-    fn match_copies(&mut self, source: u64, messages: Vec<Copied>, mut body: Bytes) {
+    fn match_copies(&mut self, position: u64, source: u64, messages: Vec<Copied>, mut body: Bytes) {
         let Some(following) = self.catalog.sources.following(source) else {
             return;
         };
+        following.is_stalled = false;
         let seen = following.through;
         following.through = messages.last().map_or(seen, |last| last.sequence.max(seen));
         for Copied {
             sequence,
+            stamp,
             subject,
             headers,
             bytes,
@@ -283,11 +341,17 @@ impl Driver {
                     .into_iter()
                     .map(|(name, value)| (name.into(), value.into()))
                     .collect();
-                self.match_message(&Published {
+                let message = Published {
                     subject: subject.into(),
                     headers,
                     payload,
-                });
+                };
+                // It arrived when its own stream took it, however much later it was copied.
+                self.match_message(
+                    position,
+                    &message,
+                    Time::from_nanos(stamp).min(self.arrival),
+                );
             }
         }
     }

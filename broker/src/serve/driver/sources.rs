@@ -7,13 +7,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use harken_lang::{Path, Pattern, Time, Value};
-use harken_matcher::{Engine, TimeField};
+use harken_lang::{Pattern, Time};
 use harken_sdk::wire::request::AddSource;
 use harken_sdk::wire::subject::covers;
 use harken_sdk::{Refusal, SourceInfo};
 
 use super::catalog::{bad_request, conflict, not_found, parse};
+use super::timing::EventTime;
 
 /// Each is a subject in the log's settings, which must fit one message.
 const MOST_SOURCES: usize = 2048;
@@ -28,22 +28,13 @@ pub(in crate::serve) struct Sources {
 
 pub(super) struct Source {
     id: u64,
-    subject: Pattern,
-    timing: Option<Timing>,
+    pub(super) subject: Pattern,
+    /// Absent if events take their arrival time.
+    pub(super) time: Option<EventTime>,
     automatic: bool,
     following: Option<Following>,
     events: u64,
     rejected: u64,
-    /// When its latest event arrived.
-    arrival: Option<Time>,
-}
-
-/// How a source that has a time field reads it.
-struct Timing {
-    path: Path,
-    field: TimeField,
-    /// The latest event. Its time is read again only if someone asks for the clock.
-    latest: Vec<u8>,
 }
 
 /// How far a source has been read in the stream that owns its subject.
@@ -51,6 +42,10 @@ struct Timing {
 pub(in crate::serve) struct Following {
     pub(in crate::serve) stream: String,
     pub(in crate::serve) through: u64,
+    /// The wall time up to which the log is known to have all its messages.
+    pub(super) known: Time,
+    /// Whether the last tick found messages waiting, and none have been copied since.
+    pub(super) is_stalled: bool,
 }
 
 /// What the intake needs to know of a source.
@@ -61,33 +56,18 @@ pub(in crate::serve) struct Wanted {
 }
 
 impl Source {
-    pub(super) fn time_field(&self) -> Option<&TimeField> {
-        self.timing.as_ref().map(|timing| &timing.field)
-    }
-
-    /// Notes a message, and the last good event in it.
-    pub(super) fn count(&mut self, events: u64, rejected: u64, latest: Option<&[u8]>, now: Time) {
+    /// Notes a message.
+    pub(super) fn count(&mut self, events: u64, rejected: u64) {
         self.events += events;
         self.rejected += rejected;
-        if let Some(event) = latest {
-            self.arrival = Some(now);
-            if let Some(timing) = &mut self.timing {
-                event.clone_into(&mut timing.latest);
-            }
-        }
-    }
-
-    fn clock(&self) -> Option<Time> {
-        let Some(Timing { path, latest, .. }) = &self.timing else {
-            return self.arrival;
-        };
-        Time::from_value(&path.read(&Value::from_json(latest).ok()?))
     }
 
     fn info(&self) -> SourceInfo {
         let mut info = SourceInfo::default();
         info.subject = self.subject.to_string();
-        info.time = self.timing.as_ref().map(|timing| timing.path.to_string());
+        if let Some(time) = &self.time {
+            time.describe(&mut info);
+        }
         info.stream = self
             .following
             .as_ref()
@@ -95,7 +75,6 @@ impl Source {
         info.automatic = self.automatic;
         info.events = self.events;
         info.rejected = self.rejected;
-        info.clock = self.clock().map(|clock| clock.to_string());
         info
     }
 }
@@ -105,7 +84,18 @@ impl Sources {
         self.revision
     }
 
-    pub(in crate::serve) fn list(&self) -> Vec<SourceInfo> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Source> {
+        self.by_subject.values()
+    }
+
+    /// The id, subject and place of each followed source.
+    pub(super) fn followed(&mut self) -> impl Iterator<Item = (u64, &Pattern, &mut Following)> {
+        self.by_subject
+            .values_mut()
+            .filter_map(|it| Some((it.id, &it.subject, it.following.as_mut()?)))
+    }
+
+    pub(super) fn list(&self) -> Vec<SourceInfo> {
         self.by_subject.values().map(Source::info).collect()
     }
 
@@ -142,25 +132,18 @@ impl Sources {
         self.by_subject.get_mut(wider.unwrap_or(subject))
     }
 
-    pub(super) fn add(
-        &mut self,
-        request: &AddSource,
-        engine: &mut Engine,
-    ) -> Result<SourceInfo, Refusal> {
+    pub(super) fn add(&mut self, request: &AddSource) -> Result<SourceInfo, Refusal> {
         let subject = source_subject(&request.subject)?;
-        let path: Option<Path> = request.time.as_deref().map(parse).transpose()?;
+        let time = EventTime::of(request)?;
         for other in self.overlapping(&subject) {
             if other.automatic && covers(subject.as_str(), other.subject.as_str()) {
                 continue;
             }
             let info = other.info();
-            return match (
-                other.subject == subject,
-                info.time == path.as_ref().map(Path::to_string),
-            ) {
+            return match (other.subject == subject, other.time == time) {
                 (true, true) => Ok(info),
                 (true, false) => Err(conflict(format!(
-                    "the source `{subject}` exists with another time; remove it first"
+                    "the source `{subject}` exists with another timing; remove it first"
                 ))),
                 (false, _) => Err(conflict(format!(
                     "`{subject}` overlaps the source `{}`",
@@ -173,11 +156,7 @@ impl Sources {
         }
         let source = self.replace(subject);
         source.automatic = false;
-        source.timing = path.map(|path| Timing {
-            field: engine.time_field(path.clone()),
-            path,
-            latest: Vec::new(),
-        });
+        source.time = time;
         Ok(source.info())
     }
 
@@ -251,22 +230,23 @@ impl Sources {
             .ok_or_else(|| no_source(&subject))
     }
 
-    pub(super) fn follow(&mut self, id: u64, stream: String, after: u64) {
+    /// Says where a source is read from. One that is followed for the first time is complete `now`.
+    pub(super) fn follow(&mut self, id: u64, stream: String, after: u64, now: Time) {
         if let Some(source) = self.by_subject.values_mut().find(|source| source.id == id) {
             source.following = Some(Following {
                 stream,
                 through: after,
+                known: source.following.as_ref().map_or(now, |before| before.known),
+                is_stalled: false,
             });
         }
     }
 
     /// The place of a followed source, unless it has been removed.
     pub(super) fn following(&mut self, id: u64) -> Option<&mut Following> {
-        self.by_subject
-            .values_mut()
-            .find(|source| source.id == id)?
-            .following
-            .as_mut()
+        self.followed()
+            .find(|(other, ..)| *other == id)
+            .map(|(.., following)| following)
     }
 
     fn key_of<'a>(&'a self, subject: &'a str) -> Option<&'a str> {
@@ -297,12 +277,11 @@ impl Sources {
             .or_insert(Source {
                 id: self.revision,
                 subject,
-                timing: None,
+                time: None,
                 automatic: true,
                 following: None,
                 events: 0,
                 rejected: 0,
-                arrival: None,
             })
     }
 
@@ -374,13 +353,10 @@ mod tests {
         let mut sources = Sources::default();
         for subject in added {
             sources
-                .add(
-                    &AddSource {
-                        subject: subject.to_string(),
-                        time: None,
-                    },
-                    &mut Engine::new(),
-                )
+                .add(&AddSource {
+                    subject: subject.to_string(),
+                    ..Default::default()
+                })
                 .unwrap();
         }
         used.iter()

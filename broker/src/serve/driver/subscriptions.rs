@@ -6,13 +6,14 @@ use harken_lang::{Code, Diagnostic, Name, Script, Subscription, Topic, Value};
 use harken_matcher::{Info, Mode};
 use harken_sdk::wire::reply::Subscriptions;
 use harken_sdk::wire::request::{Apply, Parameters, Subscribe};
-use harken_sdk::{Applied, Delivery, Refusal, Subscribed, SubscriptionInfo};
+use harken_sdk::{Applied, Delivery, Holding, Refusal, Subscribed, SubscriptionInfo};
 
 use super::catalog::{Catalog, bad_request, conflict, json, not_found, parse};
 use crate::serve::delivery::Settings;
 
 const MOST_DIAGNOSTICS: usize = 20;
 const DIAGNOSTIC_BYTES: usize = 4096;
+const HOLDING_BYTES: usize = 256 << 10;
 const LONGEST_BATCH_MS: u32 = 3_600_000;
 
 impl Catalog {
@@ -60,8 +61,23 @@ impl Catalog {
         self.engine.remove(topic).map_err(conflict)
     }
 
-    pub(in crate::serve) fn show(&self, topic: &Topic) -> Result<SubscriptionInfo, Refusal> {
-        self.info(topic).map(|info| describe(&info))
+    pub(super) fn show(&mut self, topic: &Topic) -> Result<SubscriptionInfo, Refusal> {
+        let mut reply = self.describe(&self.info(topic)?);
+        reply.holding = self.engine.holding(topic).map(|held| {
+            let mut holding = Holding::default();
+            holding.text = clip(&held.to_string());
+            holding.detail = serde_json::value::to_raw_value(&held)
+                .ok()
+                .filter(|json| json.get().len() <= HOLDING_BYTES);
+            holding
+        });
+        Ok(reply)
+    }
+
+    fn describe(&self, info: &Info<'_>) -> SubscriptionInfo {
+        let mut reply = definition(info);
+        reply.paused = self.paused.get(&info.topic()).cloned();
+        reply
     }
 
     /// The owner's subscriptions from the `from`th of all on, up to `room` bytes of them.
@@ -72,7 +88,7 @@ impl Catalog {
             .subscriptions()
             .skip(usize::try_from(from).unwrap_or(usize::MAX));
         for (info, place) in rest.zip(from..).filter(|(info, _)| info.owner() == owner) {
-            let info = describe(&info);
+            let info = self.describe(&info);
             let size = json(&info).len() + 1;
             if size > room && !subscriptions.is_empty() {
                 return Subscriptions {
@@ -121,14 +137,18 @@ impl Catalog {
             {
                 Ok(()) => Ok(subscription),
                 Err(refusal) => {
-                    unreadable.get_or_insert(refusal);
-                    // Any error makes the engine take none of the script. The reply is the refusal.
-                    Err(subscription.refusal(
+                    // Any error makes the engine take none of the script.
+                    let error = subscription.refusal(
                         Code::NotFound,
                         subscription.name_place(),
-                        String::new(),
-                        String::new(),
-                    ))
+                        format!(
+                            "`{}` reads a subject that has no source: {refusal}",
+                            subscription.topic().name
+                        ),
+                        "`harken source ls` lists the sources".to_owned(),
+                    );
+                    unreadable.get_or_insert(refusal);
+                    Err(error)
                 }
             }
         });
@@ -197,7 +217,7 @@ fn settings(
     })
 }
 
-fn describe(info: &Info<'_>) -> SubscriptionInfo {
+fn definition(info: &Info<'_>) -> SubscriptionInfo {
     let (topic, settings) = (info.topic(), Settings::from_tag(info.tag()));
     let parameter = |(name, value): &(_, Value)| {
         Some((

@@ -74,6 +74,7 @@ async fn copy(mut reader: Reader, log: Log, source: u64, stream: String, mut thr
             .into_iter()
             .map(|message| {
                 through = message.sequence;
+                let stamp = message.stamp.nanos();
                 let Published {
                     subject,
                     headers,
@@ -86,6 +87,7 @@ async fn copy(mut reader: Reader, log: Log, source: u64, stream: String, mut thr
                 (
                     Copied {
                         sequence: through,
+                        stamp,
                         subject: subject.into_string(),
                         headers,
                         bytes: payload.len(),

@@ -178,6 +178,14 @@ impl Stream {
             .await
     }
 
+    /// Whether nothing after `sequence` matches `filter`. A stream that is gone holds nothing.
+    pub(super) async fn ends_at(&self, sequence: u64, filter: &str) -> Result<bool> {
+        match self.next_from(sequence + 1, filter).await {
+            Err(error) if Denial::is(&error, NO_STREAM) => Ok(true),
+            next => Ok(next?.is_none()),
+        }
+    }
+
     async fn fetch(&self, request: Value) -> Result<Option<Stored>> {
         #[derive(Deserialize)]
         struct Reply {

@@ -14,17 +14,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_nats::{HeaderMap, Request};
 use bytes::Bytes;
-use harken_lang::Time;
 use harken_sdk::Refusal;
 use harken_sdk::wire::header;
 use serde_json::json;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
 pub(super) use self::bulk::Bulk;
 pub(super) use self::feed::{Content, Entry, Published};
 pub(super) use self::record::{Change, Copied, Record};
 use super::Connections;
-use super::delivery::Deadline;
 use super::driver::{Answer, Outcome};
 use super::jetstream::{self, Denial, RETRY, Stream};
 
@@ -35,8 +33,6 @@ const MESSAGE_ID: &str = "Nats-Msg-Id";
 const HEADER_BYTES: usize = 256;
 /// Well inside NATS's duplicate window of two minutes, so that a retry is stored only once.
 const APPEND_TIMEOUT: Duration = Duration::from_secs(20);
-/// Bounds what ticks add to the log.
-const TICK_SPACING: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub(super) struct Log {
@@ -94,28 +90,6 @@ impl Log {
     /// Appends a record and its body, and waits only until they are stored.
     pub(super) async fn append(&self, record: &Record, body: &[Bytes]) -> Result<()> {
         self.store(&nuid::next(), record.encode(body)).await
-    }
-
-    /// Writes a tick whenever the wall clock passes the driver's next deadline, so that time moves
-    /// on in a silent log, and moves the same way in a replay.
-    pub(super) async fn tick(self, mut deadlines: watch::Receiver<Option<Deadline>>) -> Result<()> {
-        loop {
-            let next = *deadlines.borrow_and_update();
-            let due = async {
-                match next {
-                    Some(deadline) => deadline.passed().await,
-                    None => std::future::pending::<Time>().await,
-                }
-            };
-            tokio::select! {
-                biased;
-                changed = deadlines.changed() => changed.context("the engine has stopped")?,
-                due = due => {
-                    let tick = self.submit(&Record::Tick { until: due.nanos() }).await;
-                    tokio::time::sleep(if tick.is_ok() { TICK_SPACING } else { RETRY }).await;
-                }
-            }
-        }
     }
 
     async fn store(&self, id: &str, mut payload: Bytes) -> Result<()> {

@@ -16,9 +16,18 @@ pub(super) const FORMAT: &str = "1";
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(in crate::serve) enum Record {
     /// A broker started, and found this as the newest id among results and rejects.
-    Start { stored: ResultId },
+    Start {
+        stored: ResultId,
+        /// The most entries of state that a subscription may hold from here on.
+        state_cap: usize,
+    },
     /// The wall clock has passed this time, in nanoseconds.
-    Tick { until: i64 },
+    Tick {
+        until: i64,
+        /// The followed sources whose streams held nothing that the log lacked.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        drained: Vec<u64>,
+    },
     /// A request to change the catalog, which the driver may yet refuse.
     Change {
         owner: String,
@@ -70,6 +79,8 @@ impl Change {
 pub(in crate::serve) struct Copied {
     /// Its place in the stream that it came from.
     pub(in crate::serve) sequence: u64,
+    /// When that stream stored it, in nanoseconds.
+    pub(in crate::serve) stamp: i64,
     pub(in crate::serve) subject: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(in crate::serve) headers: Vec<(String, String)>,
@@ -127,8 +138,7 @@ mod tests {
         };
         assert!(decode("2", r#"{"tick":{"until":1}}"#).contains("newer"));
         assert!(decode("1", r#"{"tock":{}}"#).contains("tock"));
-        let short =
-            r#"{"copied":{"source":1,"messages":[{"sequence":1,"subject":"a","bytes":9}]}}"#;
+        let short = r#"{"copied":{"source":1,"messages":[{"sequence":1,"stamp":0,"subject":"a","bytes":9}]}}"#;
         assert!(decode("1", short).contains("length"));
     }
 }

@@ -1,0 +1,148 @@
+//! Keeps the engine's clocks in line with the sources.
+//!
+//! Invariant: between two entries, every followed source is held. Any entry moves the wall clock,
+//! even one that arrives while the broker is down, and says nothing of what waits in another
+//! stream. So time passes for such a source only by its own messages, and by a tick that found it
+//! drained.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use harken_lang::{Duration, Pattern, Time};
+use harken_matcher::{Mode, Output, Timing};
+use harken_sdk::SourceInfo;
+
+use super::catalog::Catalog;
+use super::timing::EventTime;
+
+/// How often a source whose copying has stalled is looked at again, while something waits for it.
+const STALLED_RECHECK: Duration = Duration::from_nanos(1_000_000_000);
+/// No delivery settings have it.
+const RESTART_TAG: u64 = u64::MAX;
+
+impl Catalog {
+    pub(in crate::serve) fn list_sources(&self) -> Vec<SourceInfo> {
+        self.sources
+            .list()
+            .into_iter()
+            .map(|source| self.with_clock(source))
+            .collect()
+    }
+
+    pub(in crate::serve) fn with_clock(&self, mut source: SourceInfo) -> SourceInfo {
+        let clock = source
+            .subject
+            .parse()
+            .ok()
+            .and_then(|subject| self.engine.source_clock(&subject));
+        source.clock = clock.map(|clock| clock.to_string());
+        source
+    }
+
+    /// Tells the engine of the sources that have come, gone or changed.
+    pub(super) fn align_clocks(&mut self, now: Time) {
+        let wanted: BTreeMap<_, _> = self
+            .sources
+            .iter()
+            .map(|it| (it.subject.clone(), it.time.clone()))
+            .collect();
+        let before = std::mem::replace(&mut self.clocked, wanted);
+        let mut gone = Vec::new();
+        for (subject, time) in &before {
+            if self.clocked.get(subject) != Some(time) {
+                self.engine.remove_source(subject);
+                gone.push(subject);
+            }
+        }
+        let mut retimed = Vec::new();
+        for (subject, time) in &self.clocked {
+            if before.get(subject) != Some(time) {
+                let timing = time
+                    .as_ref()
+                    .map_or_else(Timing::arrival, EventTime::timing);
+                self.engine.put_source(subject.clone(), timing, now);
+                retimed.extend(
+                    gone.iter()
+                        .copied()
+                        .filter(|old| time.is_some() && old.overlaps(subject)),
+                );
+            }
+        }
+        self.hold_followed();
+        if !retimed.is_empty() {
+            self.restart_readers(&retimed);
+        }
+    }
+
+    /// Starts afresh all that keeps state over these subjects. Its clock stands at the present by
+    /// arrival time and never goes back, so every event that declares an earlier time would be late.
+    fn restart_readers(&mut self, subjects: &[&Pattern]) {
+        let mut fed = BTreeSet::new();
+        let mut by_tag: BTreeMap<u64, Vec<_>> = BTreeMap::new();
+        for info in self.engine.subscriptions() {
+            let subscription = info.compile();
+            let is_retimed = |source: &Pattern| subjects.iter().any(|it| it.overlaps(source));
+            if subscription.sources().iter().any(is_retimed)
+                || subscription.topics().any(|topic| fed.contains(topic))
+            {
+                fed.insert(info.topic());
+                if subscription.needs_order() && !info.is_paused() {
+                    by_tag.entry(info.tag()).or_default().push(subscription);
+                }
+            }
+        }
+        // A clock goes only with its last subscription, so one edit must stop them all.
+        let all = by_tag.values().flatten().cloned().collect();
+        for (tag, subscriptions) in [(RESTART_TAG, all)].into_iter().chain(by_tag) {
+            if let Err(errors) =
+                self.engine
+                    .apply(subscriptions.into_iter().map(Ok), Mode::Edit, tag)
+            {
+                tracing::error!("cannot restart a source's subscriptions: {errors:?}");
+            }
+        }
+    }
+
+    pub(super) fn hold_followed(&mut self) {
+        for (_, subject, following) in self.sources.followed() {
+            self.engine.hold_source(subject, following.known);
+        }
+    }
+
+    /// Moves the wall clock, for the followed sources too whose ids are among the `drained`.
+    pub(super) fn tick(&mut self, now: Time, drained: &[u64], sink: &mut impl FnMut(Output<'_>)) {
+        for (id, subject, following) in self.sources.followed() {
+            following.is_stalled = !drained.contains(&id);
+            if !following.is_stalled {
+                following.known = now;
+                self.engine.release_source(subject);
+            }
+        }
+        self.engine.tick(now, sink);
+        self.hold_followed();
+        self.ticked = now;
+    }
+
+    /// When a tick would next have an effect, if it finds the followed sources drained.
+    pub(super) fn next_tick(&mut self) -> Option<Time> {
+        let mut stalled = Vec::new();
+        for (_, subject, following) in self.sources.followed() {
+            match following.is_stalled {
+                true => stalled.push(subject),
+                false => self.engine.release_source(subject),
+            }
+        }
+        let mut next = self.engine.next_tick();
+        if !stalled.is_empty() {
+            stalled
+                .into_iter()
+                .for_each(|subject| self.engine.release_source(subject));
+            let recheck = self
+                .engine
+                .next_tick()
+                .map(|due| due.max(self.ticked + STALLED_RECHECK));
+            next = next.into_iter().chain(recheck).min();
+        }
+        self.hold_followed();
+        next
+    }
+}
