@@ -92,7 +92,7 @@ fn subscriptions_are_added_shown_edited_and_removed() {
             .bash("harken sub ls")
             .ok()
             .stdout
-            .contains("a     boolean  fast, every 1000ms  from e where")
+            .contains("a     boolean  fast, every 1000ms  running  from e where")
     );
     assert!(
         shell

@@ -269,9 +269,8 @@ async fn only_the_unpaid_order_is_reported(is_timed_by_field: bool) {
 
     broker.end(Signal::KILL);
     // More than one record's worth, so that the payment is still behind when copying has begun.
-    for _ in 0..300 {
-        nats.send("shop.view", event(0), &[]).await;
-    }
+    nats.send("shop.view", event(0) + &" ".repeat(300 << 10), &[])
+        .await;
     nats.send("shop.paid", event(1), &[]).await;
     wait_for_the_wall_clock(3200);
     nats.send("other", "{}", &[]).await;
