@@ -1,5 +1,6 @@
 //! A network that can fail, between two of a test's own processes.
 
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -13,6 +14,7 @@ pub struct Proxy {
 #[derive(Default)]
 struct State {
     open: Vec<TcpStream>,
+    fatal: Option<String>,
     down: bool,
     dropped: bool,
 }
@@ -35,8 +37,8 @@ impl Proxy {
                 if !state.down
                     && let Ok(far) = TcpStream::connect(("127.0.0.1", target))
                 {
-                    forward(&near, &far);
-                    forward(&far, &near);
+                    forward(&near, &far, state.fatal.clone());
+                    forward(&far, &near, None);
                     state.open.extend([near, far]);
                 }
             }
@@ -58,9 +60,16 @@ impl Proxy {
         }
     }
 
-    /// Takes connections again.
+    /// Each connection made from now on loses `text`, and all that its client sends after it.
+    pub fn lose_from(&self, text: &str) {
+        self.state.lock().unwrap().fatal = Some(text.to_owned());
+    }
+
+    /// Takes connections again, and the new ones lose nothing.
     pub fn mend(&self) {
-        self.state.lock().unwrap().down = false;
+        let mut state = self.state.lock().unwrap();
+        state.down = false;
+        state.fatal = None;
     }
 }
 
@@ -73,11 +82,33 @@ impl Drop for Proxy {
     }
 }
 
-fn forward(from: &TcpStream, to: &TcpStream) {
+fn forward(from: &TcpStream, to: &TcpStream, fatal: Option<String>) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     let _ = to.set_nodelay(true);
     thread::spawn(move || {
-        let _ = std::io::copy(&mut from, &mut to);
+        let _ = match fatal {
+            Some(text) => copy_until(&mut from, &mut to, text.as_bytes()),
+            None => io::copy(&mut from, &mut to).map(drop),
+        };
         let _ = to.shutdown(Shutdown::Both);
     });
+}
+
+/// Copies until `text` is complete, without its last byte, and then reads on to the end.
+fn copy_until(from: &mut impl Read, to: &mut impl Write, text: &[u8]) -> io::Result<()> {
+    let (mut buffer, mut recent) = (vec![0; 64 << 10], Vec::new());
+    loop {
+        let count = from.read(&mut buffer)?;
+        if count == 0 {
+            return Ok(());
+        }
+        let sent = recent.len();
+        recent.extend(&buffer[..count]);
+        if let Some(at) = recent.windows(text.len()).position(|it| it == text) {
+            to.write_all(&recent[sent..at + text.len() - 1])?;
+            return io::copy(from, &mut io::sink()).map(drop);
+        }
+        to.write_all(&recent[sent..])?;
+        recent.drain(..recent.len().saturating_sub(text.len() - 1));
+    }
 }

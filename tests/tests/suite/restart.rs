@@ -1,11 +1,12 @@
 //! Restarts of the broker and failures of NATS lose no result and double none.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use harken_sdk::{Client, Delivery, Error};
 use harken_tests::{Broker, NatsServer, PATIENCE, Proxy, until};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::live::{HARKEN, Plain, body, broker, connect, next, numbers, publish, stored};
@@ -88,8 +89,12 @@ async fn the_catalog_survives_with_the_brokers_own_server() {
 #[tokio::test(flavor = "multi_thread")]
 async fn kills_of_the_broker_in_mid_flow_lose_and_double_nothing() {
     let nats = NatsServer::start();
-    let mut broker = relay(&nats.url()).await;
-    let (client, plain) = (connect(&broker).await, Plain::connect(&nats.url()).await);
+    let network = Proxy::to(nats.port());
+    let mut broker = relay(&network.url()).await;
+    let (client, plain) = (
+        Client::connect(nats.url()).await.unwrap(),
+        Plain::connect(&nats.url()).await,
+    );
     client
         .subscribe("batched", "from e")
         .batch(Duration::from_millis(20))
@@ -110,6 +115,10 @@ async fn kills_of_the_broker_in_mid_flow_lose_and_double_nothing() {
         let events = round * BACKLOG..(round + 1) * BACKLOG;
         broker.end(Signal::KILL);
         publish(&client, "e", events.clone()).await;
+        if signal == Signal::KILL {
+            // However late the kill comes, the round's second half has not reached NATS.
+            network.lose_from(&json!({ "n": events.start + BACKLOG / 2 }).to_string());
+        }
         broker.relaunch();
         let begun = async { while stored_of_all().await <= events.start {} };
         tokio::time::timeout(PATIENCE, begun).await.unwrap();
@@ -120,6 +129,7 @@ async fn kills_of_the_broker_in_mid_flow_lose_and_double_nothing() {
                 "the kill came too late to test"
             );
         }
+        network.mend();
     }
     broker.restart();
     for n in 0..3 * BACKLOG {
@@ -199,6 +209,53 @@ async fn a_replay_repeats_neither_fast_results_nor_rejects() {
         });
         broker.restart();
     }
+}
+
+#[tokio::test]
+async fn a_followed_stream_that_is_replaced_by_a_longer_one_is_read_from_its_start() {
+    let mut nats = NatsServer::start();
+    let plain = Plain::connect(&nats.url()).await;
+    let config = json!({"name": "E", "subjects": ["e"]});
+    plain.create_stream(config.clone()).await;
+    let mut broker = relay(&nats.url()).await;
+    let send = async |plain: &Plain, numbers: Range<u64>| {
+        for n in numbers {
+            plain.send("e", json!({ "n": n }).to_string(), &[]).await;
+        }
+    };
+    let replace = async || {
+        let reply = plain.call("$JS.API.STREAM.DELETE.E", "").await;
+        assert_eq!(reply["success"], true);
+        plain.create_stream(config.clone()).await;
+    };
+    let expect = async |broker: &Broker, count: u64| {
+        let mut results = stored(&connect(broker).await, "all").await;
+        for n in 0..count {
+            assert_eq!(numbers(&mut results, 1).await, [n]);
+        }
+    };
+    send(&plain, 0..2).await;
+    expect(&broker, 2).await;
+
+    let pid = Pid::from_raw(broker.process().id() as i32).unwrap();
+    kill_process(pid, Signal::STOP).unwrap();
+    replace().await;
+    send(&plain, 2..6).await;
+    kill_process(pid, Signal::CONT).unwrap();
+    expect(&broker, 6).await;
+
+    broker.end(Signal::KILL);
+    replace().await;
+    send(&plain, 6..12).await;
+    broker.restart();
+    expect(&broker, 12).await;
+
+    // A restart of the server replaces nothing.
+    broker.end(Signal::KILL);
+    nats.restart();
+    broker.restart();
+    send(&Plain::connect(&nats.url()).await, 12..13).await;
+    expect(&broker, 13).await;
 }
 
 #[tokio::test]

@@ -325,6 +325,7 @@ impl Driver {
             return;
         };
         following.is_stalled = false;
+        following.noted = self.arrival;
         let seen = following.through;
         following.through = messages.last().map_or(seen, |last| last.sequence.max(seen));
         for Copied {

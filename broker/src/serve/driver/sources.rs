@@ -42,6 +42,8 @@ pub(super) struct Source {
 pub(in crate::serve) struct Following {
     pub(in crate::serve) stream: String,
     pub(in crate::serve) through: u64,
+    /// When `through` reached the log.
+    pub(in crate::serve) noted: Time,
     /// The wall time up to which the log is known to have all its messages.
     pub(super) known: Time,
     /// Whether the last tick found messages waiting, and none have been copied since.
@@ -236,10 +238,17 @@ impl Sources {
             source.following = Some(Following {
                 stream,
                 through: after,
+                noted: now,
                 known: source.following.as_ref().map_or(now, |before| before.known),
                 is_stalled: false,
             });
         }
+    }
+
+    /// When a followed source's place last reached the log.
+    pub(in crate::serve) fn noted(&self, id: u64) -> Option<Time> {
+        let source = self.iter().find(|source| source.id == id)?;
+        Some(source.following.as_ref()?.noted)
     }
 
     /// The place of a followed source, unless it has been removed.

@@ -7,10 +7,11 @@
 //! with `Nats-Expected-Stream`, as many clients do.
 
 use bytes::Bytes;
+use harken_lang::Time;
 use harken_sdk::Refusal;
 use tokio::task::AbortHandle;
 
-use crate::serve::driver::Wanted;
+use crate::serve::driver::{self, Wanted};
 use crate::serve::jetstream::{RETRY, Reader, Stream};
 use crate::serve::log::{Copied, Log, Published, Record, unavailable};
 
@@ -30,24 +31,29 @@ impl Follower {
         stream: Stream,
         nats: &async_nats::Client,
         log: Log,
+        driver: &driver::Handle,
     ) -> Result<Self, Refusal> {
-        let name = stream.name().to_owned();
-        let after = match &source.following {
-            Some(following) if following.stream == name => following.through,
+        let (id, name) = (source.id, stream.name().to_owned());
+        let (after, noted) = match &source.following {
+            Some(following) if following.stream == name => (following.through, following.noted),
             _ => {
                 let after = stream.info().await.map_err(unavailable)?.state.last_seq;
                 log.submit(&Record::Follow {
-                    source: source.id,
+                    source: id,
                     stream: name.clone(),
                     after,
                 })
                 .await?;
-                after
+                let noted = driver
+                    .inspect(move |catalog| catalog.sources.noted(id))
+                    .await?;
+                (after, noted.unwrap_or(Time::MAX))
             }
         };
-        let reader = Reader::new(stream, nats, Some(source.subject.as_str()), after + 1);
+        let reader =
+            Reader::new(stream, nats, Some(source.subject.as_str()), after + 1).stored_by(noted);
         Ok(Self(
-            tokio::spawn(copy(reader, log, source.id, name, after)).abort_handle(),
+            tokio::spawn(copy(reader, log, id, name, after)).abort_handle(),
         ))
     }
 }

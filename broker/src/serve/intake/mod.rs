@@ -161,8 +161,14 @@ impl Intake {
         let Some(stream) = self.owner_of(source.subject.as_str()).await? else {
             return Ok(None);
         };
-        Follower::start(source, stream, &self.reading, self.log.clone())
-            .await
-            .map(Some)
+        Follower::start(
+            source,
+            stream,
+            &self.reading,
+            self.log.clone(),
+            &self.driver,
+        )
+        .await
+        .map(Some)
     }
 }

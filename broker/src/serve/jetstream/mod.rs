@@ -77,6 +77,7 @@ impl Stored {
 pub(super) struct Info {
     pub(super) config: Value,
     pub(super) state: State,
+    created: Option<String>,
 }
 
 impl Info {
@@ -176,6 +177,17 @@ impl Stream {
     pub(super) async fn next_from(&self, sequence: u64, filter: &str) -> Result<Option<Stored>> {
         self.fetch(json!({ "seq": sequence, "next_by_subj": filter }))
             .await
+    }
+
+    /// Whether this is a later stream than the one that held `sequence` at `time`. A young stream
+    /// alone does not prove it: a restored one keeps its messages, and their stamps.
+    pub(super) async fn is_replaced(&self, sequence: u64, time: Time) -> Result<bool> {
+        let created = self.info().await?.created;
+        if created.map(|it| it.parse::<Time>()).transpose()? <= Some(time) {
+            return Ok(false);
+        }
+        let oldest = self.next_from(1, ">").await?;
+        Ok(oldest.is_some_and(|it| it.sequence <= sequence && it.stamp > time))
     }
 
     /// Whether nothing after `sequence` matches `filter`. A stream that is gone holds nothing.

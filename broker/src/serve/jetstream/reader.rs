@@ -34,6 +34,8 @@ pub(in crate::serve) struct Reader {
     nats: async_nats::Client,
     filter: Option<String>,
     next: u64,
+    /// A time by which all before `next` was stored, if a replaced stream is to be told by it.
+    stored_by: Option<Time>,
     consumer: Option<Consumer>,
     /// How many messages to fetch one by one before a consumer is tried again.
     suspects: u64,
@@ -69,11 +71,19 @@ impl Reader {
             nats: nats.clone(),
             filter,
             next: from,
+            stored_by: None,
             consumer: None,
             suspects: 0,
             caution: 1,
             drained: false,
         }
+    }
+
+    /// Says that all before the starting place was stored by `time`. Reading then starts over in
+    /// any stream that replaces this one, even if that has already grown longer.
+    pub(in crate::serve) fn stored_by(mut self, time: Time) -> Self {
+        self.stored_by = Some(time);
+        self
     }
 
     pub(in crate::serve) fn is_drained(&self) -> bool {
@@ -86,7 +96,12 @@ impl Reader {
         let mut failures = 0;
         loop {
             match self.try_chunk().await {
-                Ok(chunk) => return chunk,
+                Ok(chunk) => {
+                    if let Some(time) = &mut self.stored_by {
+                        *time = chunk.iter().map(|it| it.stamp).fold(*time, Time::max);
+                    }
+                    return chunk;
+                }
                 Err(error) => {
                     let died_young = self
                         .consumer
@@ -115,6 +130,13 @@ impl Reader {
     }
 
     async fn try_chunk(&mut self) -> Result<Vec<Stored>> {
+        // A consumer ends with its stream, so while there is one the stream is the same.
+        if self.consumer.is_none()
+            && let Some(time) = self.stored_by
+            && self.stream.is_replaced(self.next - 1, time).await?
+        {
+            self.next = 1;
+        }
         if self.suspects > 0 {
             let found = self
                 .stream
