@@ -53,6 +53,20 @@ impl Time {
         }
     }
 
+    /// As [`Time::from_value`], for what an event's time field holds, and says why that will not do.
+    pub fn from_field(field: impl fmt::Display, value: &Value) -> Result<Time, Invalid> {
+        Time::from_value(value).ok_or_else(|| {
+            Invalid::new(match value {
+                Value::Null => format!("the time field `{field}` is missing"),
+                _ => format!(
+                    "the time field `{field}` holds {:.60}, which is neither RFC 3339 nor an epoch, \
+                     or lies outside the years 1678 to 2261",
+                    value.to_string()
+                ),
+            })
+        })
+    }
+
     pub(crate) fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_nanosecond(self.0.into()).expect("jiff's range is wider than ours")
     }
@@ -177,8 +191,11 @@ impl FromStr for Duration {
             ))
         };
         let is_digit = |c: char| c.is_ascii_digit() || c == '.' || c == '_';
+        if text == "0" {
+            return Ok(Duration::ZERO);
+        }
         let (mut rest, mut total) = (text, 0_i128);
-        while text != "0" {
+        loop {
             let (amount, after) = rest.split_at(rest.find(|c| !is_digit(c)).ok_or_else(malformed)?);
             let (unit, after) = after.split_at(after.find(is_digit).unwrap_or(after.len()));
             let found = UNITS.iter().find(|(name, _)| *name == unit);

@@ -93,6 +93,10 @@ pub fn why(subscription: &Subscription, event: &Event, tables: &Tables) -> Why {
     let further = further_parts(query, event, &mut scope);
     let may_take_part = further.iter().any(|part| part.held != Some(false));
     let matched = all_held(&tests).filter(|matched| *matched || !may_take_part);
+    // The first step says nothing about an event that is there for another.
+    if !reads_it && !further.is_empty() {
+        tests.clear();
+    }
     tests.extend(further);
     Why {
         name: subscription.topic().name.to_string(),

@@ -73,6 +73,11 @@ impl<T: Hash + Eq> Interner<T> {
         Some(thing)
     }
 
+    #[inline]
+    pub(crate) fn prefetch(&self, id: u32) {
+        crate::prefetch::prefetch(&self.slots[id as usize]);
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.table.len()
     }

@@ -31,6 +31,7 @@ mod engine;
 mod explain;
 mod index;
 mod interner;
+mod prefetch;
 mod reader;
 mod target;
 mod tiers;

@@ -49,6 +49,11 @@ impl Target {
     }
 
     #[inline]
+    pub(crate) fn serial(self) -> u64 {
+        self.0.get() >> SLOT_BITS & ((1 << SERIAL_BITS) - 1)
+    }
+
+    #[inline]
     pub(crate) fn slot(self) -> usize {
         self.0.get() as usize % MOST_SLOTS
     }

@@ -58,70 +58,75 @@ impl<D> World<D> for Tables {
     }
 }
 
-enum Binding<'a, D> {
-    Event(&'a D),
-    Value(Value),
-}
-
 /// What the variables stand for. One that is not bound reads as null.
 pub struct Scope<'a, D> {
     world: &'a dyn World<D>,
-    bindings: SmallVec<[Binding<'a, D>; 8]>,
+    /// Both by variable. No variable is ever both.
+    events: SmallVec<[Option<&'a D>; 4]>,
+    values: Vec<Value>,
 }
 
 impl<'a, D: Document> Scope<'a, D> {
     /// A scope with nothing bound.
+    #[inline]
     pub fn new(world: &'a dyn World<D>) -> Scope<'a, D> {
         Scope {
             world,
-            bindings: SmallVec::new(),
+            events: SmallVec::from_buf([None; 4]),
+            values: Vec::new(),
         }
     }
 
     /// A scope in which `event` is the first step's.
+    #[inline]
     pub fn of(world: &'a dyn World<D>, event: &'a D) -> Scope<'a, D> {
-        let mut scope = Scope::new(world);
-        scope.bindings.push(Binding::Event(event));
-        scope
+        Scope {
+            world,
+            events: SmallVec::from_buf([Some(event), None, None, None]),
+            values: Vec::new(),
+        }
     }
 
     /// Lets `var` stand for an event.
-    pub fn bind(&mut self, var: Var, event: &'a D) {
-        *self.slot(var) = Binding::Event(event);
+    #[inline]
+    pub fn bind(&mut self, Var(var): Var, event: &'a D) {
+        if self.events.len() <= var as usize {
+            self.events.resize(var as usize + 1, None);
+        }
+        self.events[var as usize] = Some(event);
     }
 
     /// Lets `var` stand for a value.
-    pub fn set(&mut self, var: Var, value: Value) {
-        *self.slot(var) = Binding::Value(value);
-    }
-
-    fn slot(&mut self, var: Var) -> &mut Binding<'a, D> {
-        while self.bindings.len() <= var.0 as usize {
-            self.bindings.push(Binding::Value(Value::Null));
+    pub fn set(&mut self, Var(var): Var, value: Value) {
+        if self.values.len() <= var as usize {
+            self.values.resize_with(var as usize + 1, Value::default);
         }
-        &mut self.bindings[var.0 as usize]
+        self.values[var as usize] = value;
     }
 
     /// The event that `var` stands for.
+    #[inline]
     pub fn event(&self, var: Var) -> Option<&'a D> {
-        match self.bindings.get(var.0 as usize)? {
-            Binding::Event(event) => Some(event),
-            Binding::Value(_) => None,
-        }
+        *self.events.get(var.0 as usize)?
     }
 
     /// What `path` reaches in `var`.
+    #[inline]
     pub fn read(&self, var: Var, path: &Path) -> Value {
-        match self.bindings.get(var.0 as usize) {
-            Some(Binding::Event(event)) => event.field(path),
-            Some(Binding::Value(value)) => path.read(value),
-            None => Value::Null,
+        match self.event(var) {
+            Some(event) => event.field(path),
+            None => self
+                .values
+                .get(var.0 as usize)
+                .map(|value| path.read(value))
+                .into(),
         }
     }
 
     /// Whether a condition that does not look ahead holds.
+    #[inline]
     pub fn passes(&mut self, condition: &Expr) -> bool {
-        self.holds(condition) == Ok(true)
+        matches!(condition, Expr::Const(Value::Bool(true))) || self.holds(condition) == Ok(true)
     }
 
     /// The value of an expression that does not look ahead.
@@ -149,7 +154,15 @@ impl<'a, D: Document> Scope<'a, D> {
     }
 
     /// The value of an expression.
+    #[inline]
     pub fn value(&mut self, expr: &Expr) -> Outcome {
+        match expr {
+            Expr::Var(var, path) => Ok(self.read(*var, path)),
+            _ => self.compute(expr),
+        }
+    }
+
+    fn compute(&mut self, expr: &Expr) -> Outcome {
         Ok(match expr {
             Expr::Const(value) => value.clone(),
             Expr::Var(var, path) => self.read(*var, path),

@@ -35,6 +35,7 @@ impl<D: Document> Scope<'_, D> {
     }
 
     /// The elements that `each` makes rows of. Without `each` there is one row, which binds nothing.
+    #[inline]
     pub fn rows(
         &mut self,
         each: Option<&Named>,

@@ -55,6 +55,9 @@ fn compare(left: &Value, comparison: Comparison, right: &Value) -> bool {
         Comparison::Equal => a.equals(b),
         _ => a.compare(b).is_some_and(|order| comparison.accepts(order)),
     };
+    if left.is_scalar() && right.is_scalar() {
+        return holds(left, right);
+    }
     if left.elements().len().min(right.elements().len()) <= 8 {
         return left.any(&mut |a| right.any(&mut |b| holds(a, b)));
     }

@@ -110,11 +110,14 @@ impl Grid {
     /// the steps leave gaps.
     pub fn first_ending_after(&self, time: Time) -> (Time, Time) {
         let Some(zone) = &self.zone else {
-            let start = self.floor(time - self.length) + self.step;
-            return (start, start + self.length);
+            let length = i128::from(self.length.nanos());
+            let start =
+                self.floor(i128::from(time.nanos()) - length) + i128::from(self.step.nanos());
+            return (nearest_time(start), nearest_time(start + length));
         };
         let offset = i64::from(zone.rules.to_offset(time.timestamp()).seconds());
-        let mut wall = self.floor(time + Duration::from_nanos(offset * 1_000_000_000));
+        let mut wall =
+            nearest_time(self.floor(i128::from(time.nanos()) + i128::from(offset) * 1_000_000_000));
         // An hour that the wall clock repeats belongs to the window that was open when it began.
         let mut stride = self.step;
         while wall < Time::MAX - stride {
@@ -130,21 +133,39 @@ impl Grid {
         (zone.first_at(wall), zone.first_at(wall + self.step))
     }
 
-    /// The last step at or before `time`. The Unix epoch was a Thursday, and weeks begin on Monday.
-    fn floor(&self, time: Time) -> Time {
+    /// The last step at or before `nanos`. The Unix epoch was a Thursday, and weeks begin on Monday.
+    fn floor(&self, nanos: i128) -> i128 {
         let (step, week) = (
             i128::from(self.step.nanos()),
             i128::from(Duration::WEEK.nanos()),
         );
         let origin = if step % week == 0 { week / 7 * 4 } else { 0 };
-        let past = (i128::from(time.nanos()) - origin).rem_euclid(step);
-        time - Duration::from_nanos(past as i64)
+        nanos - (nanos - origin).rem_euclid(step)
     }
+}
+
+/// A window may reach past the ends of time.
+fn nearest_time(nanos: i128) -> Time {
+    Time::from_nanos(nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_window_at_either_end_of_time_holds_its_event() {
+        let length = "36500d".parse().unwrap();
+        for time in ["1700-01-01T00:00:00Z", "2260-01-01T00:00:00Z"].map(|it| it.parse().unwrap()) {
+            let (start, end) = Grid {
+                length,
+                step: length,
+                zone: None,
+            }
+            .first_ending_after(time);
+            assert!(start <= time && time < end, "{time}");
+        }
+    }
 
     #[test]
     fn local_windows_tile_the_nights_when_the_clocks_change() {

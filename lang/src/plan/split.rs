@@ -12,9 +12,11 @@ pub struct Split {
     pub ties: Vec<Tie>,
     /// All others.
     pub rest: Vec<Expr>,
+    /// The first of those that says that the event's side is below the other, or above it.
+    pub order: Option<(Tie, Comparison)>,
 }
 
-/// `own = other`, which holds if the two have an element in common.
+/// The two sides of a comparison between an event and the rest.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tie {
@@ -31,34 +33,45 @@ impl Split {
         for conjunct in condition.conjuncts() {
             if conjunct.is_local_to(var) {
                 split.local.push(conjunct.rebased(var));
-            } else if let Some(tie) = tie(conjunct, var) {
-                split.ties.push(tie);
-            } else {
-                split.rest.push(conjunct.clone());
+                continue;
+            }
+            match tie(conjunct, var) {
+                Some((tie, Comparison::Equal)) => split.ties.push(tie),
+                order => {
+                    split.order = split.order.or(order);
+                    split.rest.push(conjunct.clone());
+                }
             }
         }
         split
     }
 }
 
-fn tie(conjunct: &Expr, var: Var) -> Option<Tie> {
+fn tie(conjunct: &Expr, var: Var) -> Option<(Tie, Comparison)> {
     let Expr::Test(test) = conjunct else {
         return None;
     };
-    let TestKind::Compare(Comparison::Equal, right) = &test.kind else {
+    let TestKind::Compare(comparison, right) = &test.kind else {
         return None;
     };
     // A table could change between filing a key and looking for it.
     if test.negated || conjunct.reads_world() {
         return None;
     }
-    let mut sides = [(&test.operand, right), (right, &test.operand)].into_iter();
-    let (own, other) =
-        sides.find(|(own, other)| own.is_local_to(var) && !other.free_vars().contains(&var))?;
-    Some(Tie {
-        own: own.rebased(var),
-        other: other.clone(),
-    })
+    let mut sides = [
+        (&test.operand, right, *comparison),
+        (right, &test.operand, comparison.flipped()),
+    ]
+    .into_iter();
+    let (own, other, comparison) =
+        sides.find(|(own, other, _)| own.is_local_to(var) && !other.free_vars().contains(&var))?;
+    Some((
+        Tie {
+            own: own.rebased(var),
+            other: other.clone(),
+        },
+        comparison,
+    ))
 }
 
 /// Whether a running summary for each key answers this simplified subquery when its event arrives.

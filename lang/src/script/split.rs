@@ -43,6 +43,28 @@ struct Cut {
 }
 
 impl Cut {
+    /// The short way for most bytes: ASCII that changes nothing, well inside a statement.
+    #[inline]
+    fn takes_as_it_is(&mut self, byte: u8) -> bool {
+        const ORDINARY: u128 = {
+            let (mut set, special, mut at) = (u128::MAX, b"\n\\\"'`#-();", 0);
+            while at < special.len() {
+                set &= !(1 << special[at]);
+                at += 1;
+            }
+            set
+        };
+        let is_ordinary = byte.is_ascii()
+            && ORDINARY >> byte & 1 == 1
+            && !matches!(self.inside, Inside::Dash | Inside::Escape);
+        let is_taken =
+            is_ordinary && (BYTE_ORDER_MARK.len() + 1..QUERY_BYTES).contains(&self.bytes.len());
+        if is_taken {
+            self.bytes.push(byte);
+        }
+        is_taken
+    }
+
     /// Takes the next byte, and says whether it ends the statement.
     fn push(&mut self, byte: u8, at: (usize, usize)) -> bool {
         let was = self.inside;
@@ -130,6 +152,10 @@ impl<R: BufRead> Statements<R> {
                 Err(error) => return Err(error),
             };
             let end = buffer.iter().position(|&byte| {
+                if cut.takes_as_it_is(byte) {
+                    self.column += 1;
+                    return false;
+                }
                 let ended = cut.push(byte, (self.line, self.column));
                 if byte == b'\n' {
                     (self.line, self.column) = (self.line + 1, 1);

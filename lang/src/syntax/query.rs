@@ -78,7 +78,7 @@ pub(super) fn sources(parts: &mut Cursor<'_>) -> Parsed<Vec<Source>> {
 }
 
 fn step(pair: Pair<'_, Rule>, mode: Mode) -> Parsed<Step> {
-    let span = tight_span(&pair);
+    let span = span(&pair);
     let mut parts = Cursor::inside(pair);
     Ok(Step {
         span,

@@ -50,11 +50,13 @@ impl Value {
     }
 
     /// Whether this is null or missing.
+    #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Value::Null)
     }
 
     /// The text, if this is one.
+    #[inline]
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Value::Text(text) => Some(text),
@@ -63,6 +65,7 @@ impl Value {
     }
 
     /// The number, if this is one.
+    #[inline]
     pub fn as_number(&self) -> Option<Number> {
         match self {
             Value::Number(number) => Some(*number),
@@ -71,11 +74,13 @@ impl Value {
     }
 
     /// The whole number, if this is one that fits.
+    #[inline]
     pub fn as_i64(&self) -> Option<i64> {
         self.as_number()?.whole()?.try_into().ok()
     }
 
     /// What `any`, `all` and `each` range over: nothing for null, itself for a scalar.
+    #[inline]
     pub fn elements(&self) -> &[Value] {
         match self {
             Value::Null => &[],
@@ -101,16 +106,19 @@ impl Value {
     }
 
     /// Whether this can equal anything: a Boolean, a number or a text.
+    #[inline]
     pub fn is_scalar(&self) -> bool {
         matches!(self, Value::Bool(_) | Value::Number(_) | Value::Text(_))
     }
 
     /// The language's `=` between two single values.
+    #[inline]
     pub fn equals(&self, other: &Value) -> bool {
         self.is_scalar() && self == other
     }
 
     /// The order of two numbers or of two texts.
+    #[inline]
     pub fn compare(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
             (Value::Number(a), Value::Number(b)) => Some(a.cmp(b)),

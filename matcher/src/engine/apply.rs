@@ -18,7 +18,7 @@ const MOST_ERRORS: usize = 20;
 
 #[derive(Default)]
 struct Change {
-    added: Vec<u32>,
+    added: RoaringBitmap,
     edits: BTreeMap<usize, Subscription>,
     named: RoaringBitmap,
     errors: Vec<Diagnostic>,
@@ -46,13 +46,19 @@ impl Engine {
             }
         }
         if !change.errors.is_empty() {
-            for slot in change.added.into_iter().rev() {
-                self.stop(slot as usize);
-                self.catalog.remove(slot as usize);
+            let mut added: Vec<_> = change
+                .added
+                .iter()
+                .map(|slot| self.catalog.info(slot as usize).entry.target)
+                .collect();
+            added.sort();
+            for newest in added.into_iter().rev() {
+                self.stop(newest.slot());
+                self.catalog.remove(newest.slot());
             }
             return Err(change.errors);
         }
-        let (added, changed) = (change.added.len(), change.edits.len());
+        let (added, changed) = (change.added.len() as usize, change.edits.len());
         self.edit(change.edits, tag);
         Ok(Applied {
             added,
@@ -105,7 +111,7 @@ impl Engine {
             None => {
                 let slot = self.catalog.insert(&subscription, tag);
                 self.start(slot, &subscription);
-                change.added.push(slot as u32);
+                change.added.insert(slot as u32);
                 change.named.insert(slot as u32);
             }
         }
@@ -182,7 +188,7 @@ impl Engine {
         }
     }
 
-    fn start(&mut self, slot: usize, subscription: &Subscription) {
+    pub(super) fn start(&mut self, slot: usize, subscription: &Subscription) {
         let (plan, target) = (subscription.plan(), self.catalog.info(slot).entry.target);
         let body = if tiers::needs_only_the_index(plan) {
             let leaf = self.index.acquire(
@@ -209,7 +215,7 @@ impl Engine {
         self.catalog.set_body(slot, body);
     }
 
-    fn stop(&mut self, slot: usize) {
+    pub(super) fn stop(&mut self, slot: usize) {
         match self.catalog.set_body(slot, Body::Paused) {
             Body::Leaf(leaf) => {
                 self.index

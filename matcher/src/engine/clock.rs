@@ -57,23 +57,28 @@ impl Timing {
 
 pub(super) struct Source {
     pub timing: Timing,
-    /// The latest time that an event has declared.
+    /// The latest time that an event has had.
     pub newest: Option<Time>,
-    /// When it was last heard from, or known to have more to come.
+    /// When it was last heard from.
     pub heard: Time,
+    /// While it is held: the wall time up to which it is known to be complete.
+    pub held_at: Option<Time>,
 }
 
 impl Source {
     fn clock(&self, now: Time) -> Time {
         match (&self.timing.field, self.newest) {
-            (None, _) => now,
+            (None, _) => self.held_at.unwrap_or(now),
             (Some(_), Some(newest)) => newest - self.timing.lateness,
             (Some(_), None) => Time::MIN,
         }
     }
 
     fn idle_from(&self) -> Time {
-        if self.timing.field.is_none() || self.timing.idle == Duration::FOREVER {
+        if self.timing.field.is_none()
+            || self.held_at.is_some()
+            || self.timing.idle == Duration::FOREVER
+        {
             return Time::MAX;
         }
         self.heard + self.timing.idle

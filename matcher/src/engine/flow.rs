@@ -273,7 +273,7 @@ impl Engine {
         let mut deliver = |target: Target, data: &[u8], causes: &[u64], suppressed| {
             let output = Output {
                 catalog,
-                slot: target.slot(),
+                target,
                 time,
                 data,
                 suppressed,
@@ -344,17 +344,6 @@ impl Engine {
 }
 
 pub(super) fn time_in(record: &Record, field: &Path) -> Result<Time, BadEvent> {
-    let value = record.field(field);
-    Time::from_value(&value).ok_or_else(|| {
-        let shown: String = value.to_string().chars().take(60).collect();
-        BadEvent::new(
-            0,
-            match value.is_null() {
-                true => format!("the time field `{field}` is missing"),
-                false => format!(
-                    "the time field `{field}` holds {shown}, which is neither RFC 3339 nor an epoch"
-                ),
-            },
-        )
-    })
+    Time::from_field(field, &record.field(field))
+        .map_err(|fault| BadEvent::new(0, fault.to_string()))
 }

@@ -3,6 +3,7 @@
 use harken_lang::{Path, Text, Time, Topic};
 
 use crate::catalog::{Catalog, Info};
+use crate::target::Target;
 
 /// An event as it was published.
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +82,7 @@ impl<'a> Input<'a> {
 #[derive(Clone, Copy)]
 pub struct Output<'a> {
     pub(super) catalog: &'a Catalog,
-    pub(super) slot: usize,
+    pub(super) target: Target,
     pub(super) time: Option<Time>,
     pub(super) data: &'a [u8],
     pub(super) suppressed: u64,
@@ -91,7 +92,13 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     /// The subscription that it is a result of.
     pub fn subscription(&self) -> Info<'a> {
-        self.catalog.info(self.slot)
+        self.catalog.info(self.target.slot())
+    }
+
+    /// Its subscription's number in the order of delivery: 1 for the first that the engine made,
+    /// and never used again. Unlike a name or a tag, it costs no look-up.
+    pub fn serial(&self) -> u64 {
+        self.target.serial()
     }
 
     /// Where it goes.

@@ -4,6 +4,7 @@ use harken_lang::{Duration, Pattern, Time};
 
 use super::clock::{Source, Timing};
 use super::{Engine, Output};
+use crate::catalog::Body;
 use crate::reader::{BadEvent, Record};
 
 /// A source that stalls must not make the others' events pile up without end.
@@ -59,9 +60,24 @@ impl Engine {
                 timing,
                 newest,
                 heard: now.max(clocks.now),
+                held_at: None,
             },
         );
         self.domains.regroup(clocks);
+    }
+
+    /// Starts afresh all that keeps state over these subjects. A clock never goes back, so once a
+    /// source that was timed by arrival declares its times, its history would otherwise be late.
+    pub fn restart_readers(&mut self, subjects: &[&Pattern]) {
+        let is_retimed = |member: &Pattern| subjects.iter().any(|it| it.overlaps(member));
+        let domain = |operator| &self.domains[self.tiers.domain_of_operator(operator)];
+        let readers = self.catalog.in_order().filter(|it| matches!(it.entry.body, Body::Operator(it) if domain(it).members.iter().any(is_retimed)));
+        let readers: Vec<_> = readers.map(|it| it.entry.target.slot()).collect();
+        // A domain goes only with its last subscription, so all stop before any starts.
+        readers.iter().for_each(|slot| self.stop(*slot));
+        readers
+            .into_iter()
+            .for_each(|slot| self.start(slot, &self.catalog.info(slot).compile()));
     }
 
     /// Forgets a source, which then holds no clock back.
@@ -70,7 +86,6 @@ impl Engine {
     }
 
     fn take_source(&mut self, pattern: &Pattern) -> Option<Source> {
-        self.release_source(pattern);
         let clocks = self.clocks.as_mut()?;
         let source = clocks.sources.remove(pattern)?;
         source
@@ -97,47 +112,30 @@ impl Engine {
         self.domains.waiting()
     }
 
-    /// Notes that a source has more to come than the log shows yet, so that it is not idle.
-    pub fn keep_awake(&mut self, pattern: &Pattern, now: Time) {
-        if let Some(source) = self
-            .clocks
-            .as_mut()
-            .and_then(|clocks| clocks.sources.get_mut(pattern))
-        {
-            source.heard = source.heard.max(now);
-        }
-    }
-
     /// Stops the wall clock for a source whose events reach the log by a detour, and are known to
     /// be complete only up to the wall time `known`. While held it is never idle, and if it is timed
     /// by arrival, its events keep the stamp that they are pushed with, and only they move its clock.
     pub fn hold_source(&mut self, pattern: &Pattern, known: Time) {
-        self.release_source(pattern);
-        let Some(source) = self
+        if let Some(source) = self
             .clocks
             .as_mut()
             .and_then(|it| it.sources.get_mut(pattern))
-        else {
-            return;
-        };
-        let mut stand_in = source.timing.clone().idle(None);
-        if stand_in.field.is_none() {
-            // Any field makes the clock follow the newest event. This one is never read.
-            stand_in.field = "arrival".parse().ok();
-            source.newest = source.newest.max(Some(known));
+        {
+            source.held_at = source
+                .newest
+                .filter(|_| source.timing.field.is_none())
+                .max(Some(known));
         }
-        let timing = std::mem::replace(&mut source.timing, stand_in);
-        self.held.insert(pattern.clone(), timing);
     }
 
     /// Lets the wall clock count again for a held source, from the next event or tick on.
     pub fn release_source(&mut self, pattern: &Pattern) {
-        let source = self
+        if let Some(source) = self
             .clocks
             .as_mut()
-            .and_then(|it| it.sources.get_mut(pattern));
-        if let Some((source, timing)) = source.zip(self.held.remove(pattern)) {
-            source.timing = timing;
+            .and_then(|it| it.sources.get_mut(pattern))
+        {
+            source.held_at = None;
         }
     }
 
@@ -182,11 +180,12 @@ impl Engine {
         let Some((pattern, source)) = clocks.source_of(&record.subject) else {
             return Ok(Admission::clear(Some(now)));
         };
-        let held = self.held.get(pattern);
-        let time = match &held.unwrap_or(&source.timing).field {
+        let time = match &source.timing.field {
             Some(field) => super::flow::time_in(record, field)?,
-            None if held.is_some() => arrived.max(source.newest.unwrap_or(arrived)),
-            None => now,
+            None => source.held_at.as_mut().map_or(now, |known| {
+                *known = arrived.max(*known);
+                *known
+            }),
         };
         if time - now > source.timing.max_skew {
             let skew = source.timing.max_skew;

@@ -7,14 +7,14 @@ mod flow;
 mod io;
 mod live;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use clock::Clocks;
 pub use clock::Timing;
 use domain::Domains;
 use flow::Composite;
-use harken_lang::{Name, Object, Path, Pattern, Table, TableName, Tables, Tier, Time, Topic, Value};
+use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topic, Value};
 pub use io::{Input, Notice, Output, TimeField};
 
 use crate::catalog::{Body, Catalog, Info, Refusal};
@@ -34,8 +34,7 @@ pub struct Engine {
     is_lenient: bool,
     /// Only a live engine has clocks.
     clocks: Option<Clocks>,
-    /// The true timing of each held source, whose clock runs on a stand-in.
-    held: BTreeMap<Pattern, Timing>,
+
     domains: Domains,
     /// Results that are yet to be read as events.
     composites: VecDeque<Composite>,

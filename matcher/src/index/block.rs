@@ -3,8 +3,9 @@
 //! Each entry carries its row's two rarest sets of terms as guards, so that most rows fail without
 //! being fetched. Where rows have much in common, a sieve spares even that.
 
-use super::predicates::{Kind, Literal, Predicates, Reading};
-use super::sieve::{Bits, MOST_ROWS, Sieve};
+use super::predicates::{Coarse, Kind, Literal, Predicates, Reading};
+use super::sieve::{MOST_ROWS, Sieve};
+use crate::prefetch::prefetch;
 
 /// Fewer rows than this are just scanned.
 pub(super) const FEWEST_TO_REVIEW: usize = 16;
@@ -16,29 +17,48 @@ struct Entry {
     leaf: u32,
 }
 
+/// The second line of defence, where rows have ranges and no sieve tests them.
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Further {
+    sets: [Literal; 2],
+    ranges: [Coarse; 2],
+}
+
+enum Aid {
+    None,
+    /// Beside the entries.
+    Further(Vec<Further>),
+    Sieve(Box<Sieve>),
+}
+
 const REMOVED: u32 = u32::MAX;
 
 /// What an event leaves of the rows that it visits.
 #[derive(Default)]
 pub(super) struct Survivors {
     /// They match.
-    pub leaves: Vec<u32>,
+    pub leaves: Kept,
     /// They have yet to be tested.
-    pub rows: Vec<u32>,
+    pub rows: Kept,
+    // Kept between blocks for their memory.
+    possible: Vec<u64>,
+    certain: Vec<u64>,
+    places: Kept,
 }
 
 pub(super) struct Block {
     entries: Vec<Entry>,
-    sieve: Option<Box<Sieve>>,
+    aid: Aid,
     /// Tells it from the other blocks of its cluster.
-    pub serial: u32,
+    pub serial: u16,
     capacity: u16,
     removed: u16,
 }
 
 impl Block {
     /// An empty block, shaped for rows like these and as many more.
-    pub(super) fn for_rows(serial: u32, rows: &[&[Literal]], predicates: &Predicates) -> Block {
+    pub(super) fn for_rows(serial: u16, rows: &[&[Literal]], predicates: &Predicates) -> Block {
         // With little room left it would be reviewed again and again, so it gets none.
         let is_nearly_full = rows.len() > MOST_ROWS / 4 * 3;
         let capacity = if is_nearly_full {
@@ -48,10 +68,22 @@ impl Block {
         };
         let sieve =
             (rows.len() >= FEWEST_TO_REVIEW).then(|| Sieve::for_rows(rows, capacity, predicates));
+        let aid = match sieve.flatten() {
+            Some(sieve) => Aid::Sieve(Box::new(sieve)),
+            None if rows
+                .iter()
+                .copied()
+                .flatten()
+                .any(|it| it.kind() == Kind::Range) =>
+            {
+                Aid::Further(Vec::new())
+            }
+            None => Aid::None,
+        };
         let entries = Vec::with_capacity(rows.len().max(1));
         Block {
             entries,
-            sieve: sieve.flatten().map(Box::new),
+            aid,
             serial,
             capacity: capacity as u16,
             removed: 0,
@@ -70,15 +102,24 @@ impl Block {
         literals: &[Literal],
         predicates: &Predicates,
     ) {
-        let guards = [0, 1].map(|at| {
+        let set = |at: usize| {
             literals
                 .get(at)
                 .copied()
                 .filter(|it| it.kind() == Kind::Terms)
                 .unwrap_or(Literal::TRUE)
-        });
-        if let Some(sieve) = &mut self.sieve {
-            sieve.insert(self.entries.len(), literals, &guards, predicates);
+        };
+        let guards = [0, 1].map(set);
+        match &mut self.aid {
+            Aid::None => {}
+            Aid::Sieve(sieve) => sieve.insert(self.entries.len(), literals, &guards, predicates),
+            Aid::Further(further) => {
+                let mut ranges = literals.iter().filter_map(|it| predicates.coarse(*it));
+                further.push(Further {
+                    sets: [2, 3].map(set),
+                    ranges: [0, 1].map(|_| ranges.next().unwrap_or(Coarse::ANY)),
+                });
+            }
         }
         self.entries.push(Entry { guards, row, leaf });
     }
@@ -108,44 +149,119 @@ impl Block {
     }
 
     #[inline]
+    pub(super) fn prefetch(&self) {
+        match &self.aid {
+            Aid::Sieve(sieve) => prefetch(&**sieve),
+            _ => prefetch(&self.entries[..self.entries.len().min(128)]),
+        }
+    }
+
+    /// Which rows pass cannot be predicted, so no loop over entries has a branch.
+    #[inline]
     pub(super) fn scan(&self, reading: &Reading, survivors: &mut Survivors) {
         let passes =
             |entry: &Entry| reading.shows(entry.guards[0]) & reading.shows(entry.guards[1]);
-        let Some(sieve) = &self.sieve else {
-            // Without a branch: which rows pass cannot be predicted.
-            let mut count = survivors.rows.len();
-            survivors.rows.resize(count + self.entries.len(), 0);
-            for entry in &self.entries {
-                survivors.rows[count] = entry.row;
-                count += usize::from(passes(entry));
+        let Survivors {
+            leaves,
+            rows,
+            possible,
+            certain,
+            places,
+        } = survivors;
+        let entry = |at: &u32| &self.entries[*at as usize];
+        match &self.aid {
+            Aid::None => rows.keep(self.entries.iter().map(|entry| (entry.row, passes(entry)))),
+            Aid::Further(further) => {
+                places.keep((0..self.entries.len() as u32).zip(self.entries.iter().map(passes)));
+                let places = places.take();
+                places
+                    .iter()
+                    .for_each(|at| prefetch(&further[*at as usize].sets[0]));
+                rows.keep(places.iter().map(|at| {
+                    let Further {
+                        sets: [a, b],
+                        ranges: [c, d],
+                    } = further[*at as usize];
+                    (
+                        entry(at).row,
+                        reading.shows(a)
+                            & reading.shows(b)
+                            & reading.may_lie_in(c)
+                            & reading.may_lie_in(d),
+                    )
+                }));
             }
-            return survivors.rows.truncate(count);
-        };
-        let words = self.entries.len().div_ceil(64);
-        let (mut possible, mut certain): (Bits, Bits) = ([u64::MAX; _], [0; _]);
-        sieve.sift(reading, &mut possible[..words], &mut certain[..words]);
-        for ((entries, possible), certain) in self.entries.chunks(64).zip(possible).zip(certain) {
-            let possible = possible & u64::MAX >> (64 - entries.len());
-            let passing = |bits| {
-                ones(bits)
-                    .map(|at| &entries[at])
-                    .filter(|entry| passes(entry))
-            };
-            survivors
-                .leaves
-                .extend(passing(possible & certain).map(|entry| entry.leaf));
-            survivors
-                .rows
-                .extend(passing(possible & !certain).map(|entry| entry.row));
+            Aid::Sieve(sieve) => {
+                let words = self.entries.len().div_ceil(64);
+                possible.clear();
+                possible.resize(words, u64::MAX);
+                possible[words - 1] >>= 64 * words - self.entries.len();
+                sieve.sift(reading, possible, certain);
+                places.keep_ones(possible);
+                let places = places.take();
+                let found = || {
+                    places
+                        .iter()
+                        .map(|at| (entry(at), certain[*at as usize / 64] >> (at % 64) & 1 == 1))
+                };
+                leaves.keep(
+                    found().map(|(entry, is_certain)| (entry.leaf, passes(entry) & is_certain)),
+                );
+                rows.keep(
+                    found().map(|(entry, is_certain)| (entry.row, passes(entry) & !is_certain)),
+                );
+            }
         }
     }
 }
 
-#[inline]
-fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let at = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        at
-    })
+/// A list that takes or skips each number without a branch.
+#[derive(Default)]
+pub(super) struct Kept {
+    room: Vec<u32>,
+    len: usize,
+}
+
+impl Kept {
+    #[inline]
+    pub(super) fn keep(&mut self, offered: impl ExactSizeIterator<Item = (u32, bool)>) {
+        if self.room.len() < self.len + offered.len() {
+            self.room.resize(self.len + offered.len(), 0);
+        }
+        let (room, mut len) = (&mut self.room[..], self.len);
+        for (number, is_kept) in offered {
+            room[len] = number;
+            len += usize::from(is_kept);
+        }
+        self.len = len;
+    }
+
+    /// Takes the places of the bits that are set.
+    #[inline]
+    fn keep_ones(&mut self, words: &[u64]) {
+        const AT_ONCE: usize = 4;
+        self.room.resize(
+            self.room.len().max(self.len + 64 * words.len() + AT_ONCE),
+            0,
+        );
+        for (first, mut bits) in (0..).step_by(64).zip(words.iter().copied()) {
+            // A few at a time, whether or not they are there; most words then need no second turn.
+            loop {
+                for _ in 0..AT_ONCE {
+                    self.room[self.len] = first + bits.trailing_zeros();
+                    self.len += usize::from(bits != 0);
+                    bits &= bits.wrapping_sub(1);
+                }
+                if bits == 0 {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Empties the list, and gives what it held.
+    #[inline]
+    pub(super) fn take(&mut self) -> &[u32] {
+        &self.room[..std::mem::take(&mut self.len)]
+    }
 }

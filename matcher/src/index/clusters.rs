@@ -5,6 +5,8 @@
 //! that are better off in a cluster of their own move down. A review touches one block, so no
 //! change pauses matching for long.
 
+use std::num::NonZeroU8;
+
 use foldhash::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -13,6 +15,7 @@ use super::block::{Block, Survivors};
 use super::predicates::{Kind, Literal, Predicates, Reading};
 use super::review::{self, Grid};
 use super::sieve::MOST_ROWS;
+use crate::prefetch::prefetch;
 
 const DEEPEST: u8 = 8;
 const ROOT: u32 = 0;
@@ -24,15 +27,21 @@ pub(super) struct Row {
     pub leaf: u32,
     /// The leaf's next row.
     pub next: u32,
-    open: u32,
     cluster: u32,
-    block: u32,
+    block: u16,
+    /// How many access predicates it lies under, its source included.
+    passed: NonZeroU8,
 }
 
 impl Row {
     #[inline]
     pub(super) fn open(&self) -> &[Literal] {
-        &self.literals[..self.open as usize]
+        &self.literals[..self.open_count()]
+    }
+
+    #[inline]
+    fn open_count(&self) -> usize {
+        self.literals.len() + 1 - usize::from(self.passed.get())
     }
 }
 
@@ -95,12 +104,11 @@ impl Clusters {
         next: u32,
         predicates: &Predicates,
     ) -> u32 {
-        let open = literals.len() as u32;
         let row = self.rows.insert(Row {
             literals,
             leaf,
             next,
-            open,
+            passed: NonZeroU8::MIN,
             cluster: ROOT,
             block: 0,
         }) as u32;
@@ -158,8 +166,9 @@ impl Clusters {
     fn descend(&mut self, row: u32, from: u32, edge: Edge, predicates: &Predicates) -> u32 {
         let row = &mut self.rows[row as usize];
         if let Some(used) = row.open().iter().position(|it| Edge::Set(*it) == edge) {
-            row.open -= 1;
-            row.literals.swap(used, row.open as usize);
+            row.passed = row.passed.saturating_add(1);
+            let first_passed = row.open_count();
+            row.literals.swap(used, first_passed);
         }
         self.child(from, edge, predicates)
     }
@@ -180,12 +189,16 @@ impl Clusters {
                 },
             )
         };
-        row.literals[..row.open as usize].sort_by_key(rank);
+        let open = row.open_count();
+        row.literals[..open].sort_by_key(rank);
         (row.cluster, row.block) = (at, block.serial);
         block.push(id, row.leaf, row.open(), predicates);
     }
 
     fn review(&mut self, at: u32, ids: Vec<u32>, predicates: &Predicates) {
+        ids.iter().for_each(|id| prefetch(&self.rows[*id as usize]));
+        ids.iter()
+            .for_each(|id| predicates.prefetch(self.rows[*id as usize].open()));
         let mut opened = Vec::new();
         if self.clusters[at as usize].depth < DEEPEST {
             let rows: Vec<_> = ids
@@ -281,23 +294,40 @@ impl Clusters {
     pub(super) fn visit(&mut self, reading: &Reading, survivors: &mut Survivors) {
         self.to_visit.clear();
         self.to_visit.push(ROOT);
-        let mut visited = 0;
-        while let Some(&at) = self.to_visit.get(visited) {
-            let cluster = &self.clusters[at as usize];
-            if let Some(branches) = &cluster.branches {
-                branches.follow(reading, &mut self.to_visit);
+        // Level by level, so that the misses of one level overlap.
+        let mut level = 0..1;
+        while !level.is_empty() {
+            for at in level.clone() {
+                let cluster = &self.clusters[self.to_visit[at] as usize];
+
+                if let Some(branches) = &cluster.branches {
+                    branches.follow(reading, &mut self.to_visit);
+                }
             }
-            cluster
-                .blocks
+            let next = level.end..self.to_visit.len();
+            self.to_visit[next.clone()]
                 .iter()
-                .for_each(|block| block.scan(reading, survivors));
-            visited += 1;
+                .for_each(|at| prefetch(&self.clusters[*at as usize]));
+            let mut blocks = self.to_visit[level]
+                .iter()
+                .flat_map(|at| &self.clusters[*at as usize].blocks)
+                .peekable();
+            blocks.peek().inspect(|first| first.prefetch());
+            while let Some(block) = blocks.next() {
+                blocks.peek().inspect(|next| next.prefetch());
+                block.scan(reading, survivors);
+            }
+            level = next;
         }
     }
 }
 
-fn next_serial(blocks: &[Block]) -> u32 {
-    blocks.last().map_or(0, |last| last.serial.wrapping_add(1))
+fn next_serial(blocks: &[Block]) -> u16 {
+    let after_last = blocks.last().map_or(0, |last| last.serial.wrapping_add(1));
+    let mut serials = (after_last..=u16::MAX).chain(0..after_last);
+    serials
+        .find(|serial| blocks.iter().all(|block| block.serial != *serial))
+        .expect("blocks fit in memory")
 }
 
 impl Branches {

@@ -24,6 +24,7 @@ mod terms;
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::num::NonZeroU32;
 
 pub(crate) use atom::{Atom, Term};
 use block::Survivors;
@@ -38,8 +39,12 @@ use predicates::{Literal, Predicates};
 use smallvec::SmallVec;
 
 use crate::interner::slot;
+use crate::prefetch::prefetch;
 use crate::reader::{Record, Wanted};
 use crate::target::Target;
+
+/// Rows are fetched this many at a time, which the first-level cache holds.
+const BATCH: usize = 128;
 
 /// A condition in the index. Equal conditions on equal sources have equal ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +54,7 @@ pub(crate) struct LeafId(u32);
 struct Leaf {
     source: Literal,
     first_row: u32,
-    hash: u32,
+    hash: NonZeroU32,
     uses: u32,
 }
 
@@ -92,7 +97,7 @@ impl Index {
         };
         let rows = canonical(rows.iter().map(literals).collect());
 
-        let hash = self.hasher.hash_one((source, &rows)) as u32;
+        let hash = NonZeroU32::MIN | self.hasher.hash_one((source, &rows)) as u32;
         let is_equal = |id: &u32| {
             let leaf = self.leaves[*id as usize];
             leaf.hash == hash && leaf.source == source && self.rows_of(leaf) == rows
@@ -108,7 +113,7 @@ impl Index {
         LeafId(id)
     }
 
-    fn insert(&mut self, source: Literal, rows: Canonical, hash: u32) -> u32 {
+    fn insert(&mut self, source: Literal, rows: Canonical, hash: NonZeroU32) -> u32 {
         let id = self.leaves.vacant_key() as u32;
         self.predicates.retain(source);
         let first_row = rows.into_iter().fold(NO_ROW, |next, row| {
@@ -194,18 +199,33 @@ impl Index {
         } = self;
         predicates.read(record, world);
         self.clusters.visit(&predicates.reading, survivors);
-        for row in survivors.rows.drain(..) {
-            let row = &self.clusters.rows[row as usize];
-            if row
-                .open()
+        let rows = &self.clusters.rows;
+        let untested = survivors.rows.take();
+        for batch in untested.chunks(BATCH) {
+            batch.iter().for_each(|row| prefetch(&rows[*row as usize]));
+            batch
                 .iter()
-                .all(|literal| predicates.holds(*literal, record, world))
-            {
-                survivors.leaves.push(row.leaf);
-            }
+                .for_each(|row| prefetch(rows[*row as usize].open()));
+            batch
+                .iter()
+                .for_each(|row| predicates.prefetch(rows[*row as usize].open()));
+            let verdicts = batch.iter().map(|row| {
+                let row = &rows[*row as usize];
+                (
+                    row.leaf,
+                    row.open()
+                        .iter()
+                        .all(|literal| predicates.holds(*literal, record, world)),
+                )
+            });
+            survivors.leaves.keep(verdicts);
         }
+        let leaves = survivors.leaves.take();
+        leaves
+            .iter()
+            .for_each(|leaf| prefetch(&self.only_target[*leaf as usize]));
         targets.clear();
-        for leaf in survivors.leaves.drain(..) {
+        for &leaf in leaves {
             match self.only_target[leaf as usize] {
                 Some(target) => targets.push(target),
                 None => targets.extend(self.several_targets.get(&leaf).into_iter().flatten()),
@@ -218,7 +238,7 @@ impl Index {
 
     /// An estimate of the memory held.
     pub(crate) fn bytes(&self) -> usize {
-        104 * self.clusters.rows.len()
+        96 * self.clusters.rows.len()
             + 32 * self.leaves.len()
             + 56 * self.predicates.len()
             + 128 * self.clusters.len()
@@ -237,6 +257,6 @@ fn canonical(mut rows: Canonical) -> Canonical {
 }
 
 /// The table takes its tags from the high bits.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+fn spread(hash: NonZeroU32) -> u64 {
+    u64::from(hash.get() >> 1).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }

@@ -60,11 +60,30 @@ impl Literal {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(C, packed(4))]
 pub(super) struct Range {
     pub low: u64,
     pub high: u64,
     /// Twice its operand's number, plus its scale.
     pub axis: u32,
+}
+
+/// A range, or all that lies outside one, by the upper halves of its keys. It is small enough to
+/// copy into a block, and lets through a little more than it should.
+#[derive(Clone, Copy)]
+pub(super) struct Coarse {
+    axis: u32,
+    low: u32,
+    /// It may wrap around.
+    width: u32,
+}
+
+impl Coarse {
+    pub(super) const ANY: Coarse = Coarse {
+        axis: 0,
+        low: 0,
+        width: u32::MAX,
+    };
 }
 
 #[derive(Default)]
@@ -87,6 +106,8 @@ pub(super) struct Reading {
     stretches: Vec<Option<(u32, u32)>>,
     /// By axis.
     keys: Vec<SmallVec<[u64; 2]>>,
+    /// By axis: the upper half of its key, or zero; and whether there are several.
+    coarse: Vec<(u32, bool)>,
     touched: Vec<u32>,
     /// By residual, once it has been evaluated.
     verdicts: Vec<Option<bool>>,
@@ -112,12 +133,19 @@ impl Reading {
         &self.keys[axis as usize]
     }
 
+    #[inline]
+    pub(super) fn may_lie_in(&self, range: Coarse) -> bool {
+        let (key, is_one_of_several) = self.coarse[range.axis as usize];
+        (key.wrapping_sub(range.low) <= range.width) | is_one_of_several
+    }
+
     fn clear(&mut self) {
         for literal in self.fired.drain(..) {
             self.truth[literal.0 as usize..][..2].copy_from_slice(&[false, true]);
         }
         for operand in self.touched.drain(..) {
             self.stretches[operand as usize] = None;
+            self.coarse[2 * operand as usize..][..2].fill((0, false));
             self.keys[2 * operand as usize..][..2]
                 .iter_mut()
                 .for_each(SmallVec::clear);
@@ -150,7 +178,9 @@ impl Reading {
         if operand.ranges != [0, 0] {
             value.for_each(|single| {
                 if let Some((scale, key)) = key_of(single) {
-                    self.keys[2 * id as usize + scale as usize].push(key);
+                    let axis = 2 * id as usize + scale as usize;
+                    self.coarse[axis] = ((key >> 32) as u32, !self.keys[axis].is_empty());
+                    self.keys[axis].push(key);
                 }
             });
         }
@@ -284,6 +314,7 @@ impl Predicates {
             slot(&mut self.operands, id);
             slot(&mut self.reading.stretches, id);
             slot(&mut self.reading.keys, 2 * id + 1);
+            slot(&mut self.reading.coarse, 2 * id + 1);
             paths_of(&self.expressions[id], |path| wanted.add(path));
             match path_of(&self.expressions[id]) {
                 Some(path) => path.first_keys().for_each(|key| {
@@ -306,6 +337,24 @@ impl Predicates {
     /// The range that `literal` asks a value to lie in.
     pub(super) fn range(&self, literal: Literal) -> Option<Range> {
         (literal.kind() == Kind::Range && literal.is_positive()).then(|| self.ranges[literal.id()])
+    }
+
+    pub(super) fn coarse(&self, literal: Literal) -> Option<Coarse> {
+        let Range { low, high, axis } = self.range(literal.with_sign(true))?;
+        let (low, high) = ((low >> 32) as u32, (high >> 32) as u32);
+        Some(match literal.is_positive() {
+            true => Coarse {
+                axis,
+                low,
+                width: high - low,
+            },
+            false if low == high => Coarse::ANY,
+            false => Coarse {
+                axis,
+                low: high,
+                width: low.wrapping_sub(high),
+            },
+        })
     }
 
     /// A guess at the share of events for which a set of terms holds: as if events were spread
@@ -360,6 +409,13 @@ impl Predicates {
             };
             self.reading
                 .take_in(id, &mut self.operands[id as usize], &value, world);
+        }
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, literals: &[Literal]) {
+        for literal in literals.iter().filter(|it| it.kind() == Kind::Range) {
+            self.ranges.prefetch(literal.id());
         }
     }
 

@@ -9,7 +9,7 @@ use super::predicates::{Kind, Literal, Predicates, Range, Reading};
 
 /// What a visit to a cluster costs before its first row: a few cache misses.
 const VISIT: f32 = 64.0;
-/// What a row costs if it has a range, which a sieve can test.
+/// What a row costs if it has a range on an axis that most rows have, which a sieve then tests.
 const SIFTED_ROW: f32 = 1.0 / 16.0;
 
 pub(super) fn best_access(
@@ -26,8 +26,18 @@ pub(super) fn best_access(
 
 /// The sets of terms whose clusters would save events more scanning than they cost in visits.
 pub(super) fn access_predicates(rows: &[&[Literal]], predicates: &Predicates) -> Vec<Literal> {
+    let axes = |row: &'_ [Literal]| {
+        row.iter()
+            .filter_map(|it| Some(predicates.range(*it)?.axis))
+            .collect::<SmallVec<[_; 4]>>()
+    };
+    let mut common = HashMap::<u32, usize>::default();
+    rows.iter()
+        .flat_map(|row| axes(row))
+        .for_each(|axis| *common.entry(axis).or_default() += 1);
+    common.retain(|_, count| 2 * *count >= rows.len());
     let weight = |row: &[Literal]| {
-        if row.iter().any(|it| predicates.range(*it).is_some()) {
+        if axes(row).iter().any(|axis| common.contains_key(axis)) {
             SIFTED_ROW
         } else {
             1.0

@@ -10,20 +10,20 @@
 
 use foldhash::HashMap;
 
+use smallvec::SmallVec;
+
 use super::predicates::{Kind, Literal, Predicates, Reading};
+use crate::prefetch::prefetch;
 
 pub(super) const MOST_ROWS: usize = 4096;
 const MOST_BUCKETS: usize = 128;
-
-/// One bit for each row of a block.
-pub(super) type Bits = [u64; MOST_ROWS / 64];
 
 pub(super) struct Sieve {
     words: usize,
     /// The rows for which the columns and the guards are all that there is to test.
     settled: Vec<u64>,
     sets: Vec<(Literal, Vec<u64>)>,
-    axes: Vec<Axis>,
+    axes: SmallVec<[Axis; 2]>,
 }
 
 struct Axis {
@@ -85,7 +85,7 @@ impl Sieve {
                 bounds,
             }
         });
-        let axes: Vec<_> = axes.collect();
+        let axes: SmallVec<_> = axes.collect();
         (sets.len() + axes.len() > 0).then(|| Sieve {
             words,
             settled: vec![0; words],
@@ -102,7 +102,7 @@ impl Sieve {
         predicates: &Predicates,
     ) {
         let (word, bit) = (at / 64, 1 << (at % 64));
-        let mut untested: smallvec::SmallVec<[Literal; 8]> = literals
+        let mut untested: SmallVec<[Literal; 8]> = literals
             .iter()
             .copied()
             .filter(|it| !guards.contains(it))
@@ -145,9 +145,19 @@ impl Sieve {
     /// Of the rows in `possible`, clears those that fail. Sets in `certain` those that need no
     /// further test beyond their guards.
     #[inline]
-    pub(super) fn sift(&self, reading: &Reading, possible: &mut [u64], certain: &mut [u64]) {
+    pub(super) fn sift(&self, reading: &Reading, possible: &mut [u64], certain: &mut Vec<u64>) {
         let words = possible.len();
-        certain.copy_from_slice(&self.settled[..words]);
+        // Each step asks for all that the next will read.
+        self.axes.iter().for_each(|axis| prefetch(&axis.bounds[..]));
+        prefetch(&self.settled[..words]);
+        let only_bucket = |axis: &Axis| match reading.keys(axis.id) {
+            [key] => Some(axis.bucket(*key)).inspect(|at| {
+                prefetch(&axis.bitmaps[(at - 1) * self.words..][..2 * self.words + words])
+            }),
+            _ => None,
+        };
+        let buckets: SmallVec<[_; 4]> = self.axes.iter().map(only_bucket).collect();
+        self.settled[..words].clone_into(certain);
         for (_, bitmap) in self
             .sets
             .iter()
@@ -158,18 +168,17 @@ impl Sieve {
                 .zip(bitmap)
                 .for_each(|(word, failed)| *word &= !failed);
         }
-        for axis in &self.axes {
+        for (axis, bucket) in self.axes.iter().zip(buckets) {
             let bitmap = |bucket: usize| &axis.bitmaps[bucket * self.words..][..words];
-            match reading.keys(axis.id) {
-                [] => intersect(possible, bitmap(0)),
-                [key] => {
-                    let bucket = axis.bucket(*key);
+            match (bucket, reading.keys(axis.id)) {
+                (None, []) => intersect(possible, bitmap(0)),
+                (Some(bucket), _) => {
                     intersect(possible, bitmap(bucket));
                     intersect(certain, bitmap(bucket - 1));
                     intersect(certain, bitmap(bucket + 1));
                 }
-                several => {
-                    let mut union: Bits = [0; _];
+                (None, several) => {
+                    let mut union = [0; MOST_ROWS / 64];
                     for key in several {
                         union
                             .iter_mut()

@@ -54,7 +54,7 @@ impl Postings {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn for_each(&self, fire: &mut impl FnMut(u32)) {
         match self {
             Postings::Few(few) => few.iter().copied().for_each(fire),
@@ -86,6 +86,8 @@ struct TextTerms {
 #[derive(Default)]
 pub(super) struct TermIndex {
     present: Postings,
+    /// Apart from the other values, because they are the commonest and the cheapest to compare.
+    wholes: HashMap<i64, Postings>,
     values: HashMap<Value, Postings>,
     texts: Option<Box<TextTerms>>,
 }
@@ -93,13 +95,18 @@ pub(super) struct TermIndex {
 impl TermIndex {
     /// How many different terms there are.
     pub(super) fn variety(&self) -> usize {
-        self.values.len() + self.texts.as_ref().map_or(0, |texts| texts.postings.len())
+        self.wholes.len()
+            + self.values.len()
+            + self.texts.as_ref().map_or(0, |texts| texts.postings.len())
     }
 
     pub(super) fn insert(&mut self, term: &Term, predicate: u32) {
         let postings = match term {
             Term::Present => &mut self.present,
-            Term::Equal(value) => self.values.entry(value.clone()).or_default(),
+            Term::Equal(value) => match value.as_i64() {
+                Some(whole) => self.wholes.entry(whole).or_default(),
+                None => self.values.entry(value.clone()).or_default(),
+            },
             _ => {
                 let texts = self.texts.get_or_insert_default();
                 if !texts.postings.contains_key(term) {
@@ -124,7 +131,12 @@ impl TermIndex {
         }
         match (term, &mut self.texts) {
             (Term::Present, _) => self.present.remove(predicate),
-            (Term::Equal(value), _) => drop(remove(&mut self.values, value, predicate)),
+            (Term::Equal(value), _) => {
+                match value.as_i64() {
+                    Some(whole) => remove(&mut self.wholes, &whole, predicate),
+                    None => remove(&mut self.values, value, predicate),
+                };
+            }
             (_, Some(texts)) => {
                 if remove(&mut texts.postings, term, predicate) {
                     texts.count(term, false);
@@ -147,19 +159,28 @@ impl TermIndex {
         if self.variety() == 0 {
             return;
         }
-        let mut single = |single: &Value| {
-            if single.is_scalar()
-                && let Some(postings) = self.values.get(single)
-            {
-                postings.for_each(fire);
-            }
-            if let (Some(texts), Value::Text(text)) = (&mut self.texts, single) {
-                texts.look_up(text, words, fire);
-            }
-        };
         match value {
-            Value::List(_) => value.for_each(single),
-            _ => single(value),
+            Value::List(_) => value.for_each(|element| self.look_up_one(element, words, fire)),
+            _ => self.look_up_one(value, words, fire),
+        }
+    }
+
+    #[inline(always)]
+    fn look_up_one(
+        &mut self,
+        value: &Value,
+        words: &impl Fn(&Text) -> std::sync::Arc<Words>,
+        fire: &mut impl FnMut(u32),
+    ) {
+        let postings = match value.as_i64() {
+            Some(whole) => self.wholes.get(&whole),
+            None => value.is_scalar().then(|| self.values.get(value)).flatten(),
+        };
+        if let Some(postings) = postings {
+            postings.for_each(fire);
+        }
+        if let (Some(texts), Value::Text(text)) = (&mut self.texts, value) {
+            texts.look_up(text, words, fire);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// An event that was refused. It has had no effect.
+/// Why an event was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadEvent(Box<(usize, String)>);
 

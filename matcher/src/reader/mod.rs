@@ -7,7 +7,7 @@ mod wanted;
 
 pub use error::BadEvent;
 use harken_lang::eval::Document;
-use harken_lang::{Path, Text, Time, Value};
+use harken_lang::{Path, Segment, Text, Time, Value};
 use smallvec::SmallVec;
 pub(crate) use wanted::Wanted;
 
@@ -49,8 +49,18 @@ impl Record {
 impl Document for Record {
     #[inline]
     fn field(&self, path: &Path) -> Value {
-        if path.segments().is_empty() {
-            return Value::from_json(&self.json).unwrap_or_default();
+        match path.segments() {
+            [] => return Value::from_json(&self.json).unwrap_or_default(),
+            // Two short texts compare as a few words, with no call.
+            [Segment::Key(name)] => {
+                return self
+                    .fields
+                    .iter()
+                    .rfind(|it| it.name == *name)
+                    .map(|it| it.value.clone())
+                    .into();
+            }
+            _ => {}
         }
         path.read_fields(|name| {
             self.fields

@@ -13,6 +13,7 @@ use super::filing::{ANY_KEY, Filing, Keys};
 use super::shared::{Shared, State};
 use super::timers::Timers;
 use super::view::Context;
+use crate::prefetch::{prefetch, prefetch_after};
 use crate::reader::Record;
 use crate::target::{Taker, Target};
 
@@ -25,9 +26,11 @@ pub(super) struct Waiter {
     pub role: u32,
     /// It has no use for a later event.
     pub deadline: Time,
+    /// Nor for one below this level, which so never disturbs its operator.
+    pub level: f64,
 }
 
-/// A waiter that an event has taken out, and where it was.
+/// A waiter outside its bucket, and where that is.
 #[derive(Clone, Copy)]
 pub(super) struct Hit {
     pub waiter: Waiter,
@@ -41,6 +44,13 @@ pub(super) struct Channel {
     waiters: usize,
     after_last_purge: usize,
     last_deadline: Option<Time>,
+}
+
+impl Channel {
+    /// A bucket that was emptied stays until the next purge, since its key may well come again.
+    fn size(&self) -> usize {
+        self.waiters + self.buckets.len()
+    }
 }
 
 impl State for Channel {
@@ -69,24 +79,55 @@ impl State for Channel {
 #[derive(Default)]
 pub(super) struct Channels {
     pub all: Shared<Channel>,
+    unfiled: Vec<Hit>,
     doubled: Vec<u32>,
 }
 
 impl Channels {
-    pub(super) fn wait(&mut self, channel: u32, keys: &Keys, waiter: Waiter, timers: &mut Timers) {
-        let item = self.all.item_mut(channel as usize);
-        keys.iter()
-            .for_each(|key| item.buckets.entry(*key).or_default().push(waiter));
-        item.waiters += keys.len();
-        item.last_deadline = item.last_deadline.max(Some(waiter.deadline));
-        item.schedule(timers);
-        if item.waiters > 2 * item.after_last_purge + 16 {
-            item.after_last_purge = item.waiters;
-            self.doubled.push(channel);
+    /// It is filed by [`Channels::file`], together with the others of this event.
+    pub(super) fn wait(&mut self, channel: u32, keys: &Keys, waiter: Waiter) {
+        self.unfiled.extend(keys.iter().map(|&key| Hit {
+            waiter,
+            channel,
+            key,
+        }));
+    }
+
+    pub(super) fn put_back(&mut self, hit: &Hit) {
+        self.unfiled.push(*hit);
+    }
+
+    /// In stages, so that the cache misses of many waiters overlap.
+    pub(super) fn file(&mut self, timers: &mut Timers) {
+        self.unfiled
+            .iter()
+            .for_each(|it| prefetch(self.all.item(it.channel as usize)));
+        for Hit { channel, key, .. } in &self.unfiled {
+            self.all
+                .item(*channel as usize)
+                .buckets
+                .get(key)
+                .inspect(|bucket| prefetch_after(bucket));
+        }
+        for Hit {
+            waiter,
+            channel,
+            key,
+        } in self.unfiled.drain(..)
+        {
+            let item = self.all.item_mut(channel as usize);
+            item.buckets.entry(key).or_default().push(waiter);
+            item.waiters += 1;
+            item.last_deadline = item.last_deadline.max(Some(waiter.deadline));
+            item.schedule(timers);
+            if item.size() > 2 * item.after_last_purge + 16 {
+                item.after_last_purge = item.size();
+                self.doubled.push(channel);
+            }
         }
     }
 
-    /// Takes out all who wait for an event like `record`.
+    /// Takes out all who may wait for an event like `record`.
     pub(super) fn drain(
         &mut self,
         channel: usize,
@@ -98,29 +139,31 @@ impl Channels {
         if item.waiters == 0 {
             return;
         }
-        let mut keys = item.definition.keys(&mut Scope::of(&context, record));
+        let mut scope = Scope::of(&context, record);
+        let mut keys = item.definition.keys(&mut scope);
+        let level = item.definition.level(&mut scope).unwrap_or(f64::INFINITY);
         match keys[..] {
             [ANY_KEY] => keys = item.buckets.keys().copied().collect(),
             _ => keys.push(ANY_KEY),
         }
         for key in keys {
-            let waiters = item.buckets.remove(&key).unwrap_or_default();
-            item.waiters -= waiters.len();
-            let in_time = waiters
-                .into_iter()
-                .filter(|waiter| waiter.deadline >= record.instant());
-            hits.extend(in_time.map(|waiter| Hit {
-                waiter,
-                channel: channel as u32,
-                key,
-            }));
+            let Some(bucket) = item.state.buckets.get_mut(&key) else {
+                continue;
+            };
+            item.state.waiters -= bucket.len();
+            bucket.retain(|&waiter| {
+                let is_in_time = waiter.deadline >= record.instant();
+                if is_in_time && waiter.level <= level {
+                    hits.push(Hit {
+                        waiter,
+                        channel: channel as u32,
+                        key,
+                    });
+                }
+                is_in_time && waiter.level > level
+            });
+            item.state.waiters += bucket.len();
         }
-    }
-
-    pub(super) fn put_back(&mut self, hit: &Hit) {
-        let item = self.all.item_mut(hit.channel as usize);
-        item.buckets.entry(hit.key).or_default().push(hit.waiter);
-        item.waiters += 1;
     }
 
     pub(super) fn purge(&mut self, still_waits: impl Fn(&Waiter) -> bool) {
@@ -131,7 +174,7 @@ impl Channels {
                 !waiters.is_empty()
             });
             item.waiters = item.buckets.values().map(Vec::len).sum();
-            item.after_last_purge = item.waiters;
+            item.after_last_purge = item.size();
         }
     }
 }

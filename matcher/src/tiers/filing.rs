@@ -29,9 +29,35 @@ pub(super) struct Filing {
     pub whole: Vec<Expr>,
     /// Its side of each equality.
     pub elements: Vec<Expr>,
+    /// Its side of one inequality, and whether the event's side must be the lower.
+    pub level: Option<(Expr, bool)>,
 }
 
 impl Filing {
+    /// The filing of an event by its `by` keys alone.
+    pub(super) fn by(keys: &[Expr]) -> Filing {
+        Filing {
+            whole: keys.to_vec(),
+            ..Filing::default()
+        }
+    }
+
+    /// A store does not go by levels, and so serves all who agree on the keys.
+    pub(super) fn keys_alone(&self) -> Filing {
+        Filing {
+            level: None,
+            ..self.clone()
+        }
+    }
+
+    /// An event can meet the inequality only if its level is at least the waiter's. Only a number
+    /// has one.
+    pub(super) fn level(&self, scope: &mut Scope<'_, Record>) -> Option<f64> {
+        let (side, is_downward) = self.level.as_ref()?;
+        let number = scope.get(side).as_number()?.to_f64();
+        Some(if *is_downward { -number } else { number })
+    }
+
     /// Distinct, and none at all if nothing could be equal.
     pub(super) fn keys(&self, scope: &mut Scope<'_, Record>) -> Keys {
         let mut start = 1;

@@ -261,7 +261,7 @@ impl Tiers {
             store: (!inner.is_summary).then(|| {
                 self.past
                     .stores
-                    .acquire(leaf(index), inner.ties.own.clone(), claim, index)
+                    .acquire(leaf(index), inner.ties.own.keys_alone(), claim, index)
             }),
             channel: listens.then(|| {
                 self.channels
@@ -289,10 +289,7 @@ impl Tiers {
                     .acquire(leaf_of(step, index), ties.own.clone(), claim, index)
             }));
             channels.push((step.mode == Mode::Next).then(|| {
-                let by_key = Filing {
-                    whole: sequence.keys.clone(),
-                    elements: Vec::new(),
-                };
+                let by_key = Filing::by(&sequence.keys);
                 self.channels
                     .all
                     .acquire(index.acquire(&step.sources, &[]), by_key, claim, index)
@@ -316,13 +313,13 @@ impl Tiers {
         );
         let firsts = self.past.stores.acquire(
             leaf_of(first, index),
-            ties.other.clone(),
+            ties.other.keys_alone(),
             head.claim(within),
             index,
         );
         let seconds = self.past.stores.acquire(
             leaf_of(second, index),
-            ties.own.clone(),
+            ties.own.keys_alone(),
             head.claim(within),
             index,
         );

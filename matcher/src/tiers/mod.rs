@@ -51,6 +51,7 @@ use window::Windows;
 
 use crate::index::LeafId;
 use crate::interner::Interner;
+use crate::prefetch::prefetch;
 use crate::reader::Record;
 use crate::target::{Taker, Target};
 
@@ -71,6 +72,7 @@ pub(crate) struct Tiers {
     table_readers: Vec<u32>,
     serial: u64,
     hits: Vec<Hit>,
+    addresses: sequence::Addresses,
 }
 
 struct Operator {
@@ -111,6 +113,7 @@ struct Work<'a> {
     channels: &'a mut Channels,
     timers: &'a mut Timers,
     drafts: &'a mut Drafts,
+    addresses: &'a mut sequence::Addresses,
 }
 
 impl Default for Tiers {
@@ -127,6 +130,7 @@ impl Default for Tiers {
             table_readers: Vec::new(),
             serial: 0,
             hits: Vec::new(),
+            addresses: Default::default(),
         }
     }
 }
@@ -172,6 +176,10 @@ impl Tiers {
                 .filter(|it| it.head.own == target)
                 .map(|it| it.head.domain),
         }
+    }
+
+    pub(crate) fn domain_of_operator(&self, slot: u32) -> u32 {
+        self.operators[slot as usize].head.domain
     }
 
     pub(crate) fn keeps_state(&self, target: Target) -> bool {
@@ -257,6 +265,11 @@ impl Tiers {
             }
         }
         hits.sort_unstable_by_key(|hit| (hit.waiter.operator, hit.waiter.serial));
+        self.prefetch(
+            hits.iter()
+                .map(|hit| hit.waiter.operator)
+                .chain(working.iter().copied()),
+        );
         for hits in hits.chunk_by(|a, b| a.waiter.operator == b.waiter.operator) {
             if self.domain_of(hits[0].waiter.operator).is_some() {
                 self.work(
@@ -304,7 +317,7 @@ impl Tiers {
                 }
             }
         }
-        self.conclude(now, drafts);
+        self.conclude(domain, now, drafts);
     }
 
     /// Fires all the deadlines that [`Tiers::next_deadline`] names: one subscription's, at one time.
@@ -329,7 +342,7 @@ impl Tiers {
                 ),
             }
         }
-        self.conclude(now, drafts);
+        self.conclude(domain, now, drafts);
     }
 
     /// Frees state that nothing at or after `now` can need.
@@ -340,10 +353,25 @@ impl Tiers {
             .get_mut(domain as usize)
             .and_then(|it| it.pop_chores(now))
         {
-            for target in chores {
-                if self.domain_of(target) == Some(domain) {
-                    self.sweep_one(domain, target, now);
+            for batch in chores.chunks(64) {
+                self.prefetch(batch.iter().copied());
+                for &target in batch {
+                    if self.domain_of(target) == Some(domain) {
+                        self.sweep_one(domain, target, now);
+                    }
                 }
+            }
+        }
+    }
+
+    fn prefetch(&self, targets: impl Iterator<Item = Target> + Clone) {
+        let operators = targets
+            .filter(|it| it.taker() == Taker::Operator)
+            .filter_map(|it| self.operators.get(it.slot()));
+        operators.clone().for_each(prefetch);
+        for operator in operators {
+            if let Kind::Sequence(attempts) = &operator.kind {
+                attempts.prefetch();
             }
         }
     }
@@ -396,6 +424,7 @@ impl Tiers {
                 channels: &mut self.channels,
                 timers: &mut self.timers[head.domain as usize],
                 drafts,
+                addresses: &mut self.addresses,
             },
         );
         self.tend(slot);
@@ -416,8 +445,9 @@ impl Tiers {
         }
     }
 
-    /// Puts the drafts in order, and applies `order by … limit` and `throttle`.
-    fn conclude(&mut self, now: Time, drafts: &mut Drafts) {
+    /// Files those who wait, puts the drafts in order, and applies `order by … limit` and `throttle`.
+    fn conclude(&mut self, domain: u32, now: Time, drafts: &mut Drafts) {
+        self.channels.file(&mut self.timers[domain as usize]);
         drafts.sort();
         drafts.limit(|slot, results| {
             let slot = match &self.operators[slot].kind {

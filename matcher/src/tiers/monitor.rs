@@ -267,13 +267,15 @@ impl Monitor {
         bindings.values.clone_from(&asked.1);
         let located = bindings.evaluate(view, None, |_, scope| {
             let stretch = view.stretch(inner, scope);
+            let level = inner.ties.other.level(scope).unwrap_or(f64::NEG_INFINITY);
             Ok((
                 stretch,
                 inner.ties.other.keys(scope),
+                level,
                 view.members(at, stretch, scope),
             ))
         });
-        let Ok((stretch, keys, members)) = located else {
+        let Ok((stretch, keys, level, members)) = located else {
             unreachable!("bounds and keys hold no subquery")
         };
         let is_behind = matches!(
@@ -319,8 +321,9 @@ impl Monitor {
                     version: id as u32,
                     role: 0,
                     deadline: stretch.times.1,
+                    level,
                 };
-                work.channels.wait(channel, &keys, waiter, work.timers);
+                work.channels.wait(channel, &keys, waiter);
                 work.timers.deadlines.insert(timer(id, stretch, view.head));
             }
             None => {

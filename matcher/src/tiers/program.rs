@@ -4,7 +4,7 @@
 use std::hash::{Hash, Hasher};
 
 use harken_lang::ir::{
-    Expr, Mode, Quantified, Query, Question, Range, Shape, Side, Step, Subquery, Var,
+    Comparison, Expr, Mode, Quantified, Query, Question, Range, Shape, Side, Step, Subquery, Var,
 };
 use harken_lang::plan::{Plan, Split, is_summary, is_tied_alone};
 use harken_lang::{Duration, Path, Value};
@@ -90,21 +90,24 @@ fn without_local(condition: &Expr, var: Var) -> Expr {
 
 impl Ties {
     fn new(condition: &Expr, var: Var, by: &[Expr]) -> Ties {
-        let (own, other) = Split::of(condition, var)
+        let split = Split::of(condition, var);
+        let mut ties = Ties {
+            own: Filing::by(by),
+            other: Filing::by(by),
+        };
+        (ties.own.elements, ties.other.elements) = split
             .ties
             .into_iter()
             .map(|tie| (tie.own, tie.other))
             .unzip();
-        Ties {
-            own: Filing {
-                whole: by.to_vec(),
-                elements: own,
-            },
-            other: Filing {
-                whole: by.to_vec(),
-                elements: other,
-            },
+        if let Some((sides, comparison)) = split.order {
+            let is_downward = matches!(comparison, Comparison::Less | Comparison::AtMost);
+            (ties.own.level, ties.other.level) = (
+                Some((sides.own, is_downward)),
+                Some((sides.other, is_downward)),
+            );
         }
+        ties
     }
 }
 

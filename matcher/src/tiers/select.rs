@@ -21,6 +21,7 @@ pub(super) struct Row {
 
 impl Row {
     /// The rows of an event, whether or not they pass the first step's condition.
+    #[inline]
     pub(super) fn all<'a>(
         record: &'a Arc<Record>,
         view: &View<'_>,
@@ -33,6 +34,7 @@ impl Row {
         })
     }
 
+    #[inline]
     pub(super) fn scope<'a>(&'a self, view: &'a View<'a>) -> Scope<'a, Record> {
         let mut scope = Scope::of(view, &*self.record);
         if let Some((var, element)) = &self.element {

@@ -14,12 +14,13 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Work;
 use super::channel::{Hit, Waiter};
-use super::filing::Filing;
+use super::filing::{Filing, Keys};
 use super::program::Program;
-use super::select::Row;
+
 use super::timers::{Deadline, Timer};
 use super::totals::{Mark, Totals};
 use super::view::View;
+use crate::prefetch::{prefetch, prefetch_after};
 use crate::reader::Record;
 
 pub(super) struct Attempts {
@@ -46,6 +47,14 @@ struct Rivals {
     winner: u64,
 }
 
+/// Where the last attempt to move waits: each role, with its keys and its level.
+#[derive(Default)]
+pub(super) struct Addresses {
+    all: Vec<(u32, Keys, f64)>,
+    /// Its event and its program, if it had only just started.
+    of_start: Option<(u64, u32)>,
+}
+
 struct Attempt {
     /// Each event, with its step.
     taken: SmallVec<[(u32, Arc<Record>); 1]>,
@@ -57,7 +66,7 @@ struct Attempt {
 }
 
 /// An attempt waits for an event that fits a step, or for any event of a `next` step's source.
-pub(super) fn role(step: usize, any_event: bool) -> u32 {
+fn role(step: usize, any_event: bool) -> u32 {
     2 * step as u32 + u32::from(any_event)
 }
 
@@ -77,6 +86,14 @@ impl Attempts {
             rivals: once.then(Box::default),
             due: None,
         }
+    }
+
+    /// Asks for the ends of the list, where attempts expire and start.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        let (older, newer) = self.open.as_slices();
+        prefetch(&older[..older.len().min(3)]);
+        prefetch_after(if newer.is_empty() { older } else { newer });
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -119,9 +136,15 @@ impl Attempts {
     }
 
     fn find(&self, serial: u64) -> Option<usize> {
-        self.open
-            .binary_search_by_key(&serial, |(serial, _)| *serial)
-            .ok()
+        // Serials are consecutive until gaps are closed.
+        let guess = serial.checked_sub(self.open.front()?.0)? as usize;
+        match self.open.get(guess) {
+            Some((found, _)) if *found == serial => Some(guess),
+            _ => self
+                .open
+                .binary_search_by_key(&serial, |(serial, _)| *serial)
+                .ok(),
+        }
     }
 
     fn end(&mut self, at: usize) -> Option<Attempt> {
@@ -146,16 +169,17 @@ impl Attempts {
     pub(super) fn start(&mut self, record: &Arc<Record>, work: &mut Work<'_>) {
         let view = work.view;
         self.expire(work.now);
-        for row in Row::all(record, &view) {
+        let (mut scope, query) = (Scope::of(&view, &**record), &view.program.query);
+        for element in scope.rows(query.each.as_ref()) {
+            element
+                .iter()
+                .for_each(|(var, value)| scope.set(*var, value.clone()));
             let key = key_of(record, &view);
             let has_won = self
                 .rivals
                 .as_ref()
                 .is_some_and(|it| it.winner == record.number);
-            if has_won
-                || key.contains(&Value::Null)
-                || !row.scope(&view).passes(&view.program.query.first.condition)
-            {
+            if has_won || key.contains(&Value::Null) || !scope.passes(&query.first.condition) {
                 continue;
             }
             let serial = self.next_serial;
@@ -165,11 +189,14 @@ impl Attempts {
             }
             let attempt = Attempt {
                 taken: smallvec![],
-                element: row.element.map(Box::new),
+                element: element.map(Box::new),
                 deadline: work.now + self.within,
                 step: 0,
                 count: 0,
             };
+            // Most subscriptions have one attempt at a time.
+            self.open
+                .reserve_exact(usize::from(self.open.capacity() == 0));
             self.open.push_back((serial, Some(attempt)));
             self.alive += 1;
             self.take(self.open.len() - 1, 0, record, work);
@@ -252,30 +279,28 @@ impl Attempts {
         if program.step(attempt.step as usize).is_none() && !program.ends_in_absence() {
             return self.succeed(at, Some(record), work);
         }
-        for step in attempt.listens_to(program) {
-            for any_event in [false, true] {
-                let Some(channel) = self.channels[role(step, any_event) as usize] else {
-                    continue;
-                };
-                // `by` reads the first step's variable, which any of the attempt's events will do for.
-                let keys = match any_event {
-                    true => Filing {
-                        whole: program.by().to_vec(),
-                        elements: Vec::new(),
-                    }
-                    .keys(&mut attempt.scope(&view)),
-                    false => program.ties[step].other.keys(&mut attempt.scope(&view)),
-                };
-                let (version, role) = (attempt.taken.len() as u32, role(step, any_event));
-                let waiter = Waiter {
-                    operator: view.head.own,
-                    serial: *serial,
-                    version,
-                    role,
-                    deadline: attempt.deadline,
-                };
-                work.channels.wait(channel, &keys, waiter, work.timers);
-            }
+        // All of one program's attempts that this event starts wait under the same keys.
+        let start = (attempt.taken.len() == 1 && attempt.element.is_none())
+            .then_some((record.number, view.head.program));
+        let addresses = &mut *work.addresses;
+        if start.is_none() || addresses.of_start != start {
+            addresses.of_start = start;
+            attempt.addresses(&view, &mut addresses.all);
+        }
+        for (role, keys, level) in &addresses.all {
+            let (channel, version) = (
+                self.channels[*role as usize].expect("it can have this role"),
+                attempt.taken.len() as u32,
+            );
+            let waiter = Waiter {
+                operator: view.head.own,
+                serial: *serial,
+                version,
+                role: *role,
+                deadline: attempt.deadline,
+                level: *level,
+            };
+            work.channels.wait(channel, keys, waiter);
         }
     }
 
@@ -385,6 +410,27 @@ impl Attempt {
             .chain((0..awaited).rev().take_while(lingers))
     }
 
+    fn addresses(&self, view: &View<'_>, all: &mut Vec<(u32, Keys, f64)>) {
+        let (program, mut scope) = (view.program, self.scope(view));
+        all.clear();
+        for step in self.listens_to(program) {
+            // `by` reads the first step's variable, which any of the attempt's events will do for.
+            let filing = &program.ties[step].other;
+            all.push((
+                role(step, false),
+                filing.keys(&mut scope),
+                filing.level(&mut scope).unwrap_or(f64::NEG_INFINITY),
+            ));
+            if program.step(step).is_some_and(|it| it.mode == Mode::Next) {
+                all.push((
+                    role(step, true),
+                    Filing::by(program.by()).keys(&mut scope),
+                    f64::NEG_INFINITY,
+                ));
+            }
+        }
+    }
+
     fn scope<'a>(&'a self, view: &'a View<'a>) -> Scope<'a, Record> {
         let mut scope = Scope::new(view);
         // Each step's last event, found without going through all of a long repetition.
@@ -411,7 +457,11 @@ impl Attempt {
     }
 }
 
+#[inline]
 fn key_of(record: &Record, view: &View<'_>) -> Vec<Value> {
+    if view.program.by().is_empty() {
+        return Vec::new();
+    }
     view.program
         .by()
         .iter()

@@ -31,7 +31,8 @@ pub(super) trait State: Default {
 }
 
 pub(super) struct Item<S: State> {
-    pub definition: S::Definition,
+    /// Boxed, so that what changes with each event lies in few cache lines.
+    pub definition: Box<S::Definition>,
     pub state: S,
     pub domain: u32,
     leaf: LeafId,
@@ -91,7 +92,7 @@ impl<S: State> Shared<S> {
                 self.serial += 1;
                 let target = Target::new(S::TAKER, self.serial, self.items.vacant_key());
                 index.attach(leaf, target);
-                let (definition, state) = (key.2.clone(), S::default());
+                let (definition, state) = (Box::new(key.2.clone()), S::default());
                 let (users, retention) = (BTreeMap::new(), Duration::ZERO);
                 self.newest.insert(key, target.slot());
                 self.items.insert(Item {
@@ -134,7 +135,7 @@ impl<S: State> Shared<S> {
             return None;
         }
         let item = self.items.remove(slot as usize);
-        let key = (item.domain, item.leaf, item.definition.clone());
+        let key = (item.domain, item.leaf, (*item.definition).clone());
         if self.newest.get(&key) == Some(&(slot as usize)) {
             self.newest.remove(&key);
         }

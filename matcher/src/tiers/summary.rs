@@ -104,7 +104,7 @@ impl State for RefCell<Summary> {
 
 impl Item<RefCell<Summary>> {
     pub(super) fn add(&mut self, record: &Record, context: Context<'_>) {
-        let (definition, summary) = (&self.definition, self.state.get_mut());
+        let (definition, summary) = (&*self.definition, self.state.get_mut());
         let mut scope = Scope::of(&context, record);
         if let Some(key) = key(&definition.sides, &mut scope) {
             let values = contributions(&definition.aggregates, &mut scope).unwrap_or_default();

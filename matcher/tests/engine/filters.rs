@@ -191,7 +191,7 @@ fn condition(rng: &mut Rng, depth: u8) -> String {
                 .collect();
             format!(
                 "({})",
-                parts.join(if (kind + depth) % 2 == 0 {
+                parts.join(if (kind + depth).is_multiple_of(2) {
                     " and "
                 } else {
                     " or "

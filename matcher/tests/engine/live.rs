@@ -137,7 +137,8 @@ fn once_all_sources_are_idle_the_clock_runs_on_at_wall_speed() {
 fn a_source_that_is_not_idle_holds_the_others_back() {
     let mut live = Live::new(by_field().idle(Some(length("10s"))), ABSENCE);
     live.publish(1001, "a", r#"{"t":50,"k":1}"#).unwrap();
-    live.engine.keep_awake(&"b".parse().unwrap(), seconds(1500));
+    live.engine
+        .hold_source(&"b".parse().unwrap(), seconds(1000));
     live.publish(1501, "a", r#"{"t":500,"k":2}"#).unwrap();
     live.publish(1502, "b", r#"{"t":60,"k":1}"#).unwrap();
     live.publish(1503, "b", r#"{"t":499}"#).unwrap();

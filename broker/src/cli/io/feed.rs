@@ -13,7 +13,7 @@ use harken_matcher::{Engine, TimeField};
 use super::envelope;
 use super::file::{Source, plain_subject};
 use super::report::Report;
-use super::time::{TimeReader, UsualFields, time_in};
+use super::time::{TimeReader, UsualFields};
 use crate::annotate::{Place, Reader};
 
 /// How far into an input a time is looked for.
@@ -166,7 +166,7 @@ impl Feed {
             }
         }
         if let Timing::Envelope = self.timing {
-            self.present.time = Some(time_in("time", &opened.time)?);
+            self.present.time = Some(Time::from_field("time", &opened.time)?);
         }
         (self.present.data, self.present.headers) = (Some(opened.data), opened.headers);
         Ok(())

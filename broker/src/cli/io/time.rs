@@ -1,7 +1,6 @@
 //! Reads an event's time from one of its fields, ahead of the engine.
 
-use anyhow::bail;
-use harken_lang::{Path, Time, Value};
+use harken_lang::{Path, Time};
 use harken_matcher::Scanner;
 
 /// The fields that hold the time unless another is named, the likeliest first.
@@ -45,17 +44,6 @@ impl TimeReader {
     /// Validates the event too.
     pub(crate) fn read(&mut self, json: &[u8]) -> anyhow::Result<Time> {
         self.scanner.read(json)?;
-        time_in(&self.field, &self.scanner.get(0))
-    }
-}
-
-pub(crate) fn time_in(field: impl std::fmt::Display, value: &Value) -> anyhow::Result<Time> {
-    match Time::from_value(value) {
-        Some(time) => Ok(time),
-        None if value.is_null() => bail!("the time field `{field}` is missing"),
-        None => bail!(
-            "the time field `{field}` holds {:.60}, which is neither RFC 3339 nor an epoch",
-            value.to_string()
-        ),
+        Ok(Time::from_field(&self.field, &self.scanner.get(0))?)
     }
 }

@@ -15,7 +15,7 @@ use crate::cli::io::feed::{Events, Feed, Timing};
 use crate::cli::io::file::{Source, plain_subject};
 use crate::cli::io::report::Report;
 use crate::cli::io::rows::read_object;
-use crate::cli::io::time::{TimeReader, UsualFields, time_in};
+use crate::cli::io::time::{TimeReader, UsualFields};
 use crate::cli::io::{envelope, order};
 use crate::cli::run::Survey;
 
@@ -77,7 +77,7 @@ impl Args {
         let time = match (self.at, &self.time) {
             (Some(time), _) => Some(time),
             (None, Some(field)) => Some(TimeReader::new(field).read(json)?),
-            (None, None) if !stamp.is_null() => Some(time_in("time", &stamp)?),
+            (None, None) if !stamp.is_null() => Some(Time::from_field("time", &stamp)?),
             // A field that merely has the usual name is no reason to withhold the answer.
             (None, None) => UsualFields::new()
                 .find(json)?

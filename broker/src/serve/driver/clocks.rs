@@ -5,10 +5,10 @@
 //! stream. So time passes for such a source only by its own messages, and by a tick that found it
 //! drained.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use harken_lang::{Duration, Pattern, Time};
-use harken_matcher::{Mode, Output, Timing};
+use harken_lang::{Duration, Time};
+use harken_matcher::{Output, Timing};
 use harken_sdk::SourceInfo;
 
 use super::catalog::Catalog;
@@ -16,8 +16,6 @@ use super::timing::EventTime;
 
 /// How often a source whose copying has stalled is looked at again, while something waits for it.
 const STALLED_RECHECK: Duration = Duration::from_nanos(1_000_000_000);
-/// No delivery settings have it.
-const RESTART_TAG: u64 = u64::MAX;
 
 impl Catalog {
     pub(in crate::serve) fn list_sources(&self) -> Vec<SourceInfo> {
@@ -69,36 +67,7 @@ impl Catalog {
         }
         self.hold_followed();
         if !retimed.is_empty() {
-            self.restart_readers(&retimed);
-        }
-    }
-
-    /// Starts afresh all that keeps state over these subjects. Its clock stands at the present by
-    /// arrival time and never goes back, so every event that declares an earlier time would be late.
-    fn restart_readers(&mut self, subjects: &[&Pattern]) {
-        let mut fed = BTreeSet::new();
-        let mut by_tag: BTreeMap<u64, Vec<_>> = BTreeMap::new();
-        for info in self.engine.subscriptions() {
-            let subscription = info.compile();
-            let is_retimed = |source: &Pattern| subjects.iter().any(|it| it.overlaps(source));
-            if subscription.sources().iter().any(is_retimed)
-                || subscription.topics().any(|topic| fed.contains(topic))
-            {
-                fed.insert(info.topic());
-                if subscription.needs_order() && !info.is_paused() {
-                    by_tag.entry(info.tag()).or_default().push(subscription);
-                }
-            }
-        }
-        // A clock goes only with its last subscription, so one edit must stop them all.
-        let all = by_tag.values().flatten().cloned().collect();
-        for (tag, subscriptions) in [(RESTART_TAG, all)].into_iter().chain(by_tag) {
-            if let Err(errors) =
-                self.engine
-                    .apply(subscriptions.into_iter().map(Ok), Mode::Edit, tag)
-            {
-                tracing::error!("cannot restart a source's subscriptions: {errors:?}");
-            }
+            self.engine.restart_readers(&retimed);
         }
     }
 

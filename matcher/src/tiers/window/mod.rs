@@ -193,7 +193,7 @@ impl Tiers {
                 condition, window, ..
             },
             state,
-        ) = (&item.definition, &mut item.state);
+        ) = (&*item.definition, &mut item.state);
         let (Some(&(_, operator)), Some(turn)) = (state.readers.first(), state.turn) else {
             return;
         };
