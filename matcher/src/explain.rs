@@ -269,6 +269,7 @@ impl Leaf {
 fn describe(term: &Term) -> String {
     match term {
         Term::Present => "presence".into(),
+        Term::Range(_) => "range".into(),
         Term::Equal(value) => format!("value {value}"),
         Term::Prefix(text) => format!("prefix {text:?}"),
         Term::Suffix(text) => format!("suffix {text:?}"),

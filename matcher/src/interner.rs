@@ -52,9 +52,11 @@ impl<T: Hash + Eq> Interner<T> {
         (id, true)
     }
 
-    pub(crate) fn retain(&mut self, id: u32) {
+    /// Counts one more use, and says how many there are.
+    pub(crate) fn retain(&mut self, id: u32) -> u32 {
         let (_, uses) = self.slots[id as usize].as_mut().expect("it is in use");
         *uses = uses.checked_add(1).expect("uses fit in memory");
+        uses.get()
     }
 
     /// Counts one use less, and gives the thing back if that was the last.

@@ -16,7 +16,7 @@ use crate::check::Context;
 use crate::diagnostic::{Code, Source};
 use crate::{Diagnostic, Name, Subscription, Value};
 
-const BATCH_BYTES: usize = 128 << 10;
+const BATCH_BYTES: usize = 48 << 10;
 
 type Compiled = Result<Subscription, Diagnostic>;
 

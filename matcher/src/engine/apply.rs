@@ -204,13 +204,20 @@ impl Engine {
                     .acquire(clocks.domain_key(self.catalog.roots(subscription)), clocks),
                 None => AT_ONCE,
             };
-            Body::Operator(self.tiers.install(
-                subscription,
-                target,
+            let waiting_until = self.domains[domain]
+                .buffer
+                .keys()
+                .next_back()
+                .map(|place| place.time);
+            let start = tiers::Start {
                 domain,
-                self.released,
-                &mut self.index,
-            ))
+                since: self.released,
+                waiting_until,
+            };
+            Body::Operator(
+                self.tiers
+                    .install(subscription, target, start, &mut self.index),
+            )
         };
         self.catalog.set_body(slot, body);
     }

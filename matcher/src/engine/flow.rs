@@ -140,7 +140,7 @@ impl Engine {
                 (None, Some(place)) if place.due() <= clock => self.fire(id, &place, sink),
                 _ => {
                     domain.clock = clock;
-                    return self.tiers.sweep(id, clock);
+                    return self.tiers.sweep(id, clock, &mut self.index);
                 }
             }
             self.settle(false, sink);

@@ -21,6 +21,8 @@ pub(crate) enum Term {
     Block(IpNet),
     /// A subject with wildcards.
     Wildcard(Text),
+    /// The range of this number, which so many rows share that it is tested for every event.
+    Range(u32),
 }
 
 pub(crate) type Terms = SmallVec<[Term; 1]>;

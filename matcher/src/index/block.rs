@@ -21,15 +21,24 @@ struct Entry {
 #[derive(Clone, Copy)]
 #[repr(align(32))]
 struct Further {
-    sets: [Literal; 2],
-    ranges: [Coarse; 2],
+    guards: [Literal; 3],
+    range: Coarse,
+    /// Its leaf if the guards are all that there is to test, or else its row.
+    next: u32,
+    is_leaf: bool,
 }
 
 enum Aid {
     None,
-    /// Beside the entries.
-    Further(Vec<Further>),
+    Guards(Box<Guards>),
     Sieve(Box<Sieve>),
+}
+
+/// Both beside the entries, so that the first pass reads eight bytes of each row.
+#[derive(Default)]
+struct Guards {
+    first: Vec<[Literal; 2]>,
+    further: Vec<Further>,
 }
 
 const REMOVED: u32 = u32::MAX;
@@ -76,7 +85,7 @@ impl Block {
                 .flatten()
                 .any(|it| it.kind() == Kind::Range) =>
             {
-                Aid::Further(Vec::new())
+                Aid::Guards(Box::default())
             }
             None => Aid::None,
         };
@@ -102,22 +111,30 @@ impl Block {
         literals: &[Literal],
         predicates: &Predicates,
     ) {
-        let set = |at: usize| {
-            literals
-                .get(at)
-                .copied()
-                .filter(|it| it.kind() == Kind::Terms)
-                .unwrap_or(Literal::TRUE)
-        };
-        let guards = [0, 1].map(set);
+        let mut sets = literals
+            .iter()
+            .copied()
+            .filter(|it| it.kind() == Kind::Terms);
+        let guards = [0, 1].map(|_| sets.next().unwrap_or(Literal::TRUE));
         match &mut self.aid {
             Aid::None => {}
             Aid::Sieve(sieve) => sieve.insert(self.entries.len(), literals, &guards, predicates),
-            Aid::Further(further) => {
-                let mut ranges = literals.iter().filter_map(|it| predicates.coarse(*it));
-                further.push(Further {
-                    sets: [2, 3].map(set),
-                    ranges: [0, 1].map(|_| ranges.next().unwrap_or(Coarse::ANY)),
+            Aid::Guards(packed) => {
+                let mut all = literals.iter().filter_map(|it| predicates.as_guard(*it));
+                let mut guard = || all.next().unwrap_or(Literal::TRUE);
+                packed.first.push([guard(), guard()]);
+                let mut others = literals
+                    .iter()
+                    .filter(|it| predicates.as_guard(**it).is_none());
+                let is_leaf = literals.len() <= 5 && others.clone().next().is_none();
+                let range = others
+                    .find_map(|it| predicates.coarse(*it))
+                    .unwrap_or(Coarse::ANY);
+                packed.further.push(Further {
+                    guards: [guard(), guard(), guard()],
+                    range,
+                    next: if is_leaf { leaf } else { row },
+                    is_leaf,
                 });
             }
         }
@@ -126,12 +143,15 @@ impl Block {
 
     /// Says whether most of the block is now dead weight.
     pub(super) fn remove(&mut self, row: u32) -> bool {
-        let entry = self
+        let at = self
             .entries
-            .iter_mut()
-            .find(|entry| entry.row == row)
+            .iter()
+            .position(|entry| entry.row == row)
             .expect("the row knows its block");
-        *entry = Entry {
+        if let Aid::Guards(packed) = &mut self.aid {
+            packed.first[at] = [Literal::FALSE; 2];
+        }
+        self.entries[at] = Entry {
             guards: [Literal::FALSE; 2],
             row: REMOVED,
             leaf: REMOVED,
@@ -152,15 +172,16 @@ impl Block {
     pub(super) fn prefetch(&self) {
         match &self.aid {
             Aid::Sieve(sieve) => prefetch(&**sieve),
-            _ => prefetch(&self.entries[..self.entries.len().min(128)]),
+            Aid::Guards(packed) => prefetch(&packed.first[..packed.first.len().min(256)]),
+            Aid::None => prefetch(&self.entries[..self.entries.len().min(128)]),
         }
     }
 
     /// Which rows pass cannot be predicted, so no loop over entries has a branch.
     #[inline]
     pub(super) fn scan(&self, reading: &Reading, survivors: &mut Survivors) {
-        let passes =
-            |entry: &Entry| reading.shows(entry.guards[0]) & reading.shows(entry.guards[1]);
+        let shows = |[a, b]: &[Literal; 2]| reading.shows(*a) & reading.shows(*b);
+        let passes = |entry: &Entry| shows(&entry.guards);
         let Survivors {
             leaves,
             rows,
@@ -171,25 +192,23 @@ impl Block {
         let entry = |at: &u32| &self.entries[*at as usize];
         match &self.aid {
             Aid::None => rows.keep(self.entries.iter().map(|entry| (entry.row, passes(entry)))),
-            Aid::Further(further) => {
-                places.keep((0..self.entries.len() as u32).zip(self.entries.iter().map(passes)));
-                let places = places.take();
-                places
-                    .iter()
-                    .for_each(|at| prefetch(&further[*at as usize].sets[0]));
-                rows.keep(places.iter().map(|at| {
-                    let Further {
-                        sets: [a, b],
-                        ranges: [c, d],
-                    } = further[*at as usize];
+            Aid::Guards(packed) => {
+                places.keep((0..packed.first.len() as u32).zip(packed.first.iter().map(shows)));
+                let further = places.take().iter().map(|at| &packed.further[*at as usize]);
+                further.clone().for_each(prefetch);
+                let tested = further.map(|it| {
+                    let [a, b, c] = it.guards;
                     (
-                        entry(at).row,
-                        reading.shows(a)
-                            & reading.shows(b)
-                            & reading.may_lie_in(c)
-                            & reading.may_lie_in(d),
+                        it,
+                        shows(&[a, b]) & reading.shows(c) & reading.may_lie_in(it.range),
                     )
-                }));
+                });
+                leaves.keep(
+                    tested
+                        .clone()
+                        .map(|(it, passes)| (it.next, passes & it.is_leaf)),
+                );
+                rows.keep(tested.map(|(it, passes)| (it.next, passes & !it.is_leaf)));
             }
             Aid::Sieve(sieve) => {
                 let words = self.entries.len().div_ceil(64);

@@ -179,16 +179,7 @@ impl Clusters {
             .last_mut()
             .expect("there is room");
         let row = &mut self.rows[id as usize];
-        let rank = |it: &Literal| {
-            (
-                it.kind() as u8,
-                if it.kind() == Kind::Terms {
-                    predicates.share(*it).to_bits()
-                } else {
-                    u32::from(!it.is_positive())
-                },
-            )
-        };
+        let rank = |it: &Literal| (it.kind() == Kind::Residual, predicates.share(*it).to_bits());
         let open = row.open_count();
         row.literals[..open].sort_by_key(rank);
         (row.cluster, row.block) = (at, block.serial);

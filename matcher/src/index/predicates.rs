@@ -2,8 +2,10 @@
 //!
 //! Sets of terms are found from the event, so they cost what it touches. Ranges and residuals are
 //! tested only for the rows that get that far: a million private price ranges would otherwise all
-//! be in the way of every event.
+//! be in the way of every event. A few ranges that many rows share are the exception: each gets a
+//! set of its own as a stand-in, which a block can use as a guard.
 
+use foldhash::HashMap;
 use harken_lang::eval::{Document, Scope, World};
 use harken_lang::ir::{Expr, Meta};
 use harken_lang::{Path, Segment, Value};
@@ -13,6 +15,10 @@ use super::atom::{Atom, Term, Terms, key_of};
 use super::terms::TermIndex;
 use crate::interner::{Interner, slot};
 use crate::reader::{Record, Wanted};
+
+/// A range gets a stand-in when this many rows have it, until this many ranges have one.
+const POPULAR: u32 = 48;
+const MOST_STAND_INS: usize = 8192;
 
 /// An atom that must hold or must fail. They sort cheapest kind first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +74,14 @@ pub(super) struct Range {
     pub axis: u32,
 }
 
+impl Range {
+    #[inline]
+    fn contains_any(&self, keys: &[u64]) -> bool {
+        keys.iter()
+            .any(|key| key.wrapping_sub(self.low) <= self.high - self.low)
+    }
+}
+
 /// A range, or all that lies outside one, by the upper halves of its keys. It is small enough to
 /// copy into a block, and lets through a little more than it should.
 #[derive(Clone, Copy)]
@@ -91,6 +105,8 @@ struct Operand {
     terms: TermIndex,
     /// Of its ranges, by scale.
     ranges: [u32; 2],
+    /// Those of them that have a stand-in.
+    popular: Vec<(Range, Literal)>,
     /// How many literals of rows test it.
     uses: u32,
 }
@@ -108,6 +124,8 @@ pub(super) struct Reading {
     keys: Vec<SmallVec<[u64; 2]>>,
     /// By axis: the upper half of its key, or zero; and whether there are several.
     coarse: Vec<(u32, bool)>,
+    /// The stand-ins that hold.
+    ranges_met: Vec<Literal>,
     touched: Vec<u32>,
     /// By residual, once it has been evaluated.
     verdicts: Vec<Option<bool>>,
@@ -139,7 +157,16 @@ impl Reading {
         (key.wrapping_sub(range.low) <= range.width) | is_one_of_several
     }
 
+    fn make_room_for(&mut self, set: u32) {
+        if self.truth.len() == 2 * set as usize {
+            self.truth.extend([false, true]);
+        }
+    }
+
     fn clear(&mut self) {
+        for set in self.ranges_met.drain(..) {
+            self.truth[set.0 as usize..][..2].copy_from_slice(&[false, true]);
+        }
         for literal in self.fired.drain(..) {
             self.truth[literal.0 as usize..][..2].copy_from_slice(&[false, true]);
         }
@@ -184,6 +211,12 @@ impl Reading {
                 }
             });
         }
+        for (range, set) in &operand.popular {
+            if range.contains_any(&self.keys[range.axis as usize]) {
+                self.truth[set.0 as usize..][..2].copy_from_slice(&[true, false]);
+                self.ranges_met.push(*set);
+            }
+        }
         self.stretches[id as usize] = Some((start, self.fired.len() as u32));
         self.touched.push(id);
     }
@@ -198,6 +231,8 @@ pub(super) struct Predicates {
     computed: Vec<u32>,
     sets: Interner<(u32, Terms)>,
     ranges: Interner<Range>,
+    /// By range.
+    stand_ins: HashMap<u32, Literal>,
     residuals: Interner<Expr>,
     pub reading: Reading,
 }
@@ -213,6 +248,7 @@ impl Default for Predicates {
             computed: Vec::new(),
             sets,
             ranges: Interner::default(),
+            stand_ins: HashMap::default(),
             residuals: Interner::default(),
             reading: Reading {
                 truth: vec![false, true],
@@ -234,9 +270,7 @@ impl Predicates {
                         .1
                         .iter()
                         .for_each(|term| self.operands[operand as usize].terms.insert(term, id));
-                    if self.reading.truth.len() == 2 * id as usize {
-                        self.reading.truth.extend([false, true]);
-                    }
+                    self.reading.make_room_for(id);
                 }
                 Literal::new(Kind::Terms, id)
             }
@@ -266,10 +300,24 @@ impl Predicates {
     }
 
     pub(super) fn retain(&mut self, literal: Literal) {
-        match literal.kind() {
+        let uses = match literal.kind() {
             Kind::Terms => self.sets.retain(literal.id()),
             Kind::Range => self.ranges.retain(literal.id()),
             Kind::Residual => self.residuals.retain(literal.id()),
+        };
+        if literal.kind() == Kind::Range && uses >= POPULAR && self.stand_ins.len() < MOST_STAND_INS
+        {
+            self.stand_ins.entry(literal.id()).or_insert_with(|| {
+                let range = self.ranges[literal.id()];
+                let (id, _) = self
+                    .sets
+                    .acquire((range.axis / 2, [Term::Range(literal.id())].into()));
+                self.reading.make_room_for(id);
+                self.operands[range.axis as usize / 2]
+                    .popular
+                    .push((range, Literal::new(Kind::Terms, id)));
+                Literal::new(Kind::Terms, id)
+            });
         }
         if let Some(operand) = self.operand(literal) {
             self.expressions.retain(operand);
@@ -289,6 +337,10 @@ impl Predicates {
         if literal.kind() == Kind::Range {
             if let Some(range) = self.ranges.release(literal.id()) {
                 operand.ranges[range.axis as usize % 2] -= 1;
+                if let Some(stand_in) = self.stand_ins.remove(&literal.id()) {
+                    operand.popular.retain(|(_, set)| *set != stand_in);
+                    self.sets.release(stand_in.id());
+                }
             }
         } else if let Some((_, terms)) = self.sets.release(literal.id()) {
             terms
@@ -339,6 +391,19 @@ impl Predicates {
         (literal.kind() == Kind::Range && literal.is_positive()).then(|| self.ranges[literal.id()])
     }
 
+    /// A literal that says the same, and that [`Reading::shows`] can answer.
+    pub(super) fn as_guard(&self, literal: Literal) -> Option<Literal> {
+        match literal.kind() {
+            Kind::Terms => Some(literal),
+            Kind::Range => Some(
+                self.stand_ins
+                    .get(&literal.id())?
+                    .with_sign(literal.is_positive()),
+            ),
+            Kind::Residual => None,
+        }
+    }
+
     pub(super) fn coarse(&self, literal: Literal) -> Option<Coarse> {
         let Range { low, high, axis } = self.range(literal.with_sign(true))?;
         let (low, high) = ((low >> 32) as u32, (high >> 32) as u32);
@@ -357,13 +422,18 @@ impl Predicates {
         })
     }
 
-    /// A guess at the share of events for which a set of terms holds: as if events were spread
-    /// evenly over the terms that subscriptions ask of its operand, and one more.
+    /// A guess at the share of events for which a literal holds. For a set: as if events were
+    /// spread evenly over the terms that subscriptions ask of its operand, and one more.
     pub(super) fn share(&self, literal: Literal) -> f32 {
-        let (operand, terms) = &self.sets[literal.id()];
-        let share = match terms[..] {
-            [Term::Present] => 0.9,
-            _ => terms.len() as f32 / (self.operands[*operand as usize].terms.variety() + 1) as f32,
+        let share = match literal.kind() {
+            Kind::Terms => match &self.sets[literal.id()] {
+                (_, terms) if terms[..] == [Term::Present] => 0.9,
+                (operand, terms) => {
+                    terms.len() as f32
+                        / (self.operands[*operand as usize].terms.variety() + 1) as f32
+                }
+            },
+            Kind::Range | Kind::Residual => 0.25,
         };
         if literal.is_positive() {
             share
@@ -431,10 +501,7 @@ impl Predicates {
             Kind::Terms => return self.reading.shows(literal),
             Kind::Range => {
                 let range = &self.ranges[literal.id()];
-                self.reading
-                    .keys(range.axis)
-                    .iter()
-                    .any(|key| key.wrapping_sub(range.low) <= range.high - range.low)
+                range.contains_any(self.reading.keys(range.axis))
             }
             Kind::Residual => {
                 *self.reading.verdicts[literal.id() as usize].get_or_insert_with(|| {

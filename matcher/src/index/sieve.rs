@@ -17,6 +17,7 @@ use crate::prefetch::prefetch;
 
 pub(super) const MOST_ROWS: usize = 4096;
 const MOST_BUCKETS: usize = 128;
+const FEWEST_ENDS_IN_A_BUCKET: usize = 4;
 
 pub(super) struct Sieve {
     words: usize,
@@ -76,7 +77,11 @@ impl Sieve {
             let mut bounds: Vec<_> = ends
                 .iter()
                 .copied()
-                .step_by(ends.len().div_ceil(MOST_BUCKETS))
+                .step_by(
+                    ends.len()
+                        .div_ceil(MOST_BUCKETS)
+                        .max(FEWEST_ENDS_IN_A_BUCKET),
+                )
                 .collect();
             bounds.dedup();
             Axis {

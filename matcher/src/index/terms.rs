@@ -214,7 +214,7 @@ impl TextTerms {
                     needles.remove(needle)
                 };
             }
-            Term::Present | Term::Equal(_) => return,
+            Term::Present | Term::Equal(_) | Term::Range(_) => return,
         };
         match self.probes.remove(&probe).unwrap_or(0) {
             count if added => drop(self.probes.insert(probe, count + 1)),

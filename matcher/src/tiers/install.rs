@@ -2,7 +2,7 @@
 
 use harken_lang::ir::{Aggregate, Expr, Mode, Sequence, Shape, Step, Var};
 use harken_lang::plan::{Plan, Split};
-use harken_lang::{Duration, Subscription};
+use harken_lang::{Duration, Subscription, Time};
 
 use super::filing::Filing;
 use super::program::{Inner, Program, first_step};
@@ -11,7 +11,7 @@ use super::shared::Claim;
 use super::throttle::Throttle;
 use super::timers::{Deadline, Timer};
 use super::view::Lookup;
-use super::{Head, Kind, Operator, Tiers, join, summary, window};
+use super::{Head, Kind, Operator, Tiers, join, summary};
 use crate::index::{Index, LeafId};
 use crate::interner::slot;
 use crate::target::{Taker, Target};
@@ -26,8 +26,17 @@ pub(crate) fn needs_only_the_index(plan: &Plan) -> bool {
     is_bare && plan.tier <= harken_lang::Tier::Boolean
 }
 
+/// Where a new operator joins the flow of events.
+pub(crate) struct Start {
+    pub domain: u32,
+    /// It sees the events after this number.
+    pub since: u64,
+    /// The time of the last event that was matched without it, and still waits for the clock.
+    pub waiting_until: Option<Time>,
+}
+
 impl Head {
-    fn claim(&self, retention: Duration) -> Claim {
+    pub(super) fn claim(&self, retention: Duration) -> Claim {
         Claim {
             subscription: self.subscription,
             retention,
@@ -41,16 +50,20 @@ fn leaf_of(step: &Step, index: &mut Index) -> LeafId {
 }
 
 impl Tiers {
-    /// Gives the operator's slot. It sees the events after number `since`.
+    /// Gives the operator's slot.
     pub(crate) fn install(
         &mut self,
         subscription: &Subscription,
         target: Target,
-        domain: u32,
-        since: u64,
+        start: Start,
         index: &mut Index,
     ) -> u32 {
         let (plan, query) = (subscription.plan(), &subscription.plan().query);
+        let Start {
+            domain,
+            since,
+            waiting_until,
+        } = start;
         let program = self.acquire_program(plan, index);
         slot(&mut self.timers, domain);
         *slot(&mut self.table_readers, domain) += u32::from(self.programs[program].reads_tables());
@@ -85,14 +98,12 @@ impl Tiers {
             Shape::Join(join) => Kind::Join(self.join(&query.first, join, &mut head, index)),
             Shape::Window(window) => {
                 head.leaf = None;
-                let definition = window::Definition::new(&self.programs[program], window, target);
-                let slot =
-                    self.windows
-                        .acquire(first, definition, head.claim(Duration::ZERO), index);
-                Kind::Window(Box::new(self.windows.item_mut(slot as usize).add_reader(
-                    slot,
+                Kind::Window(Box::new(self.read_window(
+                    first,
+                    window,
                     &head,
-                    &self.programs[program],
+                    waiting_until,
+                    index,
                 )))
             }
         };

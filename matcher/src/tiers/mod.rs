@@ -39,7 +39,7 @@ use channel::{Channels, Hit};
 pub(crate) use drafts::Drafts;
 use harken_lang::{Duration, Time};
 pub use holding::Holding;
-pub(crate) use install::needs_only_the_index;
+pub(crate) use install::{Start, needs_only_the_index};
 use program::Program;
 pub(crate) use program::first_step;
 use shared::State;
@@ -49,7 +49,7 @@ pub(crate) use view::{Context, WordCache};
 use view::{Lookup, Past, View};
 use window::Windows;
 
-use crate::index::LeafId;
+use crate::index::{Index, LeafId};
 use crate::interner::Interner;
 use crate::prefetch::prefetch;
 use crate::reader::Record;
@@ -347,7 +347,7 @@ impl Tiers {
 
     /// Frees state that nothing at or after `now` can need.
     #[inline]
-    pub(crate) fn sweep(&mut self, domain: u32, now: Time) {
+    pub(crate) fn sweep(&mut self, domain: u32, now: Time, index: &mut Index) {
         while let Some(chores) = self
             .timers
             .get_mut(domain as usize)
@@ -357,6 +357,9 @@ impl Tiers {
                 self.prefetch(batch.iter().copied());
                 for &target in batch {
                     if self.domain_of(target) == Some(domain) {
+                        if target.taker() == Taker::Window {
+                            self.succeed_elder(target.slot(), now, index);
+                        }
                         self.sweep_one(domain, target, now);
                     }
                 }

@@ -134,14 +134,37 @@ impl<S: State> Shared<S> {
             item.retention = *longest;
             return None;
         }
-        let item = self.items.remove(slot as usize);
+        Some(self.remove(slot as usize, index))
+    }
+
+    /// Hands the users of the item `from` to the item `into`, and gives the former back.
+    pub(super) fn absorb(&mut self, into: usize, from: usize, index: &mut Index) -> Item<S> {
+        let mut retired = self.remove(from, index);
+        self.items[into].users.append(&mut retired.users);
+        retired
+    }
+
+    /// The item of this kind that was made last.
+    pub(super) fn newest(
+        &self,
+        domain: u32,
+        leaf: LeafId,
+        definition: &S::Definition,
+    ) -> Option<Target> {
+        self.newest
+            .get(&(domain, leaf, definition.clone()))
+            .map(|slot| self.items[*slot].target)
+    }
+
+    fn remove(&mut self, slot: usize, index: &mut Index) -> Item<S> {
+        let item = self.items.remove(slot);
         let key = (item.domain, item.leaf, (*item.definition).clone());
-        if self.newest.get(&key) == Some(&(slot as usize)) {
+        if self.newest.get(&key) == Some(&slot) {
             self.newest.remove(&key);
         }
         index.detach(item.leaf, item.target);
         index.release(item.leaf);
-        Some(item)
+        item
     }
 
     pub(super) fn domain_of(&self, target: Target) -> Option<u32> {

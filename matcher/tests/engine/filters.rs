@@ -337,6 +337,34 @@ fn crowded_clusters_agree_with_the_reference() {
     }
 }
 
+/// Few ranges on many axes, so that no sieve pays and the ranges get stand-ins.
+#[test]
+fn shared_ranges_agree_with_the_reference() {
+    let query = |rng: &mut Rng| {
+        let tests = (0..rng.u8(1..8)).map(|_| {
+            let (not, field, low) = (pick(rng, &["", "", "not "]), rng.u8(..12), rng.u8(..2));
+            match rng.u8(..8) {
+                0 => format!("{not}f{field} in ({low}, 3)"),
+                1 => format!("{not}f{field} between {} and 9", rng.f32() * 4.0),
+                _ => format!("{not}f{field} between {low} and {}", low + 2),
+            }
+        });
+        format!("from e where {}", tests.collect::<Vec<_>>().join(" and "))
+    };
+    let event = |rng: &mut Rng| {
+        let fields = (0..12).map(|field| {
+            format!(
+                r#""f{field}":{}"#,
+                pick(rng, &["0", "1", "2", "3", "4", "[0,5]", "null"])
+            )
+        });
+        format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
+    };
+    for mut rng in seeds(1) {
+        churn(&mut rng, 1000, query, event);
+    }
+}
+
 /// More than a block of narrow ranges and nothing else, so that a grid is laid.
 #[test]
 fn narrow_ranges_agree_with_the_reference() {

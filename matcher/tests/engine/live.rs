@@ -188,6 +188,26 @@ fn a_late_or_skewed_event_is_refused_but_reaches_what_keeps_no_state() {
 }
 
 #[test]
+fn a_window_keeps_its_waiting_events_when_a_twin_is_made() {
+    let query = "from a window sliding 1s select count() as n;";
+    let mut live = Live::new(
+        by_field().lateness(length("100s")),
+        &format!("subscription old = {query}"),
+    );
+    let publish = |live: &mut Live, times: &[i64]| {
+        times
+            .iter()
+            .for_each(|t| live.publish(1000, "a", &format!(r#"{{"t":{t}}}"#)).unwrap())
+    };
+    publish(&mut live, &[0, 100]);
+    apply(&mut live.engine, &format!("subscription new = {query}"));
+    publish(&mut live, &[10, 150, 300]);
+    let expected = ["old 0", "old 10", "new 10", "old 100", "old 150", "new 150"]
+        .map(|it| format!(r#"{it} {{"n":1}}"#));
+    assert_eq!(live.take(), expected);
+}
+
+#[test]
 fn a_waiting_event_reads_tables_as_they_were_when_it_arrived() {
     let text = "subscription n = from a window rows 1 select lookup(names, k).name;";
     let mut live = Live::new(by_field().lateness(length("5s")), text);

@@ -55,6 +55,39 @@ fn equal_windows_and_ranges_are_kept_once() {
 }
 
 #[test]
+fn equal_windows_made_at_different_times_become_one() {
+    let steady = |from: i64| {
+        (from..from + 100)
+            .map(|at| Event::new("a", at, &format!(r#"{{"k":{}}}"#, at % 10)))
+            .collect::<Vec<_>>()
+    };
+    for query in &STATEFUL[..3] {
+        let (mut together, mut one_by_one) = (engine_of(query, 5), Engine::new());
+        for (number, event) in (1..=5).zip(steady(0)) {
+            apply(
+                &mut one_by_one,
+                &format!(
+                    "subscription s{number} = {};",
+                    query.replace('#', &number.to_string())
+                ),
+            );
+            push_all(&mut one_by_one, &[event]);
+        }
+        let [together, one_by_one] = [&mut together, &mut one_by_one].map(|engine| {
+            push_all(engine, &steady(10));
+            (
+                push_all(engine, &steady(110))
+                    .into_iter()
+                    .filter(|it| it.time > seconds(120))
+                    .collect::<Vec<_>>(),
+                engine.state_bytes(),
+            )
+        });
+        assert_eq!(one_by_one, together, "{query}");
+    }
+}
+
+#[test]
 fn state_is_freed_once_its_time_has_passed() {
     for query in STATEFUL {
         let mut engine = engine_of(query, 1);

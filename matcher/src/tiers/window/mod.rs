@@ -2,7 +2,8 @@
 //! keeps the aggregates of them all.
 //!
 //! A window that holds events takes no new reader, who would see what came before her time; she
-//! gets one of her own, which those after her can share in the same way.
+//! gets one of her own. If it is bounded by time, the two hold the same once its length has passed,
+//! and the newer then takes over the older's readers.
 
 mod groups;
 
@@ -21,6 +22,7 @@ use super::shared::{Shared, State};
 use super::timers::{Deadline, Timer};
 use super::view::{Context, View};
 use super::{Drafts, Head, Kind, Tiers, Work};
+use crate::index::{Index, LeafId};
 use crate::reader::Record;
 use crate::target::{Taker, Target};
 
@@ -36,7 +38,7 @@ pub(super) struct Definition {
 }
 
 impl Definition {
-    pub(super) fn new(program: &Program, window: &ir::Window, subscription: Target) -> Definition {
+    fn new(program: &Program, window: &ir::Window, subscription: Target) -> Definition {
         let (each, condition) = (
             program.query.each.clone(),
             program.query.first.condition.clone(),
@@ -59,14 +61,23 @@ pub(super) struct Window {
     /// Its deadlines fire in this subscription's turn, which no reader's comes before.
     turn: Option<Target>,
     groups: Groups,
+    /// The equal window that held events when this one was made.
+    elder: Option<Target>,
+    /// The time of the last event that was already on its way to the elder then.
+    elder_alone_until: Option<Time>,
+    /// When nothing that only the elder has seen is left in it.
+    catches_up: Option<Time>,
 }
+
+/// An heir keeps its elder's aggregates, needed or not, so with churn they must not pile up.
+const MOST_INHERITED: usize = 64;
 
 impl State for Window {
     type Definition = Definition;
     const TAKER: Taker = Taker::Window;
 
     fn admits_newcomers(&self) -> bool {
-        self.groups.entries() == 0
+        self.groups.entries() == 0 && self.catches_up.is_none()
     }
 
     fn entries(&self) -> usize {
@@ -74,12 +85,9 @@ impl State for Window {
     }
 
     fn expiry(&self, definition: &Definition, _: Duration) -> Option<(Time, Duration)> {
-        let WindowKind::Sliding(length) = definition.window.kind else {
-            return None;
-        };
-        self.groups
-            .least_recent()
-            .map(|time| (time + length, length))
+        let length = lifetime(&definition.window.kind)?;
+        let ageing = self.groups.least_recent().map(|time| time + length);
+        Some((ageing.into_iter().chain(self.catches_up).min()?, length))
     }
 
     fn expire(&mut self, definition: &Definition, _: Duration, now: Time) {
@@ -90,9 +98,9 @@ impl State for Window {
 }
 
 impl Window {
-    pub(super) fn add_reader(&mut self, slot: u32, head: &Head, program: &Program) -> Reader {
+    fn add_reader(&mut self, slot: u32, head: &Head, program: &Program) -> Reader {
         self.readers.insert((head.subscription, head.own.slot()));
-        self.turn = self.readers.first().map(|(first, _)| *first);
+        self.turn = self.turn.into_iter().chain([head.subscription]).min();
         let places = program.query.aggregates.iter().map(|aggregate| {
             let nameless = Aggregate {
                 var: Var::FIRST,
@@ -179,7 +187,90 @@ impl Reader {
     }
 }
 
+/// How long a row can stay, if time alone bounds that.
+fn lifetime(kind: &WindowKind) -> Option<Duration> {
+    match kind {
+        WindowKind::Sliding(length) => Some(*length),
+        WindowKind::Fixed(grid) if grid.zone.is_none() => Some(grid.length),
+        // A local window is longer when the clocks go back.
+        WindowKind::Fixed(grid) => Some(grid.length + Duration::from_nanos(86_400_000_000_000)),
+        WindowKind::Session(_) | WindowKind::Rows { .. } | WindowKind::While(..) => None,
+    }
+}
+
 impl Tiers {
+    /// Takes over one use of `leaf`, and makes the operator of `head` a reader of a window.
+    pub(super) fn read_window(
+        &mut self,
+        leaf: LeafId,
+        window: &ir::Window,
+        head: &Head,
+        waiting_until: Option<Time>,
+        index: &mut Index,
+    ) -> Reader {
+        let program = &self.programs[head.program];
+        let definition = Definition::new(program, window, head.subscription);
+        let elder = self.windows.newest(head.domain, leaf, &definition);
+        let slot = self
+            .windows
+            .acquire(leaf, definition, head.claim(Duration::ZERO), index);
+        if let Some(elder) =
+            elder.filter(|it| it.slot() != slot as usize && lifetime(&window.kind).is_some())
+        {
+            let Window {
+                aggregates,
+                places,
+                turn,
+                ..
+            } = &self.windows.item(elder.slot()).state;
+            if aggregates.len() <= MOST_INHERITED {
+                // In the same places, so that the elder's readers will find theirs.
+                let (aggregates, places, turn) = (aggregates.clone(), places.clone(), *turn);
+                self.windows.item_mut(slot as usize).state = Window {
+                    aggregates,
+                    places,
+                    turn,
+                    elder: Some(elder),
+                    elder_alone_until: waiting_until,
+                    ..Window::default()
+                };
+            }
+        }
+        self.windows
+            .item_mut(slot as usize)
+            .add_reader(slot, head, program)
+    }
+
+    /// Has a window that has caught up with its elder take over from it.
+    pub(super) fn succeed_elder(&mut self, slot: usize, now: Time, index: &mut Index) {
+        let heir = self.windows.item_mut(slot);
+        if heir.catches_up.take_if(|time| *time < now).is_none() {
+            return;
+        }
+        while let Some(elder) = self
+            .windows
+            .item_mut(slot)
+            .elder
+            .take()
+            .filter(|it| self.windows.domain_of(*it).is_some())
+        {
+            let mut retired = self.windows.absorb(slot, elder.slot(), index);
+            for timer in retired.timers(elder.slot() as u32) {
+                self.timers[retired.domain as usize]
+                    .deadlines
+                    .remove(&timer);
+            }
+            for (_, operator) in &retired.readers {
+                if let Kind::Window(reader) = &mut self.operators[*operator].kind {
+                    reader.window = slot as u32;
+                }
+            }
+            let heir = self.windows.item_mut(slot);
+            heir.readers.append(&mut retired.readers);
+            heir.elder = retired.elder;
+        }
+    }
+
     pub(super) fn feed_window(
         &mut self,
         slot: usize,
@@ -216,6 +307,13 @@ impl Tiers {
                 timers.deadlines.remove(&timer)
             };
         };
+        if state.elder.is_some() && state.catches_up.is_none() {
+            state.catches_up = state
+                .elder_alone_until
+                .max(record.time)
+                .zip(lifetime(&window.kind))
+                .map(|(from, length)| from + length);
+        }
         let mut reports = Vec::new();
         for row in Row::all(record, &view) {
             let mut scope = row.scope(&view);
