@@ -169,6 +169,40 @@ fn the_grammars_shortcut_changes_no_meaning() {
 }
 
 #[test]
+fn a_subscriptions_text_is_all_of_its_query_and_no_more() {
+    let endings = [
+        "(a, b)",
+        "topic t",
+        "e as x",
+        "e where a in (1, 2)",
+        "e where a in (1,  b)",
+        "e where a = 'x'",
+        "e where (a or b)",
+        "e where a[0]",
+        "e where a is not null",
+        "e where any i in l (i)",
+        "e where a in table t",
+        "e select *",
+        "e select lower(a)",
+        "e throttle 1s",
+        "e as x where exists (from e before x)",
+        "e times 2 within 1s once",
+        "e window rows 1 select count() filter (where a)",
+    ];
+    for (ending, after) in endings
+        .iter()
+        .flat_map(|it| ["", ";", " ;", " -- note\n;"].map(|after| (it, after)))
+    {
+        let file = format!("subscription s = from {ending}{after}");
+        let compiled = Script::new("q.hk", file.as_bytes())
+            .next()
+            .unwrap()
+            .unwrap();
+        assert_eq!(compiled.text(), format!("from {ending}"));
+    }
+}
+
+#[test]
 fn no_mangled_query_panics() {
     let queries = [
         r#"subscription s = from (a.*, topic t) as x each l as i where not b.c[0] between -1 and $limit or d mentions "é" near 2 'f' select *, round(i, 1) as r having r in (1, 2) throttle 1h30m by `k`;"#,

@@ -119,6 +119,7 @@ fn test(parts: &mut Cursor<'_>) -> Parsed<Node> {
                 parts
                     .take()
                     .into_inner()
+                    .filter(|it| it.as_rule() != Rule::close)
                     .map(literal)
                     .collect::<Parsed<_>>()?,
             ),

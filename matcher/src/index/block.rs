@@ -3,7 +3,9 @@
 //! Each entry carries its row's two rarest sets of terms as guards, so that most rows fail without
 //! being fetched. Where rows have much in common, a sieve spares even that.
 
-use super::predicates::{Coarse, Kind, Literal, Predicates, Reading};
+use super::literal::{Coarse, Kind, Literal};
+use super::predicates::Predicates;
+use super::reading::Reading;
 use super::sieve::{MOST_ROWS, Sieve};
 use crate::prefetch::prefetch;
 

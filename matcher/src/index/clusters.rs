@@ -12,7 +12,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::block::{Block, Survivors};
-use super::predicates::{Kind, Literal, Predicates, Reading};
+use super::literal::{Kind, Literal};
+use super::predicates::Predicates;
+use super::reading::Reading;
 use super::review::{self, Grid};
 use super::sieve::MOST_ROWS;
 use crate::prefetch::prefetch;

@@ -14,9 +14,11 @@
 mod atom;
 mod block;
 mod clusters;
+mod literal;
 mod lower;
 mod needles;
 mod predicates;
+mod reading;
 mod required;
 mod review;
 mod sieve;
@@ -34,8 +36,9 @@ use harken_lang::Pattern;
 use harken_lang::eval::World;
 use harken_lang::ir::{Expr, Meta, Var};
 use hashbrown::HashTable;
+use literal::Literal;
 pub(crate) use lower::Lowered;
-use predicates::{Literal, Predicates};
+use predicates::Predicates;
 use smallvec::SmallVec;
 
 use crate::interner::slot;

@@ -8,219 +8,20 @@
 use foldhash::HashMap;
 use harken_lang::eval::{Document, Scope, World};
 use harken_lang::ir::{Expr, Meta};
-use harken_lang::{Path, Segment, Value};
+use harken_lang::{Path, Segment};
 use smallvec::SmallVec;
 
-use super::atom::{Atom, Term, Terms, key_of};
-use super::terms::TermIndex;
+use super::atom::{Atom, Term, Terms};
+use super::literal::{Coarse, Kind, Literal, Range};
+use super::reading::{Operand, Reading};
 use crate::interner::{Interner, slot};
 use crate::reader::{Record, Wanted};
 
 /// A range gets a stand-in when this many rows have it, until this many ranges have one.
 const POPULAR: u32 = 48;
 const MOST_STAND_INS: usize = 8192;
-
-/// An atom that must hold or must fail. They sort cheapest kind first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Literal(u32);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Terms,
-    Range,
-    Residual,
-}
-
-impl Literal {
-    /// Set 0 has no terms, so it never holds.
-    pub(super) const FALSE: Literal = Literal(0);
-    pub(super) const TRUE: Literal = Literal(1);
-
-    fn new(kind: Kind, id: u32) -> Literal {
-        assert!(id < 1 << 29, "atoms fit in memory");
-        Literal((kind as u32) << 30 | id << 1)
-    }
-
-    #[inline]
-    pub(super) fn kind(self) -> Kind {
-        match self.0 >> 30 {
-            0 => Kind::Terms,
-            1 => Kind::Range,
-            _ => Kind::Residual,
-        }
-    }
-
-    #[inline]
-    fn id(self) -> u32 {
-        self.0 << 2 >> 3
-    }
-
-    #[inline]
-    pub(super) fn is_positive(self) -> bool {
-        self.0 & 1 == 0
-    }
-
-    pub(super) fn with_sign(self, holds: bool) -> Literal {
-        Literal(self.0 & !1 | u32::from(!holds))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(C, packed(4))]
-pub(super) struct Range {
-    pub low: u64,
-    pub high: u64,
-    /// Twice its operand's number, plus its scale.
-    pub axis: u32,
-}
-
-impl Range {
-    #[inline]
-    fn contains_any(&self, keys: &[u64]) -> bool {
-        keys.iter()
-            .any(|key| key.wrapping_sub(self.low) <= self.high - self.low)
-    }
-}
-
-/// A range, or all that lies outside one, by the upper halves of its keys. It is small enough to
-/// copy into a block, and lets through a little more than it should.
-#[derive(Clone, Copy)]
-pub(super) struct Coarse {
-    axis: u32,
-    low: u32,
-    /// It may wrap around.
-    width: u32,
-}
-
-impl Coarse {
-    pub(super) const ANY: Coarse = Coarse {
-        axis: 0,
-        low: 0,
-        width: u32::MAX,
-    };
-}
-
-#[derive(Default)]
-struct Operand {
-    terms: TermIndex,
-    /// Of its ranges, by scale.
-    ranges: [u32; 2],
-    /// Those of them that have a stand-in.
-    popular: Vec<(Range, Literal)>,
-    /// How many literals of rows test it.
-    uses: u32,
-}
-
-/// What the present event shows. All of it is reset through the lists of what was set.
-#[derive(Default)]
-pub(super) struct Reading {
-    /// By literal, for sets of terms.
-    truth: Vec<bool>,
-    /// The sets that hold, operand by operand.
-    pub fired: Vec<Literal>,
-    /// By operand: its stretch of `fired`.
-    stretches: Vec<Option<(u32, u32)>>,
-    /// By axis.
-    keys: Vec<SmallVec<[u64; 2]>>,
-    /// By axis: the upper half of its key, or zero; and whether there are several.
-    coarse: Vec<(u32, bool)>,
-    /// The stand-ins that hold.
-    ranges_met: Vec<Literal>,
-    touched: Vec<u32>,
-    /// By residual, once it has been evaluated.
-    verdicts: Vec<Option<bool>>,
-    evaluated: Vec<u32>,
-}
-
-impl Reading {
-    /// For a set of terms only.
-    #[inline]
-    pub(super) fn shows(&self, literal: Literal) -> bool {
-        self.truth[literal.0 as usize]
-    }
-
-    #[inline]
-    pub(super) fn fired_by(&self, operand: u32) -> &[Literal] {
-        self.stretches[operand as usize].map_or(&[], |(start, end)| {
-            &self.fired[start as usize..end as usize]
-        })
-    }
-
-    #[inline]
-    pub(super) fn keys(&self, axis: u32) -> &[u64] {
-        &self.keys[axis as usize]
-    }
-
-    #[inline]
-    pub(super) fn may_lie_in(&self, range: Coarse) -> bool {
-        let (key, is_one_of_several) = self.coarse[range.axis as usize];
-        (key.wrapping_sub(range.low) <= range.width) | is_one_of_several
-    }
-
-    fn make_room_for(&mut self, set: u32) {
-        if self.truth.len() == 2 * set as usize {
-            self.truth.extend([false, true]);
-        }
-    }
-
-    fn clear(&mut self) {
-        for set in self.ranges_met.drain(..) {
-            self.truth[set.0 as usize..][..2].copy_from_slice(&[false, true]);
-        }
-        for literal in self.fired.drain(..) {
-            self.truth[literal.0 as usize..][..2].copy_from_slice(&[false, true]);
-        }
-        for operand in self.touched.drain(..) {
-            self.stretches[operand as usize] = None;
-            self.coarse[2 * operand as usize..][..2].fill((0, false));
-            self.keys[2 * operand as usize..][..2]
-                .iter_mut()
-                .for_each(SmallVec::clear);
-        }
-        self.evaluated
-            .drain(..)
-            .for_each(|residual| self.verdicts[residual as usize] = None);
-    }
-
-    #[inline]
-    fn take_in(
-        &mut self,
-        id: u32,
-        operand: &mut Operand,
-        value: &Value,
-        world: &dyn World<Record>,
-    ) {
-        let start = self.fired.len() as u32;
-        if !value.is_null() {
-            operand
-                .terms
-                .look_up(value, &|text| world.words(text), &mut |set| {
-                    let both = &mut self.truth[2 * set as usize..][..2];
-                    if !both[0] {
-                        both.copy_from_slice(&[true, false]);
-                        self.fired.push(Literal(2 * set));
-                    }
-                });
-        }
-        if operand.ranges != [0, 0] {
-            value.for_each(|single| {
-                if let Some((scale, key)) = key_of(single) {
-                    let axis = 2 * id as usize + scale as usize;
-                    self.coarse[axis] = ((key >> 32) as u32, !self.keys[axis].is_empty());
-                    self.keys[axis].push(key);
-                }
-            });
-        }
-        for (range, set) in &operand.popular {
-            if range.contains_any(&self.keys[range.axis as usize]) {
-                self.truth[set.0 as usize..][..2].copy_from_slice(&[true, false]);
-                self.ranges_met.push(*set);
-            }
-        }
-        self.stretches[id as usize] = Some((start, self.fired.len() as u32));
-        self.touched.push(id);
-    }
-}
+/// How many fields an event is taken to have, at most.
+const MOST_FIELDS: f32 = 256.0;
 
 pub(super) struct Predicates {
     expressions: Interner<Expr>,
@@ -250,10 +51,7 @@ impl Default for Predicates {
             ranges: Interner::default(),
             stand_ins: HashMap::default(),
             residuals: Interner::default(),
-            reading: Reading {
-                truth: vec![false, true],
-                ..Reading::default()
-            },
+            reading: Reading::new(),
         }
     }
 }
@@ -270,7 +68,7 @@ impl Predicates {
                         .1
                         .iter()
                         .for_each(|term| self.operands[operand as usize].terms.insert(term, id));
-                    self.reading.make_room_for(id);
+                    self.reading.make_room_for_set(id);
                 }
                 Literal::new(Kind::Terms, id)
             }
@@ -312,7 +110,7 @@ impl Predicates {
                 let (id, _) = self
                     .sets
                     .acquire((range.axis / 2, [Term::Range(literal.id())].into()));
-                self.reading.make_room_for(id);
+                self.reading.make_room_for_set(id);
                 self.operands[range.axis as usize / 2]
                     .popular
                     .push((range, Literal::new(Kind::Terms, id)));
@@ -364,9 +162,7 @@ impl Predicates {
         let (id, is_new) = self.expressions.acquire(expression);
         if is_new {
             slot(&mut self.operands, id);
-            slot(&mut self.reading.stretches, id);
-            slot(&mut self.reading.keys, 2 * id + 1);
-            slot(&mut self.reading.coarse, 2 * id + 1);
+            self.reading.make_room_for_operand(id);
             paths_of(&self.expressions[id], |path| wanted.add(path));
             match path_of(&self.expressions[id]) {
                 Some(path) => path.first_keys().for_each(|key| {
@@ -435,6 +231,8 @@ impl Predicates {
             },
             Kind::Range | Kind::Residual => 0.25,
         };
+        // Where subscriptions ask about very many fields, an event cannot have most of them.
+        let share = share * (MOST_FIELDS / self.expressions.len().max(1) as f32).min(1.0);
         if literal.is_positive() {
             share
         } else {

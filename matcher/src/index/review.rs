@@ -5,7 +5,9 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::predicates::{Kind, Literal, Predicates, Range, Reading};
+use super::literal::{Kind, Literal, Range};
+use super::predicates::Predicates;
+use super::reading::Reading;
 
 /// What a visit to a cluster costs before its first row: a few cache misses.
 const VISIT: f32 = 64.0;

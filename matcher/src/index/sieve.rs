@@ -12,7 +12,9 @@ use foldhash::HashMap;
 
 use smallvec::SmallVec;
 
-use super::predicates::{Kind, Literal, Predicates, Reading};
+use super::literal::{Kind, Literal};
+use super::predicates::Predicates;
+use super::reading::Reading;
 use crate::prefetch::prefetch;
 
 pub(super) const MOST_ROWS: usize = 4096;

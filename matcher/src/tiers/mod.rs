@@ -411,14 +411,7 @@ impl Tiers {
         act: impl FnOnce(&mut Kind, &mut Work<'_>),
     ) {
         let Operator { head, kind, .. } = &mut self.operators[slot];
-        let view = View {
-            context,
-            head,
-            program: &self.programs[head.program],
-            past: &self.past,
-            cap: self.cap,
-            memo: None,
-        };
+        let view = View::new(context, head, &self.programs, &self.past, self.cap);
         act(
             kind,
             &mut Work {

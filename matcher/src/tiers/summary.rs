@@ -82,9 +82,16 @@ impl State for RefCell<Summary> {
 
     fn expiry(&self, Definition { lag, .. }: &Definition, _: Duration) -> Option<(Time, Duration)> {
         let summary = self.borrow();
-        let counted = summary.ageing.peek().map(|Reverse((time, _))| *time);
-        let oldest = counted.or(summary.incoming.front().map(|member| member.time))?;
-        Some((oldest + lag.oldest, lag.oldest))
+        let counted = summary
+            .ageing
+            .peek()
+            .map(|Reverse((time, _))| *time + lag.oldest);
+        // In a range that ends before it begins, an event is old before it counts.
+        let incoming = summary
+            .incoming
+            .front()
+            .map(|member| member.time + lag.oldest.max(lag.newest));
+        Some((counted.or(incoming)?, lag.oldest))
     }
 
     fn expire(&mut self, definition: &Definition, _: Duration, now: Time) {

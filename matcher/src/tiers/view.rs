@@ -15,6 +15,7 @@ use super::shared::{Item, Shared};
 use super::store::{Store, Stretch};
 use super::summary::Summary;
 use super::totals::{Mark, Totals};
+use crate::interner::Interner;
 use crate::reader::Record;
 
 /// The words of the last few long texts, since many tests may ask for those of one field.
@@ -108,6 +109,24 @@ impl World<Record> for View<'_> {
 }
 
 impl<'a> View<'a> {
+    #[inline]
+    pub(super) fn new(
+        context: Context<'a>,
+        head: &'a Head,
+        programs: &'a Interner<Program>,
+        past: &'a Past,
+        cap: usize,
+    ) -> View<'a> {
+        View {
+            context,
+            head,
+            program: &programs[head.program],
+            past,
+            cap,
+            memo: None,
+        }
+    }
+
     /// Answers a subquery whose range has closed.
     pub(super) fn answer<'s>(&'s self, at: usize, scope: &mut Scope<'s, Record>) -> Value {
         let inner = &self.program.subqueries[at];

@@ -107,16 +107,18 @@ pub(crate) fn reference(
 }
 
 /// The reference computes a deviation in two passes, so its last digits may differ.
-fn is_close(a: &Value, b: &Value) -> bool {
+fn is_close(a: &Value, b: &Value, key: &str) -> bool {
     match (a, b) {
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len()
-                && a.iter()
-                    .zip(b.iter())
-                    .all(|(a, b)| a == b || (a.0 == "deviation" && is_close(a.1, b.1)))
+            a.keys().eq(b.keys()) && a.iter().all(|(key, value)| is_close(value, &b[key], key))
         }
-        (Value::Number(a), Value::Number(b)) => (a.to_f64() - b.to_f64()).abs() < 1e-9,
-        _ => false,
+        (Value::List(a), Value::List(b)) => {
+            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| is_close(a, b, key))
+        }
+        (Value::Number(a), Value::Number(b)) if key == "deviation" => {
+            (a.to_f64() - b.to_f64()).abs() < 1e-9
+        }
+        _ => a == b,
     }
 }
 
@@ -124,7 +126,7 @@ fn is_close(a: &Value, b: &Value) -> bool {
 pub(crate) fn assert_agree(actual: &[Found], expected: &[Found], text: &str, events: &[Event]) {
     let agree = |a: &Found, b: &Found| {
         (&a.name, a.time, a.suppressed) == (&b.name, b.time, b.suppressed)
-            && is_close(&a.data, &b.data)
+            && is_close(&a.data, &b.data, "")
     };
     let at = actual
         .iter()

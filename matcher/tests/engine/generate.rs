@@ -168,7 +168,7 @@ impl Writer {
         let range = match self.rng.u8(..if ahead { 9 } else { 4 }) {
             0 => format!("before {anchor}"),
             1 | 2 => format!("within {first} before {anchor}"),
-            3 => format!("during time({anchor}) - {first} - {second} to time({anchor}) - {second}"),
+            3 => format!("during time({anchor}) - {first} to time({anchor}) - {second}"),
             4 => format!("within {first} of {anchor}"),
             5 => format!(
                 "during time({anchor}) {} {first} to time({anchor}){}",

@@ -290,14 +290,7 @@ impl Tiers {
         };
         // The readers agree on all that is evaluated here, so any one's view will do.
         let head = &self.operators[operator].head;
-        let view = View {
-            context,
-            head,
-            program: &self.programs[head.program],
-            past: &self.past,
-            cap: self.cap,
-            memo: None,
-        };
+        let view = View::new(context, head, &self.programs, &self.past, self.cap);
         let timers = &mut self.timers[item.domain as usize];
         let mut arm = |time, group, is_set| {
             let timer = (time, turn, Deadline::Window(slot as u32, group));
