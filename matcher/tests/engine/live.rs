@@ -102,7 +102,8 @@ fn events_shuffled_within_their_lateness_give_the_results_of_a_sorted_run() {
                     .collect();
                 // What keeps no state delivers in the order of arrival.
                 if !subscription.needs_order() {
-                    own.sort_by_key(|it| (it.time, it.data.to_string()));
+                    // A key may be spelled 1 or 1.0, which must not decide its place.
+                    own.sort_by_key(|it| (it.time, it.data.to_string().replace(".0,", ",")));
                 }
                 own
             };
