@@ -109,11 +109,7 @@ impl Checker<'_> {
     /// A bare value as a condition means `= true`.
     pub(super) fn condition(&mut self, node: &Node) -> Checked<Expr> {
         Ok(match self.data(node)? {
-            condition @ (Expr::Test(_)
-            | Expr::Not(_)
-            | Expr::And(_)
-            | Expr::Or(_)
-            | Expr::Quantified(_)) => condition,
+            condition if condition.is_condition() => condition,
             Expr::Subquery(it) if !matches!(it.question, crate::ir::Question::Select(..)) => {
                 Expr::Subquery(it)
             }

@@ -316,6 +316,14 @@ impl Expr {
         found
     }
 
+    /// Whether its very form makes it true or false.
+    pub(crate) fn is_condition(&self) -> bool {
+        matches!(
+            self,
+            Expr::Test(_) | Expr::Not(_) | Expr::And(_) | Expr::Or(_) | Expr::Quantified(_)
+        )
+    }
+
     pub fn has_subquery(&self) -> bool {
         self.contains(|expr| matches!(expr, Expr::Subquery(_)))
     }

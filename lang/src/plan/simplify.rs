@@ -138,12 +138,11 @@ fn test(mut test: Box<Test>) -> Expr {
         }
         _ => {}
     }
-    let is_condition = matches!(
-        test.operand,
-        Expr::Test(_) | Expr::Not(_) | Expr::And(_) | Expr::Or(_) | Expr::Quantified(_)
-    );
+
     match &test.kind {
-        TestKind::In(set) if is_condition && matches!(set.members(), [Value::Bool(_)]) => {
+        TestKind::In(set)
+            if test.operand.is_condition() && matches!(set.members(), [Value::Bool(_)]) =>
+        {
             match set.contains(&true.into()) != test.negated {
                 true => test.operand,
                 false => negated(test.operand),
