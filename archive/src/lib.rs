@@ -1,0 +1,1 @@
+//! The harken archive: events and results in Parquet files.

@@ -1,0 +1,1 @@
+//! Stream models and user-defined aggregates for harken.
