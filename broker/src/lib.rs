@@ -2,7 +2,6 @@
 //!
 //! This library is the body of the `harken` binary. Programs that talk to a broker use `harken-sdk`.
 
-mod annotate;
 mod cli;
 mod serve;
 

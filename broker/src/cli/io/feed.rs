@@ -14,7 +14,7 @@ use super::envelope;
 use super::file::{Source, plain_subject};
 use super::report::Report;
 use super::time::{TimeReader, UsualFields};
-use crate::annotate::{Place, Reader};
+use harken_annotate::{Place, Reader};
 
 /// How far into an input a time is looked for.
 const LOOK_AHEAD_EVENTS: usize = 1000;

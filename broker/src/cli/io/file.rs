@@ -12,8 +12,8 @@ use anyhow::Context;
 use harken_lang::Pattern;
 
 use super::report::Report;
-use crate::annotate::Reader;
 use crate::cli::exit::bad_call;
+use harken_annotate::Reader;
 
 /// `[SUBJECT=]FILE`.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use harken_lang::{Text, Time};
 
 use super::feed::{Event, Events, Feed};
 use super::report::Report;
-use crate::annotate::Place;
+use harken_annotate::Place;
 
 pub(crate) fn by_time(feeds: Vec<Feed>, report: &Report) -> anyhow::Result<Box<dyn Events>> {
     let mut inputs: Vec<Box<dyn Events>> = Vec::new();

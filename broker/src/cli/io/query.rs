@@ -12,7 +12,6 @@ use harken_matcher::{Engine, Mode};
 
 use super::file::Source;
 use super::report::Report;
-use crate::annotate;
 use crate::cli::exit::{Exit, bad_call};
 
 /// A generated script may make the same mistake a million times.
@@ -126,7 +125,7 @@ pub(crate) fn open(query: &str, report: &Report) -> anyhow::Result<(String, Box<
             Source::open(Path::new(query)).map_err(|error| bad_call(format!("{error:#}")))?;
         let origin = source.name.to_string();
         report.begin("loading", source.size());
-        let text = annotate::text(report.track(source))
+        let text = harken_annotate::text(report.track(source))
             .with_context(|| format!("cannot read {origin}"))?;
         return Ok((origin, Box::new(BufReader::with_capacity(64 << 10, text))));
     }

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::grid::harmless;
-use crate::annotate::{Fault, Place};
 use crate::cli::exit::note;
+use harken_annotate::{Fault, Place};
 
 /// Clones share one progress bar and one count of what was skipped.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use harken_matcher::Scanner;
 
 use super::file::Source;
 use super::report::{Report, locate};
-use crate::annotate::Fault;
+use harken_annotate::Fault;
 
 #[derive(clap::Args)]
 pub(crate) struct TableFiles {

@@ -9,7 +9,6 @@ use harken_lang::{Event, Text, Time, Value};
 use harken_matcher::Scanner;
 
 use super::Args;
-use crate::annotate::{Place, Reader};
 use crate::cli::exit::bad_call;
 use crate::cli::io::feed::{Events, Feed, Timing};
 use crate::cli::io::file::{Source, plain_subject};
@@ -18,6 +17,7 @@ use crate::cli::io::rows::read_object;
 use crate::cli::io::time::{TimeReader, UsualFields};
 use crate::cli::io::{envelope, order};
 use crate::cli::run::Survey;
+use harken_annotate::{Place, Reader};
 
 pub(super) struct Asked {
     pub(super) place: Place,

@@ -27,7 +27,7 @@ use super::Tasks;
 use super::delivery::Outbox;
 use super::log::{self, Change, Content, Copied, Entry, Published, Record};
 use super::metrics::Metrics;
-use crate::annotate::split_message;
+use harken_annotate::split_message;
 
 const QUEUED_JOBS: usize = 16;
 /// Queries nest 64 deep, and an unoptimised parser's frames are large.

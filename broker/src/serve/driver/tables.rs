@@ -7,7 +7,7 @@ use harken_sdk::wire::request::{PutTable, RemoveRow, SetRow};
 use harken_sdk::{Refusal, TableInfo};
 
 use super::catalog::{Catalog, bad_request, conflict, not_found, parse};
-use crate::annotate::split_message;
+use harken_annotate::split_message;
 
 impl Catalog {
     pub(super) fn put_table(

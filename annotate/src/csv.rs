@@ -5,16 +5,16 @@
 
 use std::collections::HashSet;
 
-use super::cell::Typist;
-use super::frame::Place;
-use super::reader::{Fault, too_large};
-use super::row::Row;
-use super::window::{Stream, Window};
+use crate::cell::Typist;
+use crate::frame::Place;
+use crate::reader::{Fault, too_large};
+use crate::row::Row;
+use crate::window::{Stream, Window};
 
-pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(crate) const DELIMITERS: [u8; 4] = *b",;\t|";
 const NOT_UTF8: &str = "is not UTF-8; save the file as \"CSV UTF-8\"";
 
-pub(super) struct Csv {
+pub(crate) struct Csv {
     rows: Rows,
     columns: Vec<Column>,
 }
@@ -28,7 +28,7 @@ struct Column {
 
 impl Csv {
     /// Reads up to the end of the header. `None` if there is not even that.
-    pub(super) fn open(stream: &mut Stream) -> Result<Option<Self>, Fault> {
+    pub(crate) fn open(stream: &mut Stream) -> Result<Option<Self>, Fault> {
         let mut rows = Rows {
             row: Row::default(),
             delimiter: b',',
@@ -49,15 +49,15 @@ impl Csv {
         Ok(Some(Self { rows, columns }))
     }
 
-    pub(super) fn first_column(&self) -> &str {
+    pub(crate) fn first_column(&self) -> &str {
         &self.columns[0].name
     }
 
-    pub(super) fn line(&self) -> u64 {
+    pub(crate) fn line(&self) -> u64 {
         self.rows.line
     }
 
-    pub(super) fn warnings(&self) -> Vec<Fault> {
+    pub(crate) fn warnings(&self) -> Vec<Fault> {
         let of_column = |column: &Column| {
             let warn = |(line, doubt): &(u64, String)| {
                 Fault::new(
@@ -71,7 +71,7 @@ impl Csv {
     }
 
     /// Puts the next row in `json`.
-    pub(super) fn next(
+    pub(crate) fn next(
         &mut self,
         stream: &mut Stream,
         json: &mut Vec<u8>,

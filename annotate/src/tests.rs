@@ -9,7 +9,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{Reader, split_message};
+use crate::{Reader, split_message};
 
 /// A source that gives a few bytes at a time, as a pipe may.
 struct Trickle(io::Cursor<Vec<u8>>, usize);

@@ -6,23 +6,26 @@ use std::path::Path;
 
 use harken_lang::limits::EVENT_BYTES;
 
-use super::csv::{Csv, DELIMITERS};
-use super::decode;
-use super::frame::{Framer, Place};
-use super::window::{Stream, Window};
+use crate::csv::{Csv, DELIMITERS};
+use crate::decode;
+use crate::frame::{Framer, Place};
+use crate::window::{Stream, Window};
 
 /// The largest event, and an envelope around it.
 const DOCUMENT_BYTES: usize = EVENT_BYTES + (64 << 10);
 
 /// Something wrong at one place of an input.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
-    pub(crate) place: Place,
-    pub(crate) reason: String,
+pub struct Fault {
+    /// Where.
+    pub place: Place,
+    /// What, in words for the user.
+    pub reason: String,
 }
 
 impl Fault {
-    pub(crate) fn new(place: Place, reason: impl ToString) -> Self {
+    /// A fault at `place`.
+    pub fn new(place: Place, reason: impl ToString) -> Self {
         Self {
             place,
             reason: reason.to_string(),
@@ -30,14 +33,15 @@ impl Fault {
     }
 }
 
-pub(super) fn too_large(place: Place) -> Fault {
+pub(crate) fn too_large(place: Place) -> Fault {
     Fault::new(
         place,
         format_args!("the event is over the limit of {} MiB", EVENT_BYTES >> 20),
     )
 }
 
-pub(crate) struct Reader {
+/// A cursor over the documents of one input.
+pub struct Reader {
     stream: Stream,
     format: Format,
     /// What [`Reader::look_ahead`] has read, to be given out first.
@@ -56,11 +60,11 @@ enum Format {
 
 impl Reader {
     /// Tells the format from `name`, or else from the first lines, which it waits for.
-    pub(crate) fn open(name: &Path, raw: Box<dyn Read>) -> io::Result<Self> {
+    pub fn open(name: &Path, raw: Box<dyn Read>) -> io::Result<Self> {
         Self::with_limit(name, raw, DOCUMENT_BYTES)
     }
 
-    pub(super) fn with_limit(name: &Path, raw: Box<dyn Read>, limit: usize) -> io::Result<Self> {
+    pub(crate) fn with_limit(name: &Path, raw: Box<dyn Read>, limit: usize) -> io::Result<Self> {
         let mut stream = Stream::new(decode::text(raw)?, limit);
         let format = match is_csv(name, &mut stream).then(|| Csv::open(&mut stream)) {
             None => Format::Json(Framer::default()),
@@ -77,7 +81,7 @@ impl Reader {
     }
 
     /// Moves to the next document, which [`Reader::json`] then gives. Reading goes on after a fault.
-    pub(crate) fn advance(&mut self) -> Option<Result<Place, Fault>> {
+    pub fn advance(&mut self) -> Option<Result<Place, Fault>> {
         let Some((step, json)) = self.ahead.pop_front() else {
             return self.read();
         };
@@ -86,13 +90,13 @@ impl Reader {
     }
 
     /// The present document, not yet validated.
-    pub(crate) fn json(&self) -> &[u8] {
+    pub fn json(&self) -> &[u8] {
         self.in_stream
             .map_or(&self.copy, |len| &self.stream.bytes()[..len])
     }
 
     /// Shows a further document, which [`Reader::advance`] will still give. A fault shows as empty.
-    pub(crate) fn look_ahead(&mut self) -> Option<&[u8]> {
+    pub fn look_ahead(&mut self) -> Option<&[u8]> {
         let step = self.read()?;
         let json = if step.is_ok() {
             self.json().to_vec()
@@ -104,14 +108,14 @@ impl Reader {
     }
 
     /// Whether another line has already arrived.
-    pub(crate) fn has_more_at_hand(&self) -> bool {
+    pub fn has_more_at_hand(&self) -> bool {
         self.stream.bytes()[self.in_stream.unwrap_or(0)..]
             .trim_ascii_start()
             .contains(&b'\n')
     }
 
     /// The name of a CSV file's first column, which a row leaves out if that cell is empty.
-    pub(crate) fn first_column(&self) -> Option<&str> {
+    pub fn first_column(&self) -> Option<&str> {
         match &self.format {
             Format::Csv(csv) => Some(csv.first_column()),
             _ => None,
@@ -119,7 +123,7 @@ impl Reader {
     }
 
     /// Doubts about what was read, at most two a column.
-    pub(crate) fn warnings(&self) -> Vec<Fault> {
+    pub fn warnings(&self) -> Vec<Fault> {
         match &self.format {
             Format::Csv(csv) => csv.warnings(),
             _ => Vec::new(),

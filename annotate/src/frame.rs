@@ -10,18 +10,19 @@ use std::fmt;
 
 use memchr::memchr_iter;
 
-use super::window::Window;
+use crate::window::Window;
 
 /// Where a document begins. Lines and elements count from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Place {
-    pub(crate) line: u64,
+pub struct Place {
+    /// The line of its first byte.
+    pub line: u64,
     /// Set if the document is an element of an array.
-    pub(crate) element: Option<u64>,
+    pub element: Option<u64>,
 }
 
 impl Place {
-    pub(super) fn line(line: u64) -> Self {
+    pub(crate) fn line(line: u64) -> Self {
         Self {
             line,
             element: None,
@@ -39,11 +40,11 @@ impl fmt::Display for Place {
 }
 
 /// A document: the first `len` bytes of the window, until the next one is asked for.
-pub(super) struct Frame {
-    pub(super) place: Place,
-    pub(super) len: usize,
+pub(crate) struct Frame {
+    pub(crate) place: Place,
+    pub(crate) len: usize,
     /// The document outgrew the window, which holds only its end.
-    pub(super) oversize: bool,
+    pub(crate) oversize: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +59,7 @@ enum Shape {
 
 /// Cuts one input into frames.
 #[derive(Default)]
-pub(super) struct Framer {
+pub(crate) struct Framer {
     shape: Shape,
     /// The line breaks and the bytes consumed so far.
     breaks: u64,
@@ -79,11 +80,11 @@ struct Held {
 
 impl Framer {
     /// The line at which the window begins.
-    pub(super) fn line(&self) -> u64 {
+    pub(crate) fn line(&self) -> u64 {
         self.breaks + 1
     }
 
-    pub(super) fn next(&mut self, window: &mut impl Window) -> Option<Frame> {
+    pub(crate) fn next(&mut self, window: &mut impl Window) -> Option<Frame> {
         match std::mem::take(&mut self.held) {
             Held {
                 len,

@@ -24,7 +24,7 @@ const NOT_TEXT: [(&[u8], &str); 6] = [
 ];
 
 /// The text of a file, as UTF-8 with `\n` line ends.
-pub(crate) fn text(raw: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
+pub fn text(raw: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
     let (mut head, mut rest) = peek(raw)?;
     if head.starts_with(b"\x1F\x8B") {
         (head, rest) = peek(Box::new(MultiGzDecoder::new(Cursor::new(head).chain(rest))))?;

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 const CHUNK: usize = 64 << 10;
 
-pub(super) trait Window {
+pub(crate) trait Window {
     /// What has been read and not yet consumed.
     fn bytes(&self) -> &[u8];
     /// Waits for more bytes. False at the end of the input, and while the window is full.
@@ -61,7 +61,7 @@ impl Window for &[u8] {
 }
 
 /// A window that slides over a stream.
-pub(super) struct Stream {
+pub(crate) struct Stream {
     /// `None` once the source has ended or failed.
     source: Option<Box<dyn Read>>,
     buffer: Vec<u8>,
@@ -69,11 +69,11 @@ pub(super) struct Stream {
     end: usize,
     limit: usize,
     /// Why the input ended early, if it did.
-    pub(super) failure: Option<io::Error>,
+    pub(crate) failure: Option<io::Error>,
 }
 
 impl Stream {
-    pub(super) fn new(source: Box<dyn Read>, limit: usize) -> Self {
+    pub(crate) fn new(source: Box<dyn Read>, limit: usize) -> Self {
         Self {
             source: Some(source),
             buffer: Vec::new(),

@@ -6,7 +6,7 @@ use harken_lang::Value;
 
 /// Types the cells of one column.
 #[derive(Default)]
-pub(super) struct Typist {
+pub(crate) struct Typist {
     /// The first text that looks like something else, with its line and what to do about it.
     lookalike: Option<(u64, String)>,
     /// The first number like `1,234`, and whether another has shown that the mark is decimal.
@@ -17,7 +17,7 @@ pub(super) struct Typist {
 impl Typist {
     /// Appends a cell that is not empty as JSON. Spreadsheets separate with semicolons exactly
     /// where they write a decimal comma.
-    pub(super) fn write(&mut self, cell: &str, line: u64, semicolons: bool, json: &mut Vec<u8>) {
+    pub(crate) fn write(&mut self, cell: &str, line: u64, semicolons: bool, json: &mut Vec<u8>) {
         let spelled = match cell.contains(',') && semicolons {
             true => Cow::Owned(cell.replacen(',', ".", 1)),
             false => Cow::Borrowed(cell),
@@ -46,7 +46,7 @@ impl Typist {
     }
 
     /// The doubts so far, each with its line.
-    pub(super) fn doubts(&self) -> impl Iterator<Item = &(u64, String)> {
+    pub(crate) fn doubts(&self) -> impl Iterator<Item = &(u64, String)> {
         self.lookalike
             .iter()
             .chain(self.ambiguous.iter().filter(|_| !self.is_settled))
