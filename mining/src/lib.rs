@@ -1,1 +1,36 @@
 //! Stream models and user-defined aggregates for harken.
+//!
+//! An algorithm implements [`Model`], and a [`ModelType`] gives it a name, tasks and parameters.
+//! A [`Registry`] finds types by name and makes [`Instance`]s. A [`Run`] is one subscription's use
+//! of a task or a flow, and drives an instance as events enter and leave a window.
+//!
+//! This crate does no I/O and reads no clock, and no hash order reaches its output.
+//!
+//! ```
+//! use harken_lang::{Time, Value};
+//! use harken_mining::{Output, Registry};
+//!
+//! let label = [("label".into(), "play".into())];
+//! let mut tennis = Registry::new().instance("naive_bayes", &label)?;
+//! let evaluate = tennis.run("evaluate", &[])?;
+//! let game = Value::from_json(br#"{"sky": "clear", "play": true}"#)?;
+//! let mut out = Output::default();
+//! for _ in 0..2 {
+//!     evaluate.enter(&mut tennis, &game, Time::default(), &mut out);
+//! }
+//! let expected = r#"{"sky":"clear","play":true,"prediction":true,"confidence":1.0}"#;
+//! assert_eq!(out.results[1].to_string(), expected);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod library;
+mod model;
+mod random;
+pub mod state;
+
+pub use model::{
+    Argument, Call, Fault, Flow, Instance, Job, Lane, Model, ModelType, Output, Parameter,
+    Registry, Run, Settings, SetupError, Taken, Task, Work,
+};
+pub use random::Random;
+pub use state::RestoreError;
