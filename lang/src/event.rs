@@ -15,6 +15,8 @@ pub struct Event {
     pub data: Value,
     /// Names and values.
     pub headers: Vec<(Text, Text)>,
+    /// What `provenance()` gives.
+    pub provenance: Value,
 }
 
 impl Event {
@@ -25,12 +27,19 @@ impl Event {
             time: None,
             data,
             headers: Vec::new(),
+            provenance: Value::Null,
         }
     }
 
     /// Gives it a time.
     pub fn at(mut self, time: Time) -> Event {
         self.time = Some(time);
+        self
+    }
+
+    /// Says where it came from.
+    pub fn provenance(mut self, provenance: Value) -> Event {
+        self.provenance = provenance;
         self
     }
 
@@ -56,5 +65,9 @@ impl Document for Event {
 
     fn headers(&self) -> &[(Text, Text)] {
         &self.headers
+    }
+
+    fn provenance(&self) -> Value {
+        self.provenance.clone()
     }
 }

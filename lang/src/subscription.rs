@@ -127,6 +127,11 @@ impl Subscription {
         self.0.findings.has_duration
     }
 
+    /// Whether it calls `provenance()`. If none does, events need not carry one.
+    pub fn reads_provenance(&self) -> bool {
+        self.0.findings.reads_provenance
+    }
+
     /// Whether it has state, so that its results depend on the order of events.
     pub fn needs_order(&self) -> bool {
         self.tier() > Tier::Boolean || self.0.plan.query.throttle.is_some()

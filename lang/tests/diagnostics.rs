@@ -149,6 +149,34 @@ fn a_file_reads_the_same_however_it_was_saved() {
         diagnostics(b"from e\nwhere s = '\xe9'")[0].to_string(),
         "q.hk:2:12: this is not UTF-8"
     );
+    for end in ["\r\n", "\r"] {
+        let file = "-- a note\nfrom e -- another\nwhere s = 'a\nb'";
+        assert_eq!(texts(&file.replace('\n', end)), texts(file));
+    }
+    let wide =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    for (file, message) in [
+        (
+            wide("\u{feff}from e; from f", u16::to_le_bytes),
+            "1:1: this file is UTF-16",
+        ),
+        (
+            wide("-- a\r\nfrom e", u16::to_be_bytes),
+            "1:1: this file is UTF-16",
+        ),
+        (
+            Vec::from("from e where a = \"x”"),
+            "1:20: `”` is a curly quote",
+        ),
+        (
+            Vec::from("from e\u{a0}where a"),
+            "1:7: there is an invisible U+00A0 here",
+        ),
+        (Vec::from("from e – a note"), "1:8: `–` is a typeset dash"),
+    ] {
+        let found: Vec<_> = diagnostics(&file).iter().map(ToString::to_string).collect();
+        assert_eq!(found, [format!("q.hk:{message}")]);
+    }
 }
 
 #[test]

@@ -14,9 +14,10 @@ use crate::text::{Regex, TextOp};
 use crate::{Segment, Value};
 
 /// The functions that read more than data.
-static SPECIAL: [(&str, RangeInclusive<usize>); 10] = [
+static SPECIAL: [(&str, RangeInclusive<usize>); 11] = [
     ("subject(n)", 0..=1),
     ("header(name)", 1..=1),
+    ("provenance()", 0..=0),
     ("lookup(table, key)", 2..=2),
     ("time(event)", 0..=1),
     ("seconds(duration)", 1..=1),
@@ -77,6 +78,10 @@ impl Checker<'_> {
                 Function::Token,
                 vec![Expr::Meta(this, Meta::Subject), self.data(n)?],
             ),
+            ("provenance", _) => {
+                self.findings.reads_provenance = true;
+                Expr::Meta(this, Meta::Provenance)
+            }
             ("header", [name]) => Expr::Call(
                 Function::Header,
                 vec![Expr::Meta(this, Meta::Headers), self.data(name)?],

@@ -35,6 +35,7 @@ pub(crate) struct Findings {
     pub parameters: Vec<(Text, Value)>,
     pub warnings: Vec<Problem>,
     pub has_duration: bool,
+    pub reads_provenance: bool,
 }
 
 pub(crate) fn check(query: &tree::Query, context: &Context) -> Checked<(Query, Findings)> {

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::ir::{Function, Zone};
 use crate::limits::EVENT_BYTES;
-use crate::text::{Regex, Words};
+use crate::text::{Regex, Words, entities, keywords, language, stems};
 use crate::{Number, Path, Time, Value};
 
 const EARTH_RADIUS_KM: f64 = 6371.0088;
@@ -34,6 +34,11 @@ pub(super) fn call(function: &Function, arguments: &[Value]) -> Option<Value> {
         Function::Extract(Some(regex)) => regex.extract(text(0)?)?.into(),
         Function::Extract(None) => Regex::new(text(1)?).ok()?.extract(text(0)?)?.into(),
         Function::Similarity => similarity(&arguments[0], &arguments[1])?.into(),
+        Function::Keywords => keywords(text(0)?, optional(1, 10)?.try_into().ok()?),
+        Function::Language => language(text(0)?)?.into(),
+        Function::Stems if arguments.len() == 1 => stems(text(0)?, None),
+        Function::Stems => stems(text(0)?, Some(text(1)?)),
+        Function::Entities => entities(text(0)?),
         Function::Abs => unary(number(0)?, i128::abs, f64::abs)?.into(),
         Function::Negate => unary(number(0)?, |it| -it, |it| -it)?.into(),
         Function::Floor => unary(number(0)?, |it| it, f64::floor)?.into(),

@@ -26,6 +26,10 @@ pub trait Document {
     fn time(&self) -> Option<Time>;
     /// Names and values.
     fn headers(&self) -> &[(Text, Text)];
+    /// Where it came from and what made it; null if that is not known.
+    fn provenance(&self) -> Value {
+        Value::Null
+    }
 }
 
 /// The answer hangs on a range that is still open.
@@ -213,6 +217,7 @@ fn describe(event: &impl Document, meta: Meta) -> Value {
     match meta {
         Meta::Time => event.time().map(Time::nanos).into(),
         Meta::Subject => event.subject().clone().into(),
+        Meta::Provenance => event.provenance(),
         Meta::Headers => {
             // Reversed, so that the first of several values stands.
             let headers = event.headers().iter().rev().cloned();

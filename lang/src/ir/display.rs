@@ -213,6 +213,7 @@ impl Display for Shown<'_> {
             Expr::Meta(var, Meta::Time) => write!(out, "time({})", self.name(*var)),
             Expr::Meta(_, Meta::Subject) => out.write_str("subject()"),
             Expr::Meta(_, Meta::Headers) => out.write_str("headers"),
+            Expr::Meta(_, Meta::Provenance) => out.write_str("provenance()"),
             Expr::Not(inner) => match &**inner {
                 Expr::Test(test) if test.kind == TestKind::IsNull => {
                     write!(out, "{} is not null", self.operand(&test.operand))

@@ -42,6 +42,7 @@ pub enum Meta {
     Time,
     Subject,
     Headers,
+    Provenance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

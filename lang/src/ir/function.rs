@@ -21,6 +21,10 @@ pub enum Function {
     /// With its expression compiled, if that is constant.
     Extract(Option<Regex>),
     Similarity,
+    Keywords,
+    Language,
+    Stems,
+    Entities,
     Abs,
     Round,
     Floor,
@@ -53,7 +57,7 @@ pub enum Function {
 /// A function from data to data: how it is written, how many arguments it takes, and which it is.
 pub(crate) type Signature = (&'static str, RangeInclusive<usize>, Function);
 
-pub(crate) static SIGNATURES: [Signature; 26] = [
+pub(crate) static SIGNATURES: [Signature; 30] = [
     ("lower(text)", 1..=1, Function::Lower),
     ("upper(text)", 1..=1, Function::Upper),
     ("trim(text)", 1..=1, Function::Trim),
@@ -65,6 +69,10 @@ pub(crate) static SIGNATURES: [Signature; 26] = [
     ("substring(text, from, count)", 2..=3, Function::Substring),
     ("extract(text, regex)", 2..=2, Function::Extract(None)),
     ("similarity(a, b)", 2..=2, Function::Similarity),
+    ("keywords(text, count)", 1..=2, Function::Keywords),
+    ("language(text)", 1..=1, Function::Language),
+    ("stems(text, language)", 1..=2, Function::Stems),
+    ("entities(text)", 1..=1, Function::Entities),
     ("abs(x)", 1..=1, Function::Abs),
     ("round(x, digits)", 1..=2, Function::Round),
     ("floor(x)", 1..=1, Function::Floor),

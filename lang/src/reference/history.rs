@@ -88,6 +88,10 @@ impl Document for Placed {
     fn headers(&self) -> &[(Text, Text)] {
         &self.event.headers
     }
+
+    fn provenance(&self) -> Value {
+        self.event.provenance.clone()
+    }
 }
 
 /// The events that one query can see, in order.

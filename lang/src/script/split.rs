@@ -18,6 +18,8 @@ pub(super) struct Statements<R> {
     origin: Arc<str>,
     line: usize,
     column: usize,
+    /// Whether the last byte was a carriage return, which a line feed may complete.
+    after_return: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -47,7 +49,7 @@ impl Cut {
     #[inline]
     fn takes_as_it_is(&mut self, byte: u8) -> bool {
         const ORDINARY: u128 = {
-            let (mut set, special, mut at) = (u128::MAX, b"\n\\\"'`#-();", 0);
+            let (mut set, special, mut at) = (u128::MAX, b"\0\r\n\\\"'`#-();", 0);
             while at < special.len() {
                 set &= !(1 << special[at]);
                 at += 1;
@@ -119,6 +121,7 @@ impl<R: BufRead> Statements<R> {
             origin: origin.into(),
             line: 1,
             column: 1,
+            after_return: false,
         }
     }
 
@@ -152,10 +155,16 @@ impl<R: BufRead> Statements<R> {
                 Err(error) => return Err(error),
             };
             let end = buffer.iter().position(|&byte| {
+                let after_return = std::mem::replace(&mut self.after_return, byte == b'\r');
                 if cut.takes_as_it_is(byte) {
                     self.column += 1;
                     return false;
                 }
+                let byte = match byte {
+                    b'\n' if after_return => return false,
+                    b'\r' => b'\n',
+                    other => other,
+                };
                 let ended = cut.push(byte, (self.line, self.column));
                 if byte == b'\n' {
                     (self.line, self.column) = (self.line + 1, 1);
@@ -193,6 +202,13 @@ impl<R: BufRead> Iterator for Statements<R> {
                 )));
             }
         };
+        if is_wide(&cut.bytes) {
+            self.reader = None;
+            let problem = Problem::new(Code::Unreadable, Span::default(), "this file is UTF-16")
+                .help("save it as UTF-8");
+            let source = Arc::new(self.source(String::new(), (1, 1)));
+            return Some(Err(problem.within(&source)));
+        }
         let (text, bad_byte) = match String::from_utf8(cut.bytes) {
             Ok(text) => (text, None),
             Err(error) => (
@@ -219,4 +235,12 @@ impl<R: BufRead> Iterator for Statements<R> {
         };
         Some(Err(problem.within(&Arc::new(self.source(text, cut.start)))))
     }
+}
+
+/// Whether a text begins as UTF-16 does: with its byte-order mark, or with half an ASCII letter.
+fn is_wide(bytes: &[u8]) -> bool {
+    matches!(
+        bytes,
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0, ..] | [_, 0, ..]
+    )
 }

@@ -20,6 +20,9 @@ pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
         "" => Span::new(before.trim_end().len(), before.trim_end().len()),
         _ => Span::new(at, at + found.len()),
     };
+    if let Some(problem) = typeset(at, rest) {
+        return problem;
+    }
     if let Some(quote) = unclosed_quote(rest) {
         return Problem::new(
             Code::Syntax,
@@ -42,6 +45,33 @@ pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
     )
     .label(format!("expected {expected}"))
     .help(help)
+}
+
+/// What a word processor or a web page makes of plain characters.
+fn typeset(at: usize, rest: &str) -> Option<Problem> {
+    const CURLY: [char; 7] = ['“', '”', '„', '‘', '’', '«', '»'];
+    let offset = match unclosed_quote(rest) {
+        Some(_) => rest.lines().next()?.find(CURLY)?,
+        None => 0,
+    };
+    let found = rest[offset..].chars().next()?;
+    let (message, help) = match found {
+        _ if CURLY.contains(&found) => (
+            format!("`{found}` is a curly quote"),
+            "a word processor curled it: type a straight \" or '",
+        ),
+        '–' | '—' | '−' => (
+            format!("`{found}` is a typeset dash"),
+            "type `-` for a minus, and `--` for a comment",
+        ),
+        '\u{a0}' | '\u{2000}'..='\u{200f}' | '\u{202f}' | '\u{3000}' | '\u{feff}' => (
+            format!("there is an invisible U+{:04X} here", u32::from(found)),
+            "delete it, or type a plain space",
+        ),
+        _ => return None,
+    };
+    let span = Span::new(at + offset, at + offset + found.len_utf8());
+    Some(Problem::new(Code::Syntax, span, message).help(help))
 }
 
 fn first_token(text: &str) -> &str {
@@ -172,9 +202,6 @@ fn habit(last: &str, word: &str, rest: &str, has: &dyn Fn(Rule) -> bool) -> Opti
         (_, "&&" | "&") => "write `and`",
         (_, "||" | "|") => "write `or`, or `concat(a, b)` to join texts",
         (_, "!") => "write `not`, or `!=`",
-        (_, "“" | "”" | "„" | "‘" | "’") => {
-            "a word processor curled this quote: type a straight \" or '"
-        }
         (_, "[") => {
             "a list stands in round brackets, `x in (1, 2)`; an index is a whole number, `x[0]`"
         }

@@ -1,7 +1,9 @@
-//! Tests on text, compiled once.
+//! Tests on text, compiled once, and what can be told of a text.
 
 mod address;
+mod entities;
 mod glob;
+mod language;
 mod words;
 
 use std::hash::{Hash, Hasher};
@@ -9,7 +11,9 @@ use std::sync::Arc;
 
 pub(crate) use address::parse_block;
 pub use address::{block_around, parse_address};
+pub(crate) use entities::entities;
 pub use glob::Glob;
+pub(crate) use language::{keywords, language, stems};
 pub use words::{Words, fold, fold_char};
 
 use crate::{Invalid, Text, limits};
