@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::{HeaderMap, HeaderValue, Subject, jetstream};
 use futures_util::StreamExt;
@@ -369,12 +370,23 @@ impl Sender {
     }
 }
 
+fn is_full(error: &PublishError) -> bool {
+    let denial = std::error::Error::source(error).and_then(|it| it.downcast_ref());
+    denial
+        .map(jetstream::Error::error_code)
+        .is_some_and(|code| {
+            code == ErrorCode::INSUFFICIENT_RESOURCES
+                || code == ErrorCode::ACCOUNT_RESOURCES_EXCEEDED
+        })
+}
+
 fn explain(error: &PublishError) -> String {
     match error.kind() {
         PublishErrorKind::StreamNotFound => {
-            "no source captures it; see `harken source add`".to_owned()
+            "no source captures it (see `harken source add`), or JetStream is down".to_owned()
         }
         PublishErrorKind::TimedOut => format!("no acknowledgement came in {ACK_TIMEOUT:?}"),
+        _ if is_full(error) => format!("NATS's store is full ({error})"),
         _ => error.to_string(),
     }
 }

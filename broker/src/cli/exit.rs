@@ -12,6 +12,9 @@ pub(super) enum Exit {
     /// Status 2, and the diagnostics are already printed.
     #[error("the query was refused")]
     BadQuery,
+    /// Status 1, and the cause is already logged.
+    #[error("the broker failed")]
+    Reported,
     /// Status 0: whoever read our output has had enough, as `head` does.
     #[error("standard output is closed")]
     OutputClosed,
@@ -41,6 +44,7 @@ pub(super) fn conclude(outcome: anyhow::Result<()>) -> ExitCode {
     let status = match error.downcast_ref() {
         Some(Exit::OutputClosed) => return ExitCode::SUCCESS,
         Some(Exit::BadQuery) => return ExitCode::from(2),
+        Some(Exit::Reported) => return ExitCode::FAILURE,
         Some(Exit::BadCall(_)) => 2,
         None => 1,
     };

@@ -3,7 +3,6 @@
 //! Invariant: both answer quickly, even while the engine is busy or NATS is away.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::connection::State as Connection;
@@ -17,75 +16,59 @@ use tokio::time::timeout;
 
 use super::log::Log;
 use super::metrics::Metrics;
-use super::{Connections, driver};
+use super::{Process, Role, driver, leader};
 
 /// How long a scrape waits for fresh gauges before it gives the last ones.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub(super) struct Site {
-    nats: async_nats::Client,
-    log: Log,
-    driver: driver::Handle,
-    metrics: Arc<Metrics>,
-    ready: AtomicBool,
+pub(super) async fn serve(process: Arc<Process>, listener: TcpListener) -> anyhow::Result<()> {
+    let routes = Router::new()
+        .route("/healthz", get(health))
+        .route("/metrics", get(scrape));
+    Ok(axum::serve(listener, routes.with_state(process)).await?)
 }
 
-impl Site {
-    pub(super) fn new(
-        nats: &Connections,
-        log: Log,
-        driver: driver::Handle,
-        metrics: Arc<Metrics>,
-    ) -> Self {
-        Self {
-            nats: nats.control.clone(),
-            log,
-            driver,
-            metrics,
-            ready: AtomicBool::new(false),
-        }
-    }
-
-    pub(super) fn set_ready(&self) {
-        self.ready.store(true, Ordering::Release);
-    }
-
-    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Result<()> {
-        let routes = Router::new()
-            .route("/healthz", get(health))
-            .route("/metrics", get(scrape));
-        Ok(axum::serve(listener, routes.with_state(self)).await?)
+/// A standby is well for as long as its leader is, so that a rolling upgrade can go on.
+async fn health(State(process): State<Arc<Process>>) -> (StatusCode, &'static str) {
+    let (nats, role) = (&process.nats.control, process.role.borrow().clone());
+    let unwell = |reason| (StatusCode::SERVICE_UNAVAILABLE, reason);
+    match role {
+        _ if nats.connection_state() != Connection::Connected => unwell("not connected to NATS\n"),
+        Role::Leading { is_ready: true, .. } => (StatusCode::OK, "ready\n"),
+        Role::StandingBy if leader::answers(nats).await => (StatusCode::OK, "standing by\n"),
+        Role::StandingBy => unwell("about to take over\n"),
+        Role::Starting | Role::Leading { .. } => unwell("replaying the log\n"),
     }
 }
 
-async fn health(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
-    if !site.ready.load(Ordering::Acquire) {
-        (StatusCode::SERVICE_UNAVAILABLE, "replaying the log\n")
-    } else if site.nats.connection_state() != Connection::Connected {
-        (StatusCode::SERVICE_UNAVAILABLE, "not connected to NATS\n")
-    } else {
-        (StatusCode::OK, "ready\n")
-    }
-}
-
-async fn scrape(State(site): State<Arc<Site>>) -> impl IntoResponse {
-    let metrics = Arc::clone(&site.metrics);
-    let sizes = site.driver.inspect(move |catalog| {
-        for (tier, gauge) in &metrics.subscriptions {
-            gauge.set(catalog.engine.count(*tier) as f64);
-        }
-        metrics.paused.set(catalog.paused.len() as f64);
-        metrics.waiting.set(catalog.engine.waiting() as f64);
-        metrics.state_bytes.set(catalog.engine.state_bytes() as f64);
-    });
-    let (_, head) = tokio::join!(timeout(PATIENCE, sizes), timeout(PATIENCE, site.log.head()));
-    if let Ok(Ok(head)) = head {
-        site.metrics
-            .lag
-            .set(head.saturating_sub(site.driver.position()) as f64);
+async fn scrape(State(process): State<Arc<Process>>) -> impl IntoResponse {
+    let (metrics, role) = (&process.metrics, process.role.borrow().clone());
+    metrics
+        .leading
+        .set(u8::from(matches!(role, Role::Leading { .. })));
+    if let Role::Leading { log, driver, .. } = role {
+        refresh(metrics, &log, &driver).await;
     }
     (
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
-        site.metrics.exporter.render(),
+        metrics.exporter.render(),
     )
+}
+
+async fn refresh(metrics: &Arc<Metrics>, log: &Log, driver: &driver::Handle) {
+    let gauges = Arc::clone(metrics);
+    let sizes = driver.inspect(move |catalog| {
+        for (tier, gauge) in &gauges.subscriptions {
+            gauge.set(catalog.engine.count(*tier) as f64);
+        }
+        gauges.paused.set(catalog.paused.len() as f64);
+        gauges.waiting.set(catalog.engine.waiting() as f64);
+        gauges.state_bytes.set(catalog.engine.state_bytes() as f64);
+    });
+    let (_, head) = tokio::join!(timeout(PATIENCE, sizes), timeout(PATIENCE, log.head()));
+    if let Ok(Ok(head)) = head {
+        metrics
+            .lag
+            .set(head.saturating_sub(driver.position()) as f64);
+    }
 }

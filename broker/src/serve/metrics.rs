@@ -1,13 +1,17 @@
-//! Every metric of the broker, with its help text.
+//! Every metric of the broker, with its help text, and what is going wrong at present.
 //!
 //! Invariant: no label grows with the number of subscriptions or subjects.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use harken_lang::Tier;
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+
+use super::jetstream::is_full;
 
 const LATENCY_BUCKETS: [f64; 14] = [
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0,
@@ -29,7 +33,20 @@ pub(super) struct Metrics {
     pub(super) lag: Gauge,
     pub(super) state_bytes: Gauge,
     pub(super) latency: Histogram,
+    pub(super) leading: Gauge,
+    pub(super) log_bytes: Gauge,
+    pub(super) checkpoints: Counter,
+    pub(super) checkpoint_bytes: Gauge,
     pub(super) exporter: PrometheusHandle,
+    checkpoint_position: AtomicU64,
+    /// By the part of the broker that has it.
+    troubles: Mutex<BTreeMap<String, Trouble>>,
+    trouble_count: Gauge,
+}
+
+struct Trouble {
+    message: String,
+    is_full: bool,
 }
 
 impl Metrics {
@@ -41,6 +58,10 @@ impl Metrics {
                 metrics::describe_counter!(name, help);
                 counter!(name)
             };
+            let level = |name: &'static str, help: &'static str| {
+                metrics::describe_gauge!(name, help);
+                gauge!(name)
+            };
             metrics::describe_gauge!(
                 "harken_subscriptions",
                 "Subscriptions, by the tier that they run on."
@@ -51,7 +72,7 @@ impl Metrics {
             );
             metrics::describe_gauge!(
                 "harken_paused_subscriptions",
-                "Subscriptions that are paused, having gone past the cap on state."
+                "Subscriptions that are paused, by their owner or by the cap on state."
             );
             metrics::describe_gauge!("harken_waiting_events", "Events that wait for a clock.");
             metrics::describe_gauge!("harken_state_bytes", "Memory that the engine holds.");
@@ -101,9 +122,71 @@ impl Metrics {
                 lag: gauge!("harken_lag_events"),
                 state_bytes: gauge!("harken_state_bytes"),
                 latency: histogram!("harken_latency_seconds"),
+                leading: level(
+                    "harken_leading",
+                    "1 if this broker leads, 0 if it stands by.",
+                ),
+                log_bytes: level("harken_log_bytes", "The size of the log."),
+                checkpoints: count("harken_checkpoints_total", "Checkpoints stored."),
+                checkpoint_bytes: level(
+                    "harken_checkpoint_bytes",
+                    "The size of the last checkpoint stored.",
+                ),
                 exporter: recorder.handle(),
+                checkpoint_position: AtomicU64::new(0),
+                troubles: Mutex::default(),
+                trouble_count: level(
+                    "harken_problems",
+                    "Parts of the broker that are failing and trying on; `harken status` names them.",
+                ),
             }
         })
+    }
+
+    pub(super) fn checkpointed(&self, position: u64) {
+        self.checkpoint_position.store(position, Ordering::Relaxed);
+    }
+
+    pub(super) fn last_checkpoint(&self) -> u64 {
+        self.checkpoint_position.load(Ordering::Relaxed)
+    }
+
+    /// Notes how a part's latest try went. Only the first of a run of failures is logged.
+    pub(super) fn report(&self, part: &str, outcome: &anyhow::Result<()>) {
+        let mut troubles = self.troubles();
+        match outcome {
+            Ok(()) if troubles.remove(part).is_some() => tracing::info!(part, "working again"),
+            Ok(()) => {}
+            Err(error) => {
+                let trouble = Trouble {
+                    message: format!("{error:#}"),
+                    is_full: is_full(error),
+                };
+                if troubles.insert(part.to_owned(), trouble).is_none() {
+                    tracing::warn!(part, "{error:#}; trying on");
+                }
+            }
+        }
+        self.trouble_count.set(troubles.len() as f64);
+    }
+
+    pub(super) fn problems(&self) -> Vec<String> {
+        let troubles = self.troubles();
+        troubles.values().map(|it| it.message.clone()).collect()
+    }
+
+    /// Whether something is failing for want of room in NATS.
+    pub(super) fn is_full(&self) -> bool {
+        self.troubles().values().any(|it| it.is_full)
+    }
+
+    pub(super) fn clear_troubles(&self) {
+        self.troubles().clear();
+        self.trouble_count.set(0);
+    }
+
+    fn troubles(&self) -> MutexGuard<'_, BTreeMap<String, Trouble>> {
+        self.troubles.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Histogram samples pile up until they are folded, so this must run even if nobody scrapes.

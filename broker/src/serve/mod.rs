@@ -1,46 +1,46 @@
-//! The running broker: starts its parts, joins them up, and stops them in order.
+//! The running broker: stands by while another leads, and otherwise leads.
 //!
 //! ```text
 //! publishers ─► intake ─► log ─► feed ─► driver ─► delivery ─► topics.<owner>.<name>
-//!                          ▲               │
+//!                          ▲               │ └───► checkpoints
 //! clients ────► api ───────┘◄── answers ───┘
 //! ```
 //!
 //! Invariant: all that the driver knows and sends follows from the log. A start is therefore a
-//! replay, and there is nothing to save at a stop.
+//! replay from a checkpoint, and a kill loses nothing that a stop would have saved.
 
 mod api;
+mod checkpoint;
 mod delivery;
 mod driver;
 mod http;
 mod intake;
 mod jetstream;
+mod leader;
 mod log;
 mod metrics;
+mod settings;
+mod stored;
 mod supervisor;
+mod term;
 mod ticker;
+mod upkeep;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use harken_sdk::{Client, Connector};
 use tokio::net::TcpListener;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use self::api::Api;
-use self::delivery::Stores;
-use self::driver::Driver;
-use self::intake::Intake;
-use self::log::{Log, Record};
+use self::jetstream::{Link, RETRY, is_passing};
 use self::metrics::Metrics;
+pub(crate) use self::settings::Settings;
 use self::supervisor::Supervisor;
-use self::ticker::Ticker;
-
-/// How long a stop waits for results to be stored. The next start sends what is left.
-const DRAIN: Duration = Duration::from_secs(5);
+use self::term::{Interrupted, Term};
 
 /// Where a broker runs.
 pub(crate) struct Config {
@@ -49,33 +49,63 @@ pub(crate) struct Config {
     pub(crate) http: Option<String>,
     /// The most entries of state that one subscription may hold.
     pub(crate) state_cap: usize,
+    pub(crate) settings: Settings,
 }
 
 /// The broker's NATS server.
 pub(crate) enum Nats {
     /// One that it starts and supervises. Port 0 in `listen` picks a free one.
     Own { listen: String, dir: PathBuf },
-    /// The user's, at this URL.
-    Existing(String),
+    /// The user's.
+    Existing(Connector),
 }
 
-/// Tasks that run until they are stopped, so that the end of any is the end of the broker.
+/// Tasks that run until they are stopped, so that the end of any is the end of all.
 type Tasks = JoinSet<Result<()>>;
+
+async fn first_to_end(tasks: &mut Tasks) -> anyhow::Error {
+    match tasks.join_next().await {
+        Some(Ok(Ok(()))) => anyhow!("a part of the broker ended early"),
+        Some(Ok(Err(error))) => error,
+        Some(Err(panic)) => anyhow!(panic),
+        None => std::future::pending().await,
+    }
+}
+
+/// What a broker is doing.
+#[derive(Clone)]
+enum Role {
+    Starting,
+    StandingBy,
+    /// Replaying the log, or at its head with the API answering.
+    Leading {
+        log: log::Log,
+        driver: driver::Handle,
+        is_ready: bool,
+    },
+}
+
+/// What outlasts a term.
+struct Process {
+    nats: Connections,
+    metrics: Arc<Metrics>,
+    role: watch::Sender<Role>,
+    settings: Settings,
+    state_cap: usize,
+    own_server: bool,
+}
 
 /// A broker on the current Tokio runtime. Dropping it stops it without waiting for results.
 pub(crate) struct Broker {
-    url: String,
     http: Option<SocketAddr>,
-    driver: driver::Handle,
-    /// Those that bring work to the driver.
-    upstream: Tasks,
-    /// The driver, and those that take work from it.
-    downstream: Tasks,
+    terms: Tasks,
+    stop: oneshot::Sender<()>,
+    site: Tasks,
     supervisor: Option<Supervisor>,
 }
 
 impl Broker {
-    /// Returns once the log is replayed and the API answers.
+    /// Returns once the API answers, or once another broker is found to lead.
     pub(crate) async fn start(config: Config) -> Result<Self> {
         let listener = match &config.http {
             Some(address) => Some(TcpListener::bind(address).await.with_context(|| {
@@ -83,87 +113,55 @@ impl Broker {
             })?),
             None => None,
         };
-        let (supervisor, url, connector) = match config.nats {
+        let (supervisor, connector) = match config.nats {
             Nats::Own { listen, dir } => {
                 let supervisor = Supervisor::start(&listen, &dir).await?;
-                let url = supervisor.url();
-                (Some(supervisor), url.clone(), Client::builder(url))
+                let connector = Client::builder(supervisor.url());
+                (Some(supervisor), connector)
             }
-            Nats::Existing(url) => (None, url.clone(), Client::builder(url).with_env()),
+            Nats::Existing(connector) => (None, connector),
         };
-        let nats = Connections::open(&connector).await?;
-        let log = Log::open(&nats).await?;
-        let stores = Stores::open(&nats).await?;
-        let metrics = Arc::new(Metrics::new());
-
-        let (mut upstream, mut downstream) = (Tasks::new(), Tasks::new());
-        let (outbox, stored) = stores
-            .start(log.head().await?, &metrics, &mut downstream)
-            .await?;
-        let deadlines = outbox.deadlines();
-        let driver = Driver::spawn(outbox, Arc::clone(&metrics), &mut downstream)?;
-        upstream.spawn(log.clone().feed(driver.clone()));
-        upstream.spawn(Arc::clone(&metrics).keep_folded());
-
-        let http = listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let site = Arc::new(http::Site::new(
-            &nats,
-            log.clone(),
-            driver.clone(),
-            Arc::clone(&metrics),
-        ));
-        if let Some(listener) = listener {
-            upstream.spawn(Arc::clone(&site).serve(listener));
-        }
-
-        let own_server = supervisor.is_some();
+        let process = Arc::new(Process {
+            nats: Connections::open(&connector).await?,
+            metrics: Arc::new(Metrics::new()),
+            role: watch::Sender::new(Role::Starting),
+            settings: config.settings,
+            state_cap: config.state_cap,
+            own_server: supervisor.is_some(),
+        });
+        let mut role = process.role.subscribe();
+        let (stop, stopped) = oneshot::channel();
         let mut broker = Self {
-            url,
-            http,
-            driver: driver.clone(),
-            upstream,
-            downstream,
+            http: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+            terms: Tasks::new(),
+            stop,
+            site: Tasks::new(),
             supervisor,
         };
-        let start = Record::Start {
-            stored,
-            state_cap: config.state_cap,
+        let metrics = Arc::clone(&process.metrics);
+        broker.site.spawn(metrics.keep_folded());
+        if let Some(listener) = listener {
+            broker
+                .site
+                .spawn(http::serve(Arc::clone(&process), listener));
+        }
+        broker.terms.spawn(process.lead_when_needed(stopped));
+        let is_settled = |role: &Role| {
+            matches!(
+                role,
+                Role::StandingBy | Role::Leading { is_ready: true, .. }
+            )
         };
         tokio::select! {
             biased;
-            error = broker.failure() => return Err(error),
-            replayed = log.submit(&start) => replayed.context("cannot write to the log")?,
-        };
-        let intake = Arc::new(Intake::new(&nats, log.clone(), driver.clone()));
-        intake
-            .reconcile()
-            .await
-            .context("cannot open the sources")?;
-        broker.upstream.spawn(Arc::clone(&intake).keep_reconciled());
-        let ticker = Ticker {
-            nats: nats.control.clone(),
-            log: log.clone(),
-            driver: driver.clone(),
-        };
-        broker.upstream.spawn(ticker.run(deadlines));
-        let api = Api {
-            nats: nats.control,
-            instance: nuid::next().to_string(),
-            own_server,
-            log,
-            driver,
-            intake,
-            stores,
-            metrics,
-        };
-        api.start(&mut broker.upstream).await?;
-        site.set_ready();
-        Ok(broker)
+            error = broker.failure() => Err(error),
+            Ok(_) = role.wait_for(is_settled) => Ok(broker),
+        }
     }
 
-    /// The URL that clients connect to. For the user's server it is as given, with any password.
-    pub(crate) fn url(&self) -> &str {
-        &self.url
+    /// Where clients reach the broker's own server, if it has one.
+    pub(crate) fn own_url(&self) -> Option<String> {
+        self.supervisor.as_ref().map(Supervisor::url)
     }
 
     pub(crate) fn http(&self) -> Option<SocketAddr> {
@@ -172,31 +170,54 @@ impl Broker {
 
     /// Waits until the broker cannot go on, and says why.
     pub(crate) async fn failure(&mut self) -> anyhow::Error {
-        let ended = tokio::select! {
-            biased;
-            Some(ended) = self.downstream.join_next() => ended,
-            Some(ended) = self.upstream.join_next() => ended,
-        };
-        match ended {
-            Ok(Ok(())) => anyhow!("a part of the broker ended early"),
-            Ok(Err(error)) => error,
-            Err(panic) => anyhow!(panic),
+        tokio::select! {
+            error = first_to_end(&mut self.terms) => error,
+            error = first_to_end(&mut self.site) => error,
         }
     }
 
-    /// Stops reading the log, delivers what the engine has in hand, and ends the own server.
+    /// Stops reading the log, stores what the engine has in hand, and ends the own server.
     pub(crate) async fn stop(mut self) {
-        self.upstream.shutdown().await;
-        let drained = async {
-            self.driver.stop().await;
-            while self.downstream.join_next().await.is_some() {}
-        };
-        if tokio::time::timeout(DRAIN, drained).await.is_err() {
-            tracing::warn!("stopping with work in hand; the next start takes it up");
-        }
-        self.downstream.shutdown().await;
+        drop(self.stop);
+        self.terms.join_next().await;
         if let Some(supervisor) = self.supervisor {
             let _ = tokio::task::spawn_blocking(|| drop(supervisor)).await;
+        }
+    }
+}
+
+impl Process {
+    /// Runs one term after another, with a wait before each for as long as another broker leads.
+    async fn lead_when_needed(self: Arc<Self>, mut stop: oneshot::Receiver<()>) -> Result<()> {
+        loop {
+            let stand_by = || {
+                tracing::info!("another broker leads; standing by");
+                self.role.send_replace(Role::StandingBy);
+            };
+            let patience = self.settings.takeover_after.to_std();
+            tokio::select! {
+                () = leader::await_vacancy(&self.nats.control, patience, stand_by) => {}
+                _ = &mut stop => return Ok(()),
+            }
+            self.role.send_replace(Role::Starting);
+            let link = Link::new(&self.nats.control);
+            let mut term = Term::default();
+            let error = tokio::select! {
+                error = term.run(&self) => error,
+                _ = &mut stop => {
+                    term.finish().await;
+                    return Ok(());
+                }
+            };
+            self.role.send_replace(Role::Starting);
+            let was_cut_off = !term.is_ready() && link.is_broken();
+            term.abandon().await;
+            self.metrics.clear_troubles();
+            if !(error.is::<Interrupted>() || is_passing(&error) || was_cut_off) {
+                return Err(error);
+            }
+            tracing::warn!("{error:#}; starting over");
+            tokio::time::sleep(RETRY).await;
         }
     }
 }

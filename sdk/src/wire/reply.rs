@@ -264,6 +264,12 @@ pub struct Status {
     pub position: u64,
     /// How many messages of the log the engine has yet to read.
     pub lag: u64,
+    /// The position of the last checkpoint, from which a restart would replay; 0 if there is none.
+    #[serde(default)]
+    pub checkpoint: u64,
+    /// What the broker cannot do at present, and is trying on.
+    #[serde(default)]
+    pub problems: Vec<String>,
     /// How many subscriptions run on each tier.
     pub subscriptions: BTreeMap<String, u64>,
     /// How many of them are paused.

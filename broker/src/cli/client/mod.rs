@@ -32,6 +32,12 @@ pub(super) struct Connection {
     /// Whose subscriptions and tables to work with [default: the NATS user, else default]
     #[arg(long, global = true, value_name = "NAME")]
     owner: Option<Name>,
+    #[command(flatten)]
+    credentials: Credentials,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Credentials {
     /// The NATS user or, without a password, a token [env: NATS_USER]
     #[arg(long, global = true)]
     user: Option<String>,
@@ -61,6 +67,16 @@ impl Connection {
         if let Some(owner) = &self.owner {
             connector = connector.owner(owner.as_str());
         }
+        self.credentials.add_to(connector)
+    }
+
+    async fn connect(&self) -> harken_sdk::Result<Client> {
+        self.connector().connect().await
+    }
+}
+
+impl Credentials {
+    pub(super) fn add_to(&self, mut connector: Connector) -> Connector {
         if let Some(user) = &self.user {
             connector = connector.user(user);
         }
@@ -80,10 +96,6 @@ impl Connection {
             connector = connector.tls_authority(path);
         }
         connector.with_env()
-    }
-
-    async fn connect(&self) -> harken_sdk::Result<Client> {
-        self.connector().connect().await
     }
 }
 

@@ -37,8 +37,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         (
             "log",
             format!(
-                "epoch {}, position {}, lag {}",
-                status.epoch, status.position, status.lag
+                "epoch {}, position {}, lag {}, checkpoint at {}",
+                status.epoch, status.position, status.lag, status.checkpoint
             ),
         ),
         ("subscriptions", subscriptions),
@@ -46,6 +46,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ("memory", HumanBytes(status.state_bytes).to_string()),
     ] {
         print_line(format_args!("{label:<15}{value}"))?;
+    }
+    for problem in &status.problems {
+        print_line(format_args!("{:<15}{problem}", "problem"))?;
     }
     print_line("")?;
     source::list(&status.sources, args.format)

@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::io::cap::StateCap;
 use super::io::listing::print_styled;
 use super::io::printer::pairs;
-use crate::serve::{Broker, Config, Nats};
+use crate::serve::{Broker, Config, Nats, Settings};
 
 const EVENTS: usize = 30_000;
 /// Events go out in bursts, so that there is time to watch the results come.
@@ -42,9 +42,10 @@ pub(super) async fn run() -> anyhow::Result<()> {
         nats,
         http: None,
         state_cap: StateCap::default().entries(),
+        settings: Settings::default(),
     })
     .await?;
-    let url = broker.url().to_owned();
+    let url = broker.own_url().context("the broker has no server")?;
     let outcome = tokio::select! {
         outcome = show(&url) => outcome,
         error = broker.failure() => Err(error),

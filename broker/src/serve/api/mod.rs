@@ -34,7 +34,6 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) struct Api {
     pub(super) nats: async_nats::Client,
-    pub(super) instance: String,
     /// Whether sources may be declared at first use.
     pub(super) own_server: bool,
     pub(super) log: Log,
@@ -50,6 +49,8 @@ impl Api {
         let builder = self
             .nats
             .service_builder()
+            // In a shared group, a frozen leader would keep a share of its successor's requests.
+            .queue_group(self.log.instance())
             .description("Adds content and time to NATS");
         let service = builder
             .start("harken", env!("CARGO_PKG_VERSION"))
@@ -82,7 +83,7 @@ impl Api {
                 self.respond(
                     &request,
                     Ok(json(&Pong {
-                        instance: self.instance.clone(),
+                        instance: self.log.instance().to_owned(),
                     })),
                 )
                 .await;

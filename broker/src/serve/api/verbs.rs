@@ -9,7 +9,7 @@ use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
 use harken_sdk::{Refusal, SourceInfo, Status};
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
 use super::Api;
 use crate::serve::driver::{self, bad_request, json, parse, source_subject};
@@ -202,6 +202,8 @@ impl Api {
         let head = self.log.head().await.map_err(unavailable)?;
         status.position = self.driver.position();
         status.lag = head.saturating_sub(status.position);
+        status.checkpoint = self.metrics.last_checkpoint();
+        status.problems = self.metrics.problems();
         status.sources = self.sources().await?;
         Ok(status)
     }
@@ -219,15 +221,8 @@ async fn precheck(
     request: request::Subscribe,
 ) -> Result<request::Subscribe, Refusal> {
     let _turn = COMPILERS.acquire().await;
-    let (owner, (sender, checked)) = (owner.clone(), oneshot::channel());
-    let check = move || sender.send(driver::precheck(&owner, &request).map(|()| request));
-    std::thread::Builder::new()
-        .stack_size(driver::STACK_BYTES)
-        .spawn(check)
-        .map_err(unavailable)?;
-    checked.await.unwrap_or_else(|_| {
-        Err(bad_request(
-            "the compiler failed on this query, which is a bug in harken",
-        ))
-    })
+    let owner = owner.clone();
+    let check = move || driver::precheck(&owner, &request).map(|()| request);
+    let checked = driver::on_own_thread(check).await;
+    checked.map_err(|error| bad_request(format!("the compiler failed on this query: {error}")))?
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use async_nats::Subject;
 use harken_lang::Time;
+use serde::{Deserialize, Serialize};
 
 use super::message::CAUSES;
 
@@ -37,6 +38,17 @@ impl Batch {
     fn weight(&self) -> usize {
         self.payload.len() + self.times.len() * LINE_OVERHEAD
     }
+}
+
+/// A batch as a checkpoint holds it. Times are in nanoseconds.
+#[derive(Serialize, Deserialize)]
+pub(in crate::serve) struct OpenBatch {
+    subject: String,
+    due: i64,
+    lines: String,
+    times: Vec<i64>,
+    causes: Vec<u64>,
+    suppressed: u64,
 }
 
 /// When a batch is due, and its turn among those due then.
@@ -123,6 +135,35 @@ impl Batches {
             self.close(&first.subject.clone())
         } else {
             None
+        }
+    }
+
+    pub(super) fn save(&self) -> Vec<OpenBatch> {
+        let save = |(&(due, _), batch): (&Turn, &Batch)| OpenBatch {
+            subject: batch.subject.to_string(),
+            due: due.nanos(),
+            lines: String::from_utf8_lossy(&batch.payload).into_owned(),
+            times: batch.times.iter().map(|time| time.nanos()).collect(),
+            causes: batch.causes.clone(),
+            suppressed: batch.suppressed,
+        };
+        self.open.iter().map(save).collect()
+    }
+
+    pub(super) fn restore(&mut self, saved: Vec<OpenBatch>) {
+        for open in saved {
+            self.opened += 1;
+            let turn = (Time::from_nanos(open.due), self.opened);
+            let batch = Batch {
+                subject: open.subject.into(),
+                payload: open.lines.into(),
+                times: open.times.into_iter().map(Time::from_nanos).collect(),
+                causes: open.causes,
+                suppressed: open.suppressed,
+            };
+            self.weight += batch.weight();
+            self.turns.insert(batch.subject.clone(), turn);
+            self.open.insert(turn, batch);
         }
     }
 

@@ -4,21 +4,27 @@
 //! id alone tells a replay what to skip, however long the broker was down.
 
 mod batch;
+mod lane;
 mod message;
 mod outbox;
 mod pages;
+mod retention;
 mod writer;
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use harken_sdk::ResultId;
+use harken_lang::Duration;
 use serde_json::json;
 
+pub(super) use self::batch::OpenBatch;
+pub(super) use self::lane::Receipt;
+use self::lane::{Lane, Lanes, Sent};
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
-use self::outbox::{Lane, Lanes, Sent};
-use self::writer::Writer;
+pub(super) use self::writer::wall_clock;
+use self::writer::{End, Writer};
 use super::jetstream::Stream;
+use super::log::Log;
 use super::metrics::Metrics;
 use super::{Connections, Tasks};
 
@@ -27,7 +33,11 @@ const STORED: &str = "harken.results.";
 const TOPICS: &str = "topics.";
 const REJECTED: &str = "harken.rejected.";
 
+/// How far the clocks of two servers of a cluster may differ.
+const SKEW: Duration = Duration::from_nanos(1_000_000_000);
+
 /// The streams of results and of rejects.
+#[derive(Clone)]
 pub(super) struct Stores {
     results: Stream,
     rejects: Stream,
@@ -37,14 +47,12 @@ pub(super) struct Stores {
 
 impl Stores {
     pub(super) async fn open(nats: &Connections) -> Result<Self> {
-        // Limited by size and never by age, so that the last message is always there.
-        let config = |description: &str, prefix: &str, max_bytes: u64| {
+        // Without limits: `trim` keeps them, and always leaves the last message.
+        let config = |description: &str, prefix: &str| {
             json!({
                 "description": description,
                 "subjects": [format!("{prefix}>")],
                 "storage": "file",
-                "discard": "old",
-                "max_bytes": max_bytes,
                 "deny_delete": true,
                 // The writer's chain of ids prevents duplicates, so the server need not keep them.
                 "duplicate_window": 1_000_000_000,
@@ -52,14 +60,10 @@ impl Stores {
         };
         let rejects = Stream::new(&nats.control, "HARKEN_REJECTED");
         rejects
-            .ensure(config(
-                "harken: input that could not be used",
-                REJECTED,
-                128 << 20,
-            ))
+            .ensure(config("harken: input that could not be used", REJECTED))
             .await?;
 
-        let mut results_config = config("harken: the results of all topics", STORED, 4 << 30);
+        let mut results_config = config("harken: the results of all topics", STORED);
         results_config["republish"] =
             json!({ "src": format!("{STORED}>"), "dest": format!("{TOPICS}>") });
         let results = Stream::new(&nats.control, "HARKEN_RESULTS");
@@ -72,38 +76,53 @@ impl Stores {
         })
     }
 
-    /// Starts the tasks that publish. Returns the driver's end of their queues, and the newest
-    /// stored id. `head` is where the log ends now.
+    /// Starts the tasks that publish. Gives the driver's end of their queues, and the epoch: that
+    /// of the checkpoint, or a later one if the log does not `fit` it or the stored results.
     pub(super) async fn start(
         &self,
-        head: u64,
+        log: &Log,
+        checkpointed: u64,
+        fits: bool,
         metrics: &Arc<Metrics>,
         tasks: &mut Tasks,
-    ) -> Result<(Outbox, ResultId)> {
-        let mut newest = ResultId::default();
-        let mut stored_lane = async |stream: &Stream| -> Result<Lane> {
-            let writer = Writer::new(stream.clone(), &self.writing, Arc::clone(metrics));
-            let sent = match writer.end().await?.id {
-                Some(id) => {
-                    newest = newest.max(id);
-                    Sent::Through(id)
-                }
+    ) -> Result<(Outbox, u64)> {
+        let writer =
+            |stream: &Stream| Writer::new(stream.clone(), &self.writing, Arc::clone(metrics));
+        let (results, rejects) = (writer(&self.results), writer(&self.rejects));
+        let ends = [results.end().await?, rejects.end().await?];
+        let (mut known, mut epoch) = (checkpointed, (checkpointed + u64::from(!fits)).max(1));
+        for end in &ends {
+            let stored = end.id.unwrap_or_default().epoch;
+            known = known.max(stored);
+            epoch = epoch.max(stored + u64::from(!has_cause(log, end).await?));
+        }
+        if epoch > known && known > 0 {
+            tracing::error!(
+                "the log lacks what stored state or results came from; starting epoch {epoch}"
+            );
+        }
+        let mut stored_lane = |writer: Writer, end: &End| {
+            let sent = match end.id {
+                Some(id) if id.epoch == epoch => Sent::Through(id),
+                Some(id) => Sent::InEarlierEpoch(id, end.stamp),
                 None => {
+                    let stream = writer.name();
                     tracing::warn!(
-                        "{} was emptied; what the log has given so far is not sent again",
-                        stream.name()
+                        "{stream} was emptied; what the log has given so far is not sent again"
                     );
-                    Sent::AllOf(head)
+                    Sent::AllReplayed
                 }
             };
-            let (lane, queue) = Lane::new(sent);
+            let (lane, queue) = Lane::new(sent, Some(writer.progress()));
             tasks.spawn(writer.run(queue));
-            Ok(lane)
+            lane
         };
-        let durable = stored_lane(&self.results).await?;
-        let rejects = stored_lane(&self.rejects).await?;
+        let (durable, rejects) = (
+            stored_lane(results, &ends[0]),
+            stored_lane(rejects, &ends[1]),
+        );
         // Nothing records which fast results went out, so a replay sends none.
-        let (fast, queue) = Lane::new(Sent::AllOf(head));
+        let (fast, queue) = Lane::new(Sent::AllReplayed, None);
         tasks.spawn(writer::publish_fast(
             self.writing.clone(),
             queue,
@@ -114,6 +133,18 @@ impl Stores {
             fast,
             rejects,
         };
-        Ok((Outbox::new(lanes, head, self.writing.max_payload()), newest))
+        Ok((Outbox::new(lanes, self.writing.max_payload()), epoch))
     }
+}
+
+/// Whether the log has, or has purged, the entry that a stream's last message came from. A later
+/// entry with its number shows that the log lost its tail and has grown again.
+async fn has_cause(log: &Log, end: &End) -> Result<bool> {
+    let Some(id) = end.id.filter(|id| id.sequence > 0) else {
+        return Ok(true);
+    };
+    Ok(match log.stream.get(id.sequence).await? {
+        Some(entry) => entry.stamp <= end.stamp + SKEW,
+        None => id.sequence <= log.head().await?,
+    })
 }

@@ -11,16 +11,13 @@ use bytes::Bytes;
 use harken_lang::{Time, Topic};
 use harken_matcher::Output;
 use harken_sdk::{Delivery, ResultId};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::batch::{Batch, Batches, Line};
+use super::batch::{Batch, Batches, Line, OpenBatch};
+use super::lane::{Lanes, Receipt};
 use super::message::{self, HEADER_BYTES, Kind, Message};
 use super::{STORED, TOPICS};
-
-const CHUNK_MESSAGES: usize = 256;
-const CHUNK_BYTES: usize = 1 << 20;
-const QUEUED_CHUNKS: usize = 8;
 
 /// How one subscription's results are delivered. The engine carries it as the subscription's tag.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,83 +73,11 @@ impl Deadline {
     }
 }
 
-/// What an earlier run has sent already.
-pub(super) enum Sent {
-    Through(ResultId),
-    /// All that the log releases up to this sequence number.
-    AllOf(u64),
-}
-
-/// The queue to one publishing task.
-pub(super) struct Lane {
-    sent: Sent,
-    queue: mpsc::Sender<Vec<Message>>,
-    chunk: Vec<Message>,
-    bytes: usize,
-}
-
-impl Lane {
-    pub(super) fn new(sent: Sent) -> (Self, mpsc::Receiver<Vec<Message>>) {
-        let (queue, receiver) = mpsc::channel(QUEUED_CHUNKS);
-        (
-            Self {
-                sent,
-                queue,
-                chunk: Vec::new(),
-                bytes: 0,
-            },
-            receiver,
-        )
-    }
-
-    /// Queues the message with this id, unless it was sent before; then it is not even made.
-    fn offer(&mut self, id: ResultId, make: impl FnOnce() -> Message) {
-        let is_new = match self.sent {
-            Sent::Through(last) => id > last,
-            Sent::AllOf(head) => id.sequence > head,
-        };
-        if is_new {
-            let message = make();
-            self.bytes += message.payload.len();
-            self.chunk.push(message);
-            if self.chunk.len() >= CHUNK_MESSAGES || self.bytes >= CHUNK_BYTES {
-                self.flush();
-            }
-        }
-    }
-
-    /// Blocks while the queue is full, which is what slows the engine to NATS's pace.
-    fn flush(&mut self) {
-        if !self.chunk.is_empty() {
-            self.bytes = 0;
-            // The task is gone only when the broker is stopping, and the next start sends these.
-            let _ = self.queue.blocking_send(std::mem::take(&mut self.chunk));
-        }
-    }
-}
-
-pub(super) struct Lanes {
-    pub(super) durable: Lane,
-    pub(super) fast: Lane,
-    pub(super) rejects: Lane,
-}
-
-impl Lanes {
-    fn of(&mut self, delivery: Delivery) -> &mut Lane {
-        if delivery == Delivery::Fast {
-            &mut self.fast
-        } else {
-            &mut self.durable
-        }
-    }
-}
-
 pub(in crate::serve) struct Outbox {
     lanes: Lanes,
     batches: Batches,
     deadline: watch::Sender<Option<Deadline>>,
-    /// Where the log ended when the broker started.
-    head: u64,
+    is_replaying: bool,
     /// The most bytes in one result or reject.
     room: usize,
     next: ResultId,
@@ -160,14 +85,14 @@ pub(in crate::serve) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn new(lanes: Lanes, head: u64, max_payload: usize) -> Self {
+    pub(super) fn new(lanes: Lanes, max_payload: usize) -> Self {
         let room = max_payload.saturating_sub(HEADER_BYTES);
         let deadline = watch::Sender::new(None);
         Self {
             lanes,
             batches: Batches::new(room),
             deadline,
-            head,
+            is_replaying: true,
             room,
             next: ResultId::default(),
             now: Time::MIN,
@@ -181,7 +106,24 @@ impl Outbox {
 
     /// Whether the present entry was in the log before this broker started.
     pub(in crate::serve) fn is_replaying(&self) -> bool {
-        self.next.sequence <= self.head
+        self.is_replaying
+    }
+
+    pub(in crate::serve) fn end_replay(&mut self) {
+        self.is_replaying = false;
+        self.lanes.end_replay();
+    }
+
+    pub(in crate::serve) fn receipt(&mut self) -> Receipt {
+        self.lanes.receipt()
+    }
+
+    pub(in crate::serve) fn open_batches(&self) -> Vec<OpenBatch> {
+        self.batches.save()
+    }
+
+    pub(in crate::serve) fn reopen(&mut self, batches: Vec<OpenBatch>) {
+        self.batches.restore(batches);
     }
 
     /// Moves to an entry of the log, which arrived at `now`.
@@ -232,7 +174,7 @@ impl Outbox {
             }
         }
         let (id, released, room) = (self.take_ids(1), self.now, self.room);
-        self.lanes.of(settings.delivery).offer(id, || {
+        self.lanes.of(settings.delivery).offer(id, released, || {
             let causes = causes.to_vec();
             let (payload, kind) = if data.len() <= room {
                 (
@@ -261,7 +203,7 @@ impl Outbox {
 
     pub(in crate::serve) fn reject(&mut self, subject: &str, input: &[u8], reason: impl Display) {
         let (id, released, room) = (self.take_ids(1), self.now, self.room);
-        self.lanes.rejects.offer(id, || {
+        self.lanes.rejects.offer(id, released, || {
             let mut reason = message::header_safe(&format!("message {}, {reason}", id.sequence));
             if input.len() > room {
                 reason = format!("{reason} (cut from {} bytes)", input.len());
@@ -279,9 +221,7 @@ impl Outbox {
 
     /// Hands over all that is ready, and asks for a tick at the next batch's time or the engine's.
     pub(in crate::serve) fn flush(&mut self, next_tick: Option<Time>) {
-        self.lanes.durable.flush();
-        self.lanes.fast.flush();
-        self.lanes.rejects.flush();
+        self.lanes.flush();
         let due = self.batches.next_due().into_iter().chain(next_tick).min();
         if due != self.deadline.borrow().map(|deadline| deadline.due) {
             // The log's clock is the server's, and may be ahead of ours.
@@ -317,7 +257,7 @@ impl Outbox {
             causes,
             suppressed,
         };
-        self.lanes.of(delivery).offer(id, || Message {
+        self.lanes.of(delivery).offer(id, released, || Message {
             id,
             subject,
             payload: payload.into(),

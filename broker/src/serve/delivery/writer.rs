@@ -18,7 +18,7 @@ use async_nats::header::{
 use futures_util::StreamExt;
 use harken_lang::Time;
 use harken_sdk::ResultId;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
 use super::message::{self, Kind, Message};
@@ -40,6 +40,8 @@ pub(super) struct Writer {
     window: VecDeque<Message>,
     window_bytes: usize,
     failing: bool,
+    /// The last id that is known to be stored.
+    stored: watch::Sender<ResultId>,
 }
 
 /// Where a stream ends.
@@ -47,6 +49,8 @@ pub(super) struct End {
     sequence: u64,
     /// `None` if it has had messages and holds none of ours.
     pub(super) id: Option<ResultId>,
+    /// When that was stored.
+    pub(super) stamp: Time,
 }
 
 /// One unbroken run of messages.
@@ -78,7 +82,16 @@ impl Writer {
             window: VecDeque::new(),
             window_bytes: 0,
             failing: false,
+            stored: watch::Sender::default(),
         }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.stream.name()
+    }
+
+    pub(super) fn progress(&self) -> watch::Receiver<ResultId> {
+        self.stored.subscribe()
     }
 
     pub(super) async fn end(&self) -> Result<End> {
@@ -91,12 +104,14 @@ impl Writer {
                 return Ok(End {
                     sequence,
                     id: Some(id),
+                    stamp: stored.stamp,
                 });
             }
         }
         Ok(End {
             sequence,
             id: (state.first_seq <= 1).then(ResultId::default),
+            stamp: Time::MIN,
         })
     }
 
@@ -117,13 +132,10 @@ impl Writer {
                 continue;
             }
             self.metrics.resends.increment(1);
+            let error = error.context(format!("cannot store in {}", self.name()));
+            self.metrics.report(self.stream.name(), &Err(error));
             if std::mem::replace(&mut self.failing, true) {
                 tokio::time::sleep(RETRY).await;
-            } else {
-                tracing::warn!(
-                    "cannot store in {}: {error:#}; trying on",
-                    self.stream.name()
-                );
             }
         }
     }
@@ -132,6 +144,7 @@ impl Writer {
         let mut lost = std::pin::pin!(Link::new(&self.nats).lost());
         let end = self.end().await?;
         let stored = end.id.unwrap_or_default();
+        self.stored.send_modify(|known| *known = stored.max(*known));
         self.settle(
             self.window
                 .iter()
@@ -158,7 +171,6 @@ impl Writer {
                 biased;
                 ack = acks.next() => {
                     self.settle(chain.acknowledge(&ack.context("the connection is closed")?)?);
-                    self.failing = false;
                     deadline = Instant::now() + ACK_TIMEOUT;
                 }
                 error = &mut lost => return Err(error),
@@ -222,6 +234,13 @@ impl Writer {
 
     /// Forgets the oldest `count` messages, which are stored.
     fn settle(&mut self, count: usize) {
+        let Some(last) = count.checked_sub(1).map(|last| self.window[last].last_id()) else {
+            return;
+        };
+        self.stored.send_modify(|known| *known = last.max(*known));
+        if std::mem::take(&mut self.failing) {
+            self.metrics.report(self.stream.name(), &Ok(()));
+        }
         let now = wall_clock();
         for message in self.window.drain(..count) {
             self.window_bytes -= message.payload.len();
@@ -268,7 +287,7 @@ fn record(metrics: &Metrics, message: &Message, now: Time) {
     metrics.latency.record(nanos as f64 / 1e9);
 }
 
-pub(super) fn wall_clock() -> Time {
+pub(in crate::serve) fn wall_clock() -> Time {
     let since_epoch = SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default();

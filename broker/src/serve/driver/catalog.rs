@@ -28,7 +28,7 @@ pub(in crate::serve) struct Catalog {
     pub(super) ticked: Time,
     /// Why each paused subscription is.
     pub(in crate::serve) paused: BTreeMap<Topic, String>,
-    /// The first part of each result's id; 0 until the log's first record.
+    /// The first part of each result's id.
     pub(in crate::serve) epoch: u64,
 }
 

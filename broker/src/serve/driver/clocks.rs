@@ -5,8 +5,6 @@
 //! stream. So time passes for such a source only by its own messages, and by a tick that found it
 //! drained.
 
-use std::collections::BTreeMap;
-
 use harken_lang::{Duration, Time};
 use harken_matcher::{Output, Timing};
 use harken_sdk::SourceInfo;
@@ -38,12 +36,7 @@ impl Catalog {
 
     /// Tells the engine of the sources that have come, gone or changed.
     pub(super) fn align_clocks(&mut self, now: Time) {
-        let wanted: BTreeMap<_, _> = self
-            .sources
-            .iter()
-            .map(|it| (it.subject.clone(), it.time.clone()))
-            .collect();
-        let before = std::mem::replace(&mut self.clocked, wanted);
+        let before = std::mem::replace(&mut self.clocked, self.sources.timings());
         let mut gone = Vec::new();
         for (subject, time) in &before {
             if self.clocked.get(subject) != Some(time) {

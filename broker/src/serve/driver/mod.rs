@@ -1,37 +1,39 @@
 //! Drives the engine: applies the log's entries in order, on a thread of its own.
 //!
-//! Invariant: what happens here follows from the entries alone. No clock is read, and the only
+//! Invariant: what happens here follows from the entries alone. No clock bears on it, and the only
 //! waiting is for room in delivery's queues. Other tasks look at the state through [`Handle`].
 
 mod catalog;
 mod clocks;
+mod handle;
 mod sources;
+mod state;
 mod subscriptions;
 mod tables;
 mod timing;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use harken_lang::{Pattern, Time, Topic};
+use harken_lang::{Pattern, Time};
 use harken_matcher::{Input, Notice};
-use harken_sdk::{Refusal, ResultId, SubscriptionInfo};
+use harken_sdk::Refusal;
 use tokio::sync::{mpsc, oneshot};
 
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
+pub(super) use self::handle::{Handle, on_own_thread};
+use self::handle::{Job, Progress, STACK_BYTES};
 pub(super) use self::sources::{Wanted, source_subject};
+pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck};
 use super::Tasks;
 use super::delivery::Outbox;
-use super::log::{self, Change, Content, Copied, Entry, Published, Record};
+use super::log::{Change, Content, Copied, Entry, Mark, Published, Record};
 use super::metrics::Metrics;
 use harken_annotate::split_message;
-
-const QUEUED_JOBS: usize = 16;
-/// Queries nest 64 deep, and an unoptimised parser's frames are large.
-pub(super) const STACK_BYTES: usize = 16 << 20;
 
 /// What came of a record.
 pub(super) type Outcome = Result<Answer, Refusal>;
@@ -46,105 +48,52 @@ pub(super) struct Answer {
     pub(super) revision: u64,
 }
 
-enum Job {
-    Apply(Vec<Entry>),
-    Inspect(Box<dyn FnOnce(&mut Catalog) + Send>),
-    Stop,
-}
-
-/// The way to the driver's thread.
-#[derive(Clone)]
-pub(super) struct Handle {
-    jobs: mpsc::Sender<Job>,
-    position: Arc<AtomicU64>,
-}
-
-impl Handle {
-    /// Queues entries, and waits while the queue is full.
-    pub(super) async fn apply(&self, entries: Vec<Entry>) -> Result<(), Refusal> {
-        if entries.is_empty() {
-            Ok(())
-        } else {
-            self.send(Job::Apply(entries)).await
-        }
-    }
-
-    /// Runs `look` between two entries, after all that are queued. Matching waits for it.
-    pub(super) async fn inspect<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&Catalog) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        self.visit(|catalog| look(catalog)).await
-    }
-
-    /// A subscription, with what it holds.
-    pub(super) async fn show(&self, topic: Topic) -> Result<SubscriptionInfo, Refusal> {
-        self.visit(move |catalog| catalog.show(&topic)).await?
-    }
-
-    /// Private, because nothing but the log may change what the engine will give.
-    async fn visit<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&mut Catalog) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (sender, seen) = oneshot::channel();
-        self.send(Job::Inspect(Box::new(|catalog| {
-            drop(sender.send(look(catalog)))
-        })))
-        .await?;
-        seen.await.map_err(|_| stopped())
-    }
-
-    /// The sequence number of the last entry applied.
-    pub(super) fn position(&self) -> u64 {
-        self.position.load(Ordering::Relaxed)
-    }
-
-    /// Ends the thread once it has done what is queued.
-    pub(super) async fn stop(&self) {
-        let _ = self.send(Job::Stop).await;
-    }
-
-    async fn send(&self, job: Job) -> Result<(), Refusal> {
-        self.jobs.send(job).await.map_err(|_| stopped())
-    }
-}
-
-fn stopped() -> Refusal {
-    log::unavailable("the engine has stopped")
-}
-
 pub(super) struct Driver {
     catalog: Catalog,
     outbox: Outbox,
     metrics: Arc<Metrics>,
+    /// The last entry applied.
+    mark: Mark,
+    has_moved: bool,
     /// The running maximum of the log's stamps.
     arrival: Time,
+    /// The broker that wrote the last `Start` record.
+    leader: String,
+    /// This broker.
+    instance: String,
 }
 
 impl Driver {
+    /// Goes on from `state`, with the entries that follow `position`.
     pub(super) fn spawn(
-        outbox: Outbox,
+        state: State,
+        position: u64,
+        instance: &str,
+        mut outbox: Outbox,
         metrics: Arc<Metrics>,
         tasks: &mut Tasks,
     ) -> Result<Handle> {
-        let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-        let handle = Handle {
-            jobs,
-            position: Arc::default(),
-        };
-        let position = Arc::clone(&handle.position);
+        let progress = Arc::new(Progress {
+            position: position.into(),
+            ..Progress::default()
+        });
+        let (handle, queue) = Handle::new(Arc::clone(&progress));
+        outbox.reopen(state.batches);
         let driver = Self {
-            catalog: Catalog::new(),
+            catalog: state.catalog,
             outbox,
             metrics,
-            arrival: Time::MIN,
+            mark: state.mark,
+            has_moved: false,
+            arrival: state.arrival,
+            leader: state.leader,
+            instance: instance.to_owned(),
         };
         let (finished, end) = oneshot::channel();
         let thread = std::thread::Builder::new()
             .name("engine".into())
             .stack_size(STACK_BYTES);
-        thread.spawn(move || driver.run(queue, &position, finished))?;
+        thread.spawn(move || driver.run(queue, &progress, finished))?;
         tasks.spawn(async { end.await.ok().context("the engine has panicked") });
         Ok(handle)
     }
@@ -152,24 +101,26 @@ impl Driver {
     fn run(
         mut self,
         mut queue: mpsc::Receiver<Job>,
-        position: &AtomicU64,
+        progress: &Progress,
         finished: oneshot::Sender<()>,
     ) {
-        loop {
-            match queue.blocking_recv() {
-                Some(Job::Apply(entries)) => {
+        while let Some(job) = queue.blocking_recv()
+            && !progress.is_stopped.load(Ordering::Relaxed)
+        {
+            match job {
+                Job::Apply(entries) => {
+                    let begun = Instant::now();
                     for entry in entries {
-                        position.store(entry.sequence, Ordering::Relaxed);
+                        progress.position.store(entry.sequence, Ordering::Relaxed);
                         self.step(entry);
                     }
                     self.outbox.flush(self.catalog.next_tick());
+                    let nanos = begun.elapsed().as_nanos() as u64;
+                    progress.work_nanos.fetch_add(nanos, Ordering::Relaxed);
                 }
-                Some(Job::Inspect(look)) => look(&mut self.catalog),
-                Some(Job::Stop) | None => break,
+                Job::Visit(look) => look(&mut self),
             }
         }
-        // Said before the catalog is freed, which takes seconds if it is large.
-        drop(self.outbox);
         let _ = finished.send(());
     }
 
@@ -181,13 +132,19 @@ impl Driver {
             content,
         }: Entry,
     ) {
+        self.mark = Mark {
+            position: sequence,
+            stamp,
+        };
         self.arrival = self.arrival.max(stamp);
         self.outbox
             .begin(self.catalog.epoch, sequence, self.arrival);
         match content {
             Content::Published(message) => self.match_message(sequence, &message, self.arrival),
+            Content::Record { record, author, .. } if self.is_fenced(&record, &author) => {}
             Content::Record {
                 record,
+                author,
                 body,
                 waiter,
             } => {
@@ -196,7 +153,7 @@ impl Driver {
                     .engine
                     .tick(self.arrival, &mut |output| self.outbox.result(&output));
                 self.take_notices();
-                let outcome = self.apply_record(sequence, *record, body);
+                let outcome = self.apply_record(sequence, *record, author, body);
                 if let Some(waiter) = waiter {
                     let _ = waiter.send(outcome);
                 }
@@ -204,6 +161,12 @@ impl Driver {
             Content::Stray => {}
         }
         self.take_notices();
+    }
+
+    /// Whether a broker wrote this after it had lost the lead. Its copies of a followed stream are
+    /// as good as any.
+    fn is_fenced(&self, record: &Record, author: &str) -> bool {
+        author != self.leader && !matches!(record, Record::Start { .. } | Record::Copied { .. })
     }
 
     fn take_notices(&mut self) {
@@ -273,11 +236,20 @@ impl Driver {
         counter.increment(events);
     }
 
-    fn apply_record(&mut self, sequence: u64, record: Record, body: Bytes) -> Outcome {
+    fn apply_record(
+        &mut self,
+        sequence: u64,
+        record: Record,
+        author: String,
+        body: Bytes,
+    ) -> Outcome {
         match record {
-            Record::Start { stored, state_cap } => {
+            Record::Start { state_cap } => {
                 self.catalog.engine = std::mem::take(&mut self.catalog.engine).state_cap(state_cap);
-                self.start(sequence, stored);
+                if author == self.instance {
+                    self.outbox.end_replay();
+                }
+                self.leader = author;
             }
             Record::Tick { until, drained } => {
                 let now = self.arrival.max(Time::from_nanos(until));
@@ -352,26 +324,6 @@ impl Driver {
                     position,
                     &message,
                     Time::from_nanos(stamp).min(self.arrival),
-                );
-            }
-        }
-    }
-
-    /// Begins a new epoch on a new log, and on one that is older than what is stored: its next ids
-    /// would otherwise be taken for sent.
-    fn start(&mut self, sequence: u64, stored: ResultId) {
-        let here = ResultId {
-            epoch: self.catalog.epoch,
-            sequence,
-            ordinal: 0,
-        };
-        if stored >= here || here.epoch == 0 {
-            self.catalog.epoch = stored.epoch + 1;
-            if stored.epoch > 0 && !self.outbox.is_replaying() {
-                tracing::error!(
-                    "the log lacks records that stored results came from, up to {stored}; \
-                     starting epoch {}",
-                    self.catalog.epoch
                 );
             }
         }

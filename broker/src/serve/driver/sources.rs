@@ -11,23 +11,27 @@ use harken_lang::{Pattern, Time};
 use harken_sdk::wire::request::AddSource;
 use harken_sdk::wire::subject::covers;
 use harken_sdk::{Refusal, SourceInfo};
+use serde::{Deserialize, Serialize};
 
 use super::catalog::{bad_request, conflict, not_found, parse};
 use super::timing::EventTime;
+use crate::serve::stored;
 
 /// Each is a subject in the log's settings, which must fit one message.
 const MOST_SOURCES: usize = 2048;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(in crate::serve) struct Sources {
     by_subject: BTreeMap<String, Source>,
-    with_wildcard: Vec<Pattern>,
+    with_wildcard: Vec<String>,
     /// Counts changes. A source's id is the revision that made it.
     revision: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Source {
     id: u64,
+    #[serde(with = "stored::text")]
     pub(super) subject: Pattern,
     /// Absent if events take their arrival time.
     pub(super) time: Option<EventTime>,
@@ -38,13 +42,15 @@ pub(super) struct Source {
 }
 
 /// How far a source has been read in the stream that owns its subject.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(in crate::serve) struct Following {
     pub(in crate::serve) stream: String,
     pub(in crate::serve) through: u64,
     /// When `through` reached the log.
+    #[serde(with = "stored::nanos")]
     pub(in crate::serve) noted: Time,
     /// The wall time up to which the log is known to have all its messages.
+    #[serde(with = "stored::nanos")]
     pub(super) known: Time,
     /// Whether the last tick found messages waiting, and none have been copied since.
     pub(super) is_stalled: bool,
@@ -88,6 +94,11 @@ impl Sources {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Source> {
         self.by_subject.values()
+    }
+
+    pub(super) fn timings(&self) -> BTreeMap<Pattern, Option<EventTime>> {
+        let timing = |it: &Source| (it.subject.clone(), it.time.clone());
+        self.iter().map(timing).collect()
     }
 
     /// The id, subject and place of each followed source.
@@ -167,7 +178,7 @@ impl Sources {
         self.by_subject
             .remove(subject.as_str())
             .ok_or_else(|| not_found(format!("source `{subject}`")))?;
-        self.with_wildcard.retain(|other| *other != subject);
+        self.with_wildcard.retain(|other| other != subject.as_str());
         self.revision += 1;
         Ok(())
     }
@@ -277,9 +288,10 @@ impl Sources {
     fn replace(&mut self, subject: Pattern) -> &mut Source {
         self.by_subject
             .retain(|_, other| other.subject == subject || !other.subject.overlaps(&subject));
-        self.with_wildcard.retain(|other| !other.overlaps(&subject));
         self.with_wildcard
-            .extend(subject.has_wildcard().then(|| subject.clone()));
+            .retain(|other| other != subject.as_str() && self.by_subject.contains_key(other));
+        self.with_wildcard
+            .extend(subject.has_wildcard().then(|| subject.to_string()));
         self.revision += 1;
         self.by_subject
             .entry(subject.to_string())
@@ -332,10 +344,10 @@ fn first_token(subject: &Pattern) -> &str {
     subject.as_str().split('.').next().unwrap_or_default()
 }
 
-fn wider<'a>(patterns: &'a [Pattern], subject: &str) -> Option<&'a str> {
+fn wider<'a>(patterns: &'a [String], subject: &str) -> Option<&'a str> {
     patterns
         .iter()
-        .map(Pattern::as_str)
+        .map(String::as_str)
         .find(|pattern| covers(pattern, subject))
 }
 

@@ -4,8 +4,10 @@ use harken_lang::{Duration, Path};
 use harken_matcher::Timing;
 use harken_sdk::wire::request::AddSource;
 use harken_sdk::{Refusal, SourceInfo};
+use serde::{Deserialize, Serialize};
 
 use super::catalog::{bad_request, parse};
+use crate::serve::stored;
 
 // A record that leaves a setting out means these for good.
 const USUAL_IDLE_MS: u64 = 60_000;
@@ -13,8 +15,9 @@ const USUAL_MAX_SKEW_MS: u64 = 3_600_000;
 /// A hundred years, as in queries.
 const LONGEST_MS: u64 = 36_525 * 86_400_000;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct EventTime {
+    #[serde(with = "stored::text")]
     field: Path,
     lateness_ms: u64,
     /// 0 is never.

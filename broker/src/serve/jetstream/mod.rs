@@ -24,10 +24,26 @@ pub(super) use self::reader::Reader;
 /// How long to wait before trying again what NATS could not do.
 pub(super) const RETRY: Duration = Duration::from_millis(250);
 
+const ACCOUNT_FULL: u32 = 10002;
+const NOT_AVAILABLE: u32 = 10008;
+const SERVER_FULL: u32 = 10023;
 const NO_MESSAGE: u32 = 10037;
-const NO_ROOM: u32 = 10047;
-const NO_STREAM: u32 = 10059;
-const SMALLEST_STREAM: u64 = 32 << 20;
+pub(super) const NO_STREAM: u32 = 10059;
+
+/// No answer came, so the call may or may not have had its effect.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Silence(&'static str);
+
+/// Whether trying again can mend this.
+pub(super) fn is_passing(error: &anyhow::Error) -> bool {
+    error.is::<Silence>() || Denial::is(error, NOT_AVAILABLE)
+}
+
+/// Whether the server or the account has no room left.
+pub(super) fn is_full(error: &anyhow::Error) -> bool {
+    Denial::is(error, SERVER_FULL) || Denial::is(error, ACCOUNT_FULL)
+}
 
 /// JetStream's own "no".
 #[derive(Debug, Deserialize, thiserror::Error)]
@@ -46,11 +62,14 @@ impl Denial {
             error: Option<Denial>,
         }
         let Reply { error } =
-            serde_json::from_slice(&reply.payload).context("JetStream does not answer")?;
-        error.map_or(Ok(()), |denial| Err(denial.into()))
+            serde_json::from_slice(&reply.payload).context(Silence("JetStream does not answer"))?;
+        match error.map(anyhow::Error::from) {
+            Some(error) if is_full(&error) => Err(error.context("NATS's store is full")),
+            error => error.map_or(Ok(()), Err),
+        }
     }
 
-    fn is(error: &anyhow::Error, code: u32) -> bool {
+    pub(super) fn is(error: &anyhow::Error, code: u32) -> bool {
         error
             .downcast_ref::<Self>()
             .is_some_and(|denial| denial.err_code == code)
@@ -94,6 +113,14 @@ impl Info {
 pub(super) struct State {
     pub(super) first_seq: u64,
     pub(super) last_seq: u64,
+    pub(super) messages: u64,
+    pub(super) bytes: u64,
+}
+
+impl State {
+    pub(super) fn before_first(self) -> u64 {
+        self.first_seq.saturating_sub(1)
+    }
 }
 
 /// A stream, by name. It need not exist.
@@ -130,8 +157,7 @@ impl Stream {
         &self.name
     }
 
-    /// Creates the stream unless it exists, so that an operator's changes to it stay. A `max_bytes`
-    /// for which the server has no room is halved until it has.
+    /// Creates the stream unless it exists, so that an operator's changes to it stay.
     pub(super) async fn ensure(&self, mut config: Value) -> Result<()> {
         match self.info().await {
             Err(error) if Denial::is(&error, NO_STREAM) => {}
@@ -142,23 +168,9 @@ impl Stream {
             }
         }
         config["name"] = self.name().into();
-        loop {
-            match (
-                self.call::<Info>("STREAM.CREATE", config.clone()).await,
-                config["max_bytes"].as_u64(),
-            ) {
-                (Err(error), Some(bytes))
-                    if Denial::is(&error, NO_ROOM) && bytes > SMALLEST_STREAM =>
-                {
-                    config["max_bytes"] = (bytes / 2).into();
-                }
-                (made, _) => {
-                    return made
-                        .map(drop)
-                        .with_context(|| format!("cannot create the stream {}", self.name));
-                }
-            }
-        }
+        let made = self.call::<Info>("STREAM.CREATE", config).await;
+        made.map(drop)
+            .with_context(|| format!("cannot create the stream {}", self.name))
     }
 
     pub(super) async fn info(&self) -> Result<Info> {
@@ -171,6 +183,51 @@ impl Stream {
 
     pub(super) async fn get(&self, sequence: u64) -> Result<Option<Stored>> {
         self.fetch(json!({ "seq": sequence })).await
+    }
+
+    /// Stores a message, and gives its sequence number.
+    pub(super) async fn publish(
+        &self,
+        subject: String,
+        headers: HeaderMap,
+        payload: Bytes,
+    ) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Ack {
+            seq: u64,
+        }
+        let request = async_nats::Request::new().headers(headers).payload(payload);
+        let reply = ask(&self.nats, subject, request).await?;
+        Ok(serde_json::from_slice::<Ack>(&reply.payload)?.seq)
+    }
+
+    /// Removes the messages before `sequence`.
+    pub(super) async fn purge_below(&self, sequence: u64) -> Result<()> {
+        // To NATS 2.9, both 0 and 1 mean "all".
+        if sequence > 1 {
+            self.call::<Value>("STREAM.PURGE", json!({ "seq": sequence }))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn last_on(&self, subject: &str) -> Result<Option<Stored>> {
+        self.fetch(json!({ "last_by_subj": subject })).await
+    }
+
+    /// The sequence number after which the stream holds only messages stored later than `time`.
+    pub(super) async fn last_by(&self, time: Time) -> Result<u64> {
+        let state = self.info().await?.state;
+        let (mut low, mut high) = (state.before_first(), state.last_seq);
+        let mut probe = low + 1;
+        while low < high {
+            match self.next_from(probe, ">").await? {
+                Some(message) if message.stamp <= time => low = message.sequence,
+                _ => high = probe - 1,
+            }
+            probe = low + high.saturating_sub(low) / 2 + 1;
+        }
+        Ok(low)
     }
 
     /// The first message at or after `sequence` that `filter` matches.
@@ -256,7 +313,7 @@ pub(super) async fn ask(
     tokio::select! {
         biased;
         reply = nats.send_request(subject, request) => {
-            let reply = reply.context("JetStream does not answer")?;
+            let reply = reply.context(Silence("JetStream does not answer"))?;
             Denial::check(&reply)?;
             Ok(reply)
         }
@@ -280,12 +337,17 @@ impl Link {
         }
     }
 
-    /// Ends once the client has made another.
+    /// Whether the client has made another.
+    pub(super) fn is_broken(&self) -> bool {
+        self.statistics.connects.load(Ordering::Relaxed) != self.number
+    }
+
+    /// Ends once it has.
     pub(super) async fn lost(self) -> anyhow::Error {
-        while self.statistics.connects.load(Ordering::Relaxed) == self.number {
+        while !self.is_broken() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        anyhow::anyhow!("the connection to NATS was lost")
+        Silence("the connection to NATS was lost").into()
     }
 }
 

@@ -1,21 +1,32 @@
 //! Files too large for the log: pieces in NATS's object store, which one record then commits.
 //!
 //! Invariant: an object is named `<format>-<SHA-256 of its bytes>` and never changes, so a record
-//! that lists names fixes the file's content. In format 1 the object is the piece itself.
+//! that lists names fixes the file's content. In format 1 the object is the piece itself. A record
+//! names only objects put within `USABLE`, which tells when the log can refer to one no longer.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use async_nats::jetstream::object_store::{self, InfoErrorKind, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::object_store::{
+    self, InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore,
+};
 use bytes::Bytes;
+use futures_util::TryStreamExt;
+use harken_lang::Time;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
+use crate::serve::delivery::wall_clock;
 use crate::serve::jetstream::RETRY;
 
 const BUCKET: &str = "HARKEN_BULK";
 const FORMAT: &str = "1";
 const CHUNK_BYTES: usize = 128 << 10;
+/// An older object is put again rather than reused.
+const FRESH: Duration = Duration::from_secs(3600);
+const USABLE: Duration = Duration::from_secs(12 * 3600);
+/// With room for clocks that differ.
+const KEPT: Duration = Duration::from_secs(24 * 3600);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
@@ -49,7 +60,7 @@ impl Bulk {
     /// Stores a piece, and returns its name.
     pub(in crate::serve) async fn put(&self, mut piece: &[u8]) -> Result<String> {
         let name = name_of(piece);
-        if self.size(&name).await?.is_none() {
+        if self.info(&name).await?.is_none_or(|it| age(&it) > FRESH) {
             let metadata = ObjectMetadata {
                 name: name.clone(),
                 chunk_size: Some(self.chunk_bytes),
@@ -63,13 +74,31 @@ impl Bulk {
         Ok(name)
     }
 
-    /// The length of a piece, or `None` if there is no such piece.
+    /// The length of a piece, or `None` if there is none that a new record may name.
     pub(in crate::serve) async fn size(&self, name: &str) -> Result<Option<usize>> {
+        let info = self.info(name).await?;
+        Ok(info.filter(|it| age(it) <= USABLE).map(|it| it.size))
+    }
+
+    /// Removes the pieces that no record written at or after `time` can name.
+    pub(super) async fn remove_unused_since(&self, time: Time) -> Result<()> {
+        let oldest = wall_clock() - time;
+        let is_unused = |info: &ObjectInfo| age(info) > oldest.to_std() + KEPT;
+        let all: Vec<_> = self.store.list().await?.try_collect().await?;
+        for ObjectInfo { name, .. } in all.into_iter().filter(is_unused) {
+            if self.info(&name).await?.as_ref().is_some_and(is_unused) {
+                self.store.delete(&name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn info(&self, name: &str) -> Result<Option<ObjectInfo>> {
         if name.len() != name_of(&[]).len() {
             return Ok(None);
         }
         match self.store.info(name).await {
-            Ok(info) => Ok((!info.deleted).then_some(info.size)),
+            Ok(info) => Ok((!info.deleted).then_some(info)),
             Err(error) if error.kind() == InfoErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -101,7 +130,7 @@ impl Bulk {
     }
 
     async fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(size) = self.size(name).await? else {
+        let Some(ObjectInfo { size, .. }) = self.info(name).await? else {
             return Ok(None);
         };
         let mut piece = Vec::with_capacity(size);
@@ -110,6 +139,13 @@ impl Bulk {
         }
         Ok(Some(piece))
     }
+}
+
+fn age(info: &ObjectInfo) -> Duration {
+    let modified = info.modified.map(std::time::SystemTime::from);
+    modified
+        .and_then(|it| it.elapsed().ok())
+        .unwrap_or_default()
 }
 
 fn name_of(piece: &[u8]) -> String {

@@ -2,16 +2,17 @@
 //!
 //! Invariant: the driver gets each message once, in order, and each record with its whole body.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use async_nats::{HeaderMap, Subject};
 use bytes::Bytes;
 use harken_lang::{Text, Time};
 use harken_sdk::wire::header;
 use tokio::sync::oneshot;
 
-use super::{Log, MESSAGE_ID, Record, STREAM, SUBJECT};
+use super::{AUTHOR, Log, MESSAGE_ID, Mark, Record, STREAM, SUBJECT};
 use crate::serve::driver::{self, Outcome};
-use crate::serve::jetstream::{Reader, Stored};
+use crate::serve::jetstream::{Link, Reader, Stored};
+use crate::serve::term::Interrupted;
 
 /// One message of the log, ready to be applied.
 pub(in crate::serve) struct Entry {
@@ -24,6 +25,8 @@ pub(in crate::serve) enum Content {
     Published(Published),
     Record {
         record: Box<Record>,
+        /// The term that wrote it.
+        author: String,
         body: Bytes,
         /// Set if a task of this broker waits for the outcome.
         waiter: Option<oneshot::Sender<Outcome>>,
@@ -68,31 +71,42 @@ impl From<Stored> for Published {
 }
 
 impl Log {
-    /// Reads the log from its start, for good.
-    pub(in crate::serve) async fn feed(self, driver: driver::Handle) -> Result<()> {
-        let mut reader = Reader::new(self.stream.clone(), &self.reading, None, 1);
-        let mut last = 0;
+    /// Reads the log from behind `after`, until another broker's start or a break in the log.
+    pub(in crate::serve) async fn feed(self, after: u64, driver: driver::Handle) -> Result<()> {
+        let mut reader = Reader::new(self.stream.clone(), &self.reading, None, after + 1);
+        let (mut last, mut link) = (None::<Mark>, Link::new(&self.reading));
         loop {
-            let mut entries = Vec::new();
-            for message in reader.next_chunk().await {
-                let (sequence, stamp) = (message.sequence, message.stamp);
-                ensure!(
-                    sequence > last,
-                    "{STREAM} went back from {last} to {sequence}; start the broker again"
-                );
-                if sequence > last + 1 {
-                    tracing::error!(
-                        "messages {} to {} of {STREAM} are gone, with any changes in them",
-                        last + 1,
-                        sequence - 1
-                    );
+            let chunk = reader.next_chunk().await;
+            if link.is_broken() {
+                // The server may have come back without the log's tail.
+                link = Link::new(&self.reading);
+                if let Some(mark) = last
+                    && !self.fits(mark).await?
+                {
+                    bail!(Interrupted::LogChanged);
                 }
-                last = sequence;
+            }
+            let mut entries = Vec::new();
+            for message in chunk {
+                let (sequence, stamp) = (message.sequence, message.stamp);
+                let expected = last.map_or(after, |mark| mark.position) + 1;
+                if sequence != expected {
+                    self.check_gap(expected, sequence).await?;
+                }
+                last = Some(Mark {
+                    position: sequence,
+                    stamp,
+                });
                 let is_record = message.subject.as_str() == SUBJECT;
                 let content = if is_record {
                     self.load(message)
                         .await
-                        .with_context(|| format!("cannot read record {sequence} of {STREAM}"))?
+                        .map_err(|error| match error.is::<Interrupted>() {
+                            true => error,
+                            false => {
+                                error.context(format!("cannot read record {sequence} of {STREAM}"))
+                            }
+                        })?
                 } else {
                     Content::Published(message.into())
                 };
@@ -110,6 +124,18 @@ impl Log {
         }
     }
 
+    /// A hole in the middle is damage that no new start can mend, so reading goes on past it.
+    async fn check_gap(&self, expected: u64, found: u64) -> Result<()> {
+        if found < expected || self.stream.info().await?.state.first_seq > expected {
+            bail!(Interrupted::LogChanged);
+        }
+        let last = found - 1;
+        tracing::error!(
+            "messages {expected} to {last} of {STREAM} are gone, with any changes in them"
+        );
+        Ok(())
+    }
+
     async fn load(&self, message: Stored) -> Result<Content> {
         // Anyone can have NATS send an acknowledgement here, but not one with headers.
         let Some(format) = message.header(header::FORMAT) else {
@@ -119,6 +145,14 @@ impl Log {
         if let Record::Spilled { parts } = &record {
             (record, body) = Record::decode(format, &self.bulk.load(parts).await?)?;
         }
+        let author = message.header(AUTHOR).unwrap_or_default().to_owned();
+        if let Record::Start { .. } = record {
+            if author == self.instance() {
+                self.start.get_or_init(|| message.sequence);
+            } else if self.own_start().is_some() {
+                bail!(Interrupted::Deposed);
+            }
+        }
         if let Record::Change { change, .. } = &record {
             body = self.bulk.load(change.parts()).await?;
         }
@@ -127,6 +161,7 @@ impl Log {
             .and_then(|id| self.waiting().remove(id));
         Ok(Content::Record {
             record: Box::new(record),
+            author,
             body,
             waiter,
         })

@@ -6,9 +6,10 @@
 mod bulk;
 mod feed;
 mod record;
+mod resume;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -22,14 +23,17 @@ use tokio::sync::oneshot;
 pub(super) use self::bulk::Bulk;
 pub(super) use self::feed::{Content, Entry, Published};
 pub(super) use self::record::{Change, Copied, Record};
+pub(super) use self::resume::Mark;
 use super::Connections;
 use super::driver::{Answer, Outcome};
-use super::jetstream::{self, Denial, RETRY, Stream};
+use super::jetstream::{self, RETRY, Stream};
 
 pub(super) const STREAM: &str = "HARKEN_LOG";
 /// The subject of the broker's own records.
 pub(super) const SUBJECT: &str = "harken.log";
 const MESSAGE_ID: &str = "Nats-Msg-Id";
+/// The term that wrote a record.
+const AUTHOR: &str = "Harken-Author";
 const HEADER_BYTES: usize = 256;
 /// Well inside NATS's duplicate window of two minutes, so that a retry is stored only once.
 const APPEND_TIMEOUT: Duration = Duration::from_secs(20);
@@ -40,6 +44,10 @@ pub(super) struct Log {
     pub(super) bulk: Bulk,
     control: async_nats::Client,
     reading: async_nats::Client,
+    /// Names this term, in each record that it writes.
+    instance: Arc<str>,
+    /// Where this term's `Start` record is, once the feed has got there.
+    start: Arc<OnceLock<u64>>,
     /// Who waits for the outcome of which record, by its message id.
     waiting: Arc<Mutex<HashMap<String, oneshot::Sender<Outcome>>>>,
 }
@@ -62,8 +70,33 @@ impl Log {
             bulk,
             control: nats.control.clone(),
             reading: nats.reading.clone(),
+            instance: nuid::next().as_str().into(),
+            start: Arc::default(),
             waiting: Arc::default(),
         })
+    }
+
+    pub(super) fn instance(&self) -> &str {
+        &self.instance
+    }
+
+    pub(super) fn own_start(&self) -> Option<u64> {
+        self.start.get().copied()
+    }
+
+    /// Takes the lead, and gives the place from which it holds once the driver is there.
+    pub(super) async fn claim(&self, state_cap: usize) -> Result<u64, Refusal> {
+        self.submit(&Record::Start { state_cap }).await?;
+        self.own_start()
+            .ok_or_else(|| unavailable("the record did not come back"))
+    }
+
+    /// Removes the uploads that no record in the log can refer to.
+    pub(super) async fn sweep_uploads(&self) -> Result<()> {
+        match self.stream.next_from(1, ">").await? {
+            Some(oldest) => self.bulk.remove_unused_since(oldest.stamp).await,
+            None => Ok(()),
+        }
     }
 
     /// The sequence number of the newest message.
@@ -102,6 +135,7 @@ impl Log {
         }
         let mut headers = HeaderMap::new();
         headers.insert(header::FORMAT, record::FORMAT);
+        headers.insert(AUTHOR, self.instance());
         headers.insert(MESSAGE_ID, id);
         let request = || {
             Request::new()
@@ -112,7 +146,7 @@ impl Log {
             loop {
                 match jetstream::ask(&self.control, SUBJECT.into(), request()).await {
                     Ok(_) => return Ok(()),
-                    Err(error) if error.is::<Denial>() => {
+                    Err(error) if !jetstream::is_passing(&error) => {
                         return Err(error.context("the log refuses the record"));
                     }
                     Err(_) => tokio::time::sleep(RETRY).await,

@@ -6,7 +6,6 @@
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use harken_sdk::ResultId;
 use harken_sdk::wire::request;
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +14,8 @@ pub(super) const FORMAT: &str = "1";
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(in crate::serve) enum Record {
-    /// A broker started, and found this as the newest id among results and rejects.
+    /// Its author leads from here on.
     Start {
-        stored: ResultId,
         /// The most entries of state that a subscription may hold from here on.
         state_cap: usize,
     },

@@ -1,42 +1,66 @@
 //! `harken serve`: runs a broker until a signal ends it.
 
+mod config;
+mod logging;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
+use harken_sdk::Client;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::logging::Logging;
+use super::client::Credentials;
 use super::io::cap::StateCap;
-use crate::serve::{Broker, Config, Nats};
+use crate::serve::{Broker, Config, Nats, Settings};
 
 #[derive(clap::Args)]
+#[command(mut_args = config::with_variable, after_help = "\
+A flag wins over its variable, and that over the file.
+
+Examples:
+  harken serve
+  harken serve --nats tls://nats.internal:4222 --creds broker.creds
+  harken serve --config harken.toml --log-format json")]
 pub(crate) struct Args {
-    /// Use this NATS server, which needs JetStream, instead of starting one.
-    ///
-    /// Credentials and TLS come from the URL, or from NATS_USER, NATS_PASSWORD, NATS_CREDS,
-    /// NATS_NKEY, NATS_CERT, NATS_KEY and NATS_CA.
+    /// Read settings from a TOML file, whose keys are these flags
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Use this NATS server, which needs JetStream, instead of starting one
     #[arg(long, value_name = "URL")]
     nats: Option<String>,
 
-    /// Where the broker's own NATS server listens.
+    /// Where the broker's own NATS server listens
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4222")]
     listen: String,
 
-    /// Where the broker's own NATS server stores everything.
+    /// Where the broker's own NATS server stores everything
     #[arg(long, value_name = "DIR", default_value = "harken-data")]
     dir: PathBuf,
 
-    /// Where /metrics and /healthz are served.
+    /// Where /metrics and /healthz are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8722")]
     http: String,
 
     #[command(flatten)]
     state_cap: StateCap,
+    #[command(flatten)]
+    logging: Logging,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten, next_help_heading = "Connection, with --nats")]
+    credentials: Credentials,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    log_to_stderr();
+    let args = match &args.config {
+        Some(file) => config::parse_again_with(file)?,
+        None => args,
+    };
+    args.logging.start();
     let nats = match args.nats {
-        Some(url) => Nats::Existing(url),
+        Some(url) => Nats::Existing(args.credentials.add_to(Client::builder(url))),
         None => Nats::Own {
             listen: args.listen,
             dir: args.dir,
@@ -47,9 +71,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
         nats,
         http: Some(args.http),
         state_cap: args.state_cap.entries(),
+        settings: args.settings,
     }));
     runtime.shutdown_background();
-    outcome
+    outcome.map_err(|error| args.logging.last_words(error))
 }
 
 async fn serve(config: Config) -> Result<()> {
@@ -63,17 +88,12 @@ async fn serve(config: Config) -> Result<()> {
             _ = terminate.recv() => {}
         }
     };
-    let is_own = matches!(config.nats, Nats::Own { .. });
     let mut broker = tokio::select! {
         broker = Broker::start(config) => broker?,
         () = signalled() => return Ok(()),
     };
     // The user's URL may hold a password.
-    let nats = if is_own {
-        broker.url()
-    } else {
-        "your NATS server"
-    };
+    let nats = broker.own_url().unwrap_or("your NATS server".into());
     let http = broker
         .http()
         .map(|address| format!(", with metrics at http://{address}/metrics"));
@@ -85,20 +105,4 @@ async fn serve(config: Config) -> Result<()> {
     tracing::info!("stopping");
     broker.stop().await;
     outcome
-}
-
-/// Only our own events: the NATS client reports each failed attempt, and we report what matters.
-fn log_to_stderr() {
-    use tracing_subscriber::filter::{LevelFilter, Targets};
-    use tracing_subscriber::prelude::*;
-
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    let ours = Targets::new().with_target("harken", LevelFilter::INFO);
-    let _ = tracing_subscriber::registry()
-        .with(lines)
-        .with(ours)
-        .try_init();
 }

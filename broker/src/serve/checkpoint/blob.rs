@@ -1,0 +1,39 @@
+//! A part of a checkpoint as it is stored: compressed, cut into messages, and named by its hash.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::slot::Unreadable;
+
+/// The fastest level: a checkpoint competes with matching for the processor.
+const LEVEL: i32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Blob {
+    /// Of the part before compression.
+    pub(super) sha256: String,
+    /// Its length then.
+    pub(super) bytes: usize,
+    /// Its length as stored.
+    pub(super) stored: usize,
+    /// The messages that hold it.
+    pub(super) sequences: Vec<u64>,
+}
+
+pub(super) fn hash(part: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(part))
+}
+
+pub(super) fn pack(part: &[u8]) -> Result<Vec<u8>> {
+    Ok(zstd::bulk::compress(part, LEVEL)?)
+}
+
+impl Blob {
+    /// The part, from its messages end to end.
+    pub(super) fn unpack(&self, packed: &[u8]) -> Result<Vec<u8>, Unreadable> {
+        let part = zstd::bulk::decompress(packed, self.bytes).ok();
+        part.filter(|part| hash(part) == self.sha256)
+            .ok_or_else(|| Unreadable("a part does not match its checksum".into()))
+    }
+}

@@ -1,0 +1,116 @@
+//! The way to the driver's thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use harken_lang::Topic;
+use harken_sdk::{Refusal, SubscriptionInfo};
+use tokio::sync::{mpsc, oneshot};
+
+use super::state::Cut;
+use super::{Catalog, Driver};
+use crate::serve::log::{self, Entry};
+
+const QUEUED_JOBS: usize = 16;
+/// Queries nest 64 deep, and an unoptimised parser's frames are large.
+pub(super) const STACK_BYTES: usize = 16 << 20;
+
+pub(super) enum Job {
+    Apply(Vec<Entry>),
+    Visit(Box<dyn FnOnce(&mut Driver) + Send>),
+}
+
+/// What others may read without waiting for the driver.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) position: AtomicU64,
+    pub(super) work_nanos: AtomicU64,
+    pub(super) is_stopped: AtomicBool,
+}
+
+#[derive(Clone)]
+pub(in crate::serve) struct Handle {
+    jobs: mpsc::Sender<Job>,
+    progress: Arc<Progress>,
+}
+
+impl Handle {
+    pub(super) fn new(progress: Arc<Progress>) -> (Self, mpsc::Receiver<Job>) {
+        let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
+        (Self { jobs, progress }, queue)
+    }
+
+    /// Queues entries, and waits while the queue is full.
+    pub(in crate::serve) async fn apply(&self, entries: Vec<Entry>) -> Result<(), Refusal> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.jobs.send(Job::Apply(entries)).await.map_err(stopped)
+    }
+
+    /// Runs `look` between two entries, after all that are queued. Matching waits for it.
+    pub(in crate::serve) async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Catalog) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.visit(|driver| look(&driver.catalog)).await
+    }
+
+    /// A subscription, with what it holds.
+    pub(in crate::serve) async fn show(&self, topic: Topic) -> Result<SubscriptionInfo, Refusal> {
+        self.visit(move |driver| driver.catalog.show(&topic))
+            .await?
+    }
+
+    /// The driver's state, unless it has yet to apply an entry of this log.
+    pub(in crate::serve) async fn cut(&self) -> Result<Option<Cut>, Refusal> {
+        self.visit(|driver| driver.has_moved.then(|| driver.cut()))
+            .await
+    }
+
+    /// Not for other modules, because nothing but the log may change what the engine will give.
+    pub(super) async fn visit<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Driver) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, seen) = oneshot::channel();
+        let job = Job::Visit(Box::new(|driver| drop(sender.send(look(driver)))));
+        self.jobs.send(job).await.map_err(stopped)?;
+        seen.await.map_err(stopped)
+    }
+
+    /// The sequence number of the last entry applied.
+    pub(in crate::serve) fn position(&self) -> u64 {
+        self.progress.position.load(Ordering::Relaxed)
+    }
+
+    /// How long the driver has spent on entries.
+    pub(in crate::serve) fn work(&self) -> Duration {
+        Duration::from_nanos(self.progress.work_nanos.load(Ordering::Relaxed))
+    }
+
+    /// Ends the thread, with what is queued left undone.
+    pub(in crate::serve) fn stop(&self) {
+        self.progress.is_stopped.store(true, Ordering::Relaxed);
+        let _ = self.jobs.try_send(Job::Apply(Vec::new()));
+    }
+}
+
+fn stopped<E>(_: E) -> Refusal {
+    log::unavailable("the engine has stopped")
+}
+
+/// Runs slow work on a thread that has the stack for the compiler, and may safely panic.
+pub(in crate::serve) async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let (sender, done) = oneshot::channel();
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || drop(sender.send(work())))?;
+    done.await
+        .ok()
+        .context("it panicked, which is a bug in harken")
+}

@@ -1,0 +1,128 @@
+//! Keeps the streams bounded: writes checkpoints, purges the log behind them, and trims results.
+//!
+//! Invariant: the log is purged only below the oldest kept checkpoint and the archive. No stream
+//! has a `max_bytes`: with one, NATS 2.9 can drop a log's oldest messages where it should refuse
+//! new ones, because it checks a message's size without its overhead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::checkpoint::Checkpoints;
+use super::delivery::Stores;
+use super::driver;
+use super::jetstream::{Denial, NO_STREAM};
+use super::log::Log;
+use super::metrics::Metrics;
+use super::settings::Settings;
+use super::term::Interrupted;
+
+const EVERY: Duration = Duration::from_millis(500);
+const SWEEP_EVERY: Duration = Duration::from_secs(600);
+/// A checkpoint is due when a replay would have this many messages to read…
+const REPLAY_MESSAGES: u64 = 200_000;
+/// …or this much matching to do, unless checkpoints would then take over a fifth of the time.
+const REPLAY_WORK: Duration = Duration::from_secs(3);
+
+pub(super) struct Upkeep {
+    pub(super) log: Log,
+    pub(super) stores: Stores,
+    pub(super) driver: driver::Handle,
+    pub(super) checkpoints: Arc<Mutex<Checkpoints>>,
+    pub(super) epoch: u64,
+    pub(super) settings: Settings,
+    pub(super) metrics: Arc<Metrics>,
+}
+
+/// Where things stood at the last checkpoint.
+struct Last {
+    at: Instant,
+    position: u64,
+    work: Duration,
+    took: Duration,
+}
+
+impl Upkeep {
+    pub(super) async fn run(self) -> Result<()> {
+        tokio::select! {
+            ended = self.keep_checkpointing() => ended,
+            ended = self.keep_trimming() => ended,
+        }
+    }
+
+    async fn keep_checkpointing(&self) -> Result<()> {
+        let mut last = self.now(Instant::now());
+        loop {
+            tokio::time::sleep(EVERY).await;
+            let outcome = self.checkpoint_and_purge(&mut last).await;
+            if outcome.as_ref().is_err_and(|it| Denial::is(it, NO_STREAM)) {
+                return Err(Interrupted::LogChanged.into());
+            }
+            self.metrics.report("checkpoints", &outcome);
+        }
+    }
+
+    async fn checkpoint_and_purge(&self, last: &mut Last) -> Result<()> {
+        let log = self.log.stream.info().await?.state;
+        self.metrics.log_bytes.set(log.bytes as f64);
+        let is_pressed = log.bytes > self.settings.log_size.as_u64() || self.metrics.is_full();
+        let mut checkpoints = self.checkpoints.lock().await;
+        let position = self.driver.position();
+        let is_due = match is_pressed {
+            true => checkpoints.floor(self.epoch) < position,
+            false => checkpoints.is_of_other_epoch(self.epoch) || self.is_due(last),
+        };
+        let mut written = Ok(());
+        if is_due {
+            let begun = self.now(Instant::now());
+            written = checkpoints.write(&self.driver).await;
+            if written.is_ok() {
+                let took = begun.at.elapsed();
+                *last = Last { took, ..begun };
+            }
+        }
+        if is_pressed {
+            checkpoints.keep_two().await?;
+        }
+        // The message at a checkpoint's place stays, to show that the log still fits it.
+        let floor = checkpoints.floor(self.epoch);
+        if floor > log.first_seq {
+            self.log.stream.purge_below(floor).await?;
+        }
+        written
+    }
+
+    fn is_due(&self, last: &Last) -> bool {
+        let messages = self.driver.position() - last.position;
+        let is_affordable = last.at.elapsed() >= 5 * last.took;
+        let is_long = messages >= REPLAY_MESSAGES || self.driver.work() - last.work >= REPLAY_WORK;
+        let is_old = last.at.elapsed() >= self.settings.checkpoint_every.to_std();
+        messages > 0 && (is_old || is_long && is_affordable)
+    }
+
+    fn now(&self, at: Instant) -> Last {
+        Last {
+            at,
+            position: self.driver.position(),
+            work: self.driver.work(),
+            took: Duration::ZERO,
+        }
+    }
+
+    /// Apart from the checkpoints, which may be waiting for the room that this makes.
+    async fn keep_trimming(&self) -> Result<()> {
+        let mut swept = Instant::now();
+        loop {
+            tokio::time::sleep(EVERY).await;
+            let mut outcome = self.stores.trim(&self.settings, u64::MAX).await;
+            if outcome.is_ok() && swept.elapsed() >= SWEEP_EVERY {
+                swept = Instant::now();
+                outcome = self.log.sweep_uploads().await;
+            }
+            self.metrics.report("retention", &outcome);
+        }
+    }
+}
