@@ -33,6 +33,16 @@ impl Broker {
         Self::launch(harken, &["--nats", url], url.to_owned())
     }
 
+    /// Like `start_on`, with further arguments.
+    pub fn start_with(harken: &str, url: &str, args: &[&str]) -> Self {
+        Self::launch(harken, &[&["--nats", url], args].concat(), url.to_owned())
+    }
+
+    /// Whether it leads, and its API answers.
+    pub fn leads(&self) -> bool {
+        http_get(self.http, "/healthz").is_some_and(|(_, state)| state == "ready\n")
+    }
+
     /// Adds arguments for the next restart and all after it.
     pub fn add_args(&mut self, args: &[&str]) {
         self.command.args(args);

@@ -42,6 +42,16 @@ impl NatsServer {
         format!("nats://127.0.0.1:{}", self.port)
     }
 
+    /// Its configuration file is `nats.conf` here, and its store `jetstream`.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Signals it.
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
     /// Ends it with `kill -9`.
     pub fn kill(&mut self) {
         self.process.end(Signal::KILL);

@@ -108,10 +108,15 @@ impl Process {
         self.child.wait().unwrap()
     }
 
+    /// Signals it.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     /// Signals it, and waits for it to end.
     pub fn end(&mut self, signal: Signal) -> ExitStatus {
         if self.child.try_wait().unwrap().is_none() {
-            kill_process(Pid::from_child(&self.child), signal).unwrap();
+            self.signal(signal);
         }
         self.wait()
     }

@@ -12,6 +12,7 @@ mod live;
 mod live_conformance;
 mod live_time;
 mod metrics;
+mod operations;
 mod restart;
 mod run;
 mod run_bad_input;
