@@ -80,6 +80,17 @@ impl<T: Hash + Eq> Interner<T> {
         crate::prefetch::prefetch(&self.slots[id as usize]);
     }
 
+    /// Each thing, by its number.
+    pub(crate) fn to_vec(&self) -> Vec<Option<T>>
+    where
+        T: Clone,
+    {
+        self.slots
+            .iter()
+            .map(|slot| slot.as_ref().map(|it| it.0.clone()))
+            .collect()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.table.len()
     }

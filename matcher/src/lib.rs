@@ -11,6 +11,7 @@
 //! | `tiers` | what comes after the index: columns, windows, sequences, joins and the monitor |
 //! | `catalog` | names, order and dependencies of subscriptions |
 //! | `engine` | the order of events, results and deadlines; clock domains |
+//! | `checkpoint`, `cow` | the stored form of all state, and containers that can be saved while they change |
 //!
 //! ```
 //! use harken_lang::Script;
@@ -27,6 +28,8 @@
 //! ```
 
 mod catalog;
+mod checkpoint;
+mod cow;
 mod engine;
 mod explain;
 mod index;
@@ -36,7 +39,8 @@ mod reader;
 mod target;
 mod tiers;
 
-pub use catalog::{Applied, Info, Mode, Refusal};
+pub use catalog::{Applied, Info, Mode, Pause, Refusal};
+pub use checkpoint::{BadCheckpoint, Checkpoint, Part, Revision};
 pub use engine::{Engine, Input, Notice, Output, TimeField, Timing};
 pub use explain::{Explanation, explain};
 pub use reader::{BadEvent, Scanner};

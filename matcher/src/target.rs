@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU64;
 
+use crate::checkpoint::{Codec, Read, Reader, Writer, require};
+
 const SLOT_BITS: u32 = 26;
 const SERIAL_BITS: u32 = 35;
 
@@ -9,7 +11,7 @@ const SERIAL_BITS: u32 = 35;
 pub(crate) const MOST_SLOTS: usize = 1 << SLOT_BITS;
 
 /// What takes the event. Those of one event are served in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Taker {
     /// A subscription, which passes the event on as it is.
     Subscription = 1,
@@ -56,5 +58,46 @@ impl Target {
     #[inline]
     pub(crate) fn slot(self) -> usize {
         self.0.get() as usize % MOST_SLOTS
+    }
+}
+
+/// By numbers of its own, which stay as they are when the order of takers changes.
+impl Codec for Taker {
+    fn write(&self, out: &mut Writer) {
+        out.put(
+            &STORED_TAKERS
+                .iter()
+                .position(|it| it == self)
+                .expect("all are listed"),
+        );
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Taker> {
+        let taker = STORED_TAKERS.get(input.get::<usize>()?);
+        taker.copied().map_or_else(|| input.unknown(), Ok)
+    }
+}
+
+const STORED_TAKERS: &[Taker] = &[
+    Taker::Subscription,
+    Taker::Store,
+    Taker::Channel,
+    Taker::Window,
+    Taker::Operator,
+    Taker::Summary,
+];
+
+impl Codec for Target {
+    fn write(&self, out: &mut Writer) {
+        out.put(&(self.taker(), self.serial(), self.slot()));
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Target> {
+        let (taker, serial, slot) = input.get()?;
+        require(
+            serial < 1 << SERIAL_BITS && slot < MOST_SLOTS,
+            "a number is too large",
+        )?;
+        Ok(Target::new(taker, serial, slot))
     }
 }

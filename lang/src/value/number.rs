@@ -64,6 +64,12 @@ impl Number {
         }
     }
 
+    /// Whether it is held as a float, as `1.0` is and `1` is not.
+    #[doc(hidden)]
+    pub fn is_float(self) -> bool {
+        matches!(self.0, Repr::Float(_))
+    }
+
     /// The same number, as an integer if it is whole.
     pub fn tidy(self) -> Number {
         self.whole().map_or(self, Number::from_i128)

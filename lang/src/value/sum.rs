@@ -66,6 +66,17 @@ impl ExactSum {
         }
     }
 
+    /// Its whole part, its other parts, and its huge ones scaled down.
+    pub fn terms(&self) -> (i128, &[f64], &[f64]) {
+        (self.whole, &self.parts, &self.huge)
+    }
+
+    /// The sum whose [`ExactSum::terms`] these are.
+    pub fn from_terms(whole: i128, parts: &[f64], huge: &[f64]) -> ExactSum {
+        let (parts, huge) = (parts.into(), huge.into());
+        ExactSum { whole, parts, huge }
+    }
+
     /// All but the huge terms, as parts.
     fn floats(&self) -> Parts {
         let (mut parts, mut rest) = (self.parts.clone(), self.whole);

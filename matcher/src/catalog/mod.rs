@@ -7,6 +7,7 @@
 
 mod change;
 mod refusal;
+mod save;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
@@ -16,8 +17,10 @@ use foldhash::HashMap;
 use harken_lang::{Name, Pattern, Script, Subscription, TableName, Text, Tier, Topic, Value};
 use hashbrown::HashTable;
 pub use refusal::Refusal;
-use slab::Slab;
+pub(crate) use save::{Definition, compile_block};
 
+use crate::checkpoint::Revision;
+use crate::cow::Slots;
 use crate::index::LeafId;
 use crate::interner::Interner;
 use crate::target::{Taker, Target};
@@ -28,10 +31,28 @@ pub(crate) enum Body {
     /// The index alone.
     Leaf(LeafId),
     Operator(u32),
-    /// Not at all: it went past its cap on state.
-    Paused,
+    /// Not at all.
+    Paused(Pause),
 }
 
+/// Why a subscription is paused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pause {
+    /// [`Engine::pause`](crate::Engine::pause) was called.
+    ByUser,
+    /// It went past its cap on state.
+    Overgrown,
+    /// Too many events waited for it to be prepared.
+    Overtaken,
+}
+
+impl Body {
+    /// That of a subscription in the middle of a change.
+    pub(crate) const STOPPED: Body = Body::Paused(Pause::Overgrown);
+}
+
+#[derive(Clone)]
 pub(crate) struct Entry {
     /// The name, then the query.
     text: Box<str>,
@@ -45,7 +66,7 @@ pub(crate) struct Entry {
 }
 
 /// What few subscriptions have.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Links {
     parameters: Box<[(Text, Value)]>,
     topics: BTreeSet<Topic>,
@@ -54,7 +75,10 @@ struct Links {
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    entries: Slab<Entry>,
+    /// Each page is one part of a checkpoint.
+    entries: Slots<Entry, 4096>,
+    /// By page, as of the last checkpoint.
+    revisions: Vec<Revision>,
     by_topic: HashTable<u32>,
     hasher: foldhash::fast::RandomState,
     owners: Interner<Name>,
@@ -63,7 +87,7 @@ pub(crate) struct Catalog {
     table_readers: BTreeMap<TableName, BTreeSet<usize>>,
     /// Topics that no subscription here makes.
     pub outside: BTreeSet<Topic>,
-    next_serial: u64,
+    pub next_serial: u64,
     by_tier: BTreeMap<Tier, usize>,
     text_bytes: usize,
 }
@@ -117,9 +141,17 @@ impl<'a> Info<'a> {
         self.entry.tag
     }
 
-    /// Whether it was stopped for going past its cap on state. Applying it again restarts it.
+    /// Whether it sees no events at present.
     pub fn is_paused(&self) -> bool {
-        matches!(self.entry.body, Body::Paused)
+        self.pause().is_some()
+    }
+
+    /// Why it is paused, if it is.
+    pub fn pause(&self) -> Option<Pause> {
+        match self.entry.body {
+            Body::Paused(pause) => Some(pause),
+            Body::Leaf(_) | Body::Operator(_) => None,
+        }
     }
 
     pub(crate) fn topics(&self) -> impl Iterator<Item = &'a Topic> + use<'a> {
@@ -128,19 +160,21 @@ impl<'a> Info<'a> {
 
     /// The subscription compiled anew.
     pub fn compile(&self) -> Subscription {
-        let Topic { owner, name } = self.topic();
-        let script = Script::new(self.name(), self.text().as_bytes())
-            .owner(owner)
-            .named(name);
-        let mut script = self
-            .parameters()
-            .iter()
-            .fold(script, |it, (name, value)| it.bind(name, value.clone()));
-        script
-            .next()
-            .and_then(Result::ok)
-            .expect("it compiled before")
+        compile(self.topic(), self.text(), self.parameters()).expect("it compiled before")
     }
+}
+
+fn compile(topic: Topic, text: &str, parameters: &[(Text, Value)]) -> Result<Subscription, String> {
+    let script = Script::new(topic.name.as_str(), text.as_bytes())
+        .owner(topic.owner)
+        .named(topic.name);
+    let mut script = parameters
+        .iter()
+        .fold(script, |it, (name, value)| it.bind(name, value.clone()));
+    script
+        .next()
+        .ok_or("it is empty")?
+        .map_err(|error| error.to_string())
 }
 
 impl Catalog {
@@ -217,30 +251,44 @@ impl Catalog {
 
     /// Lists a new subscription, last in the order and not yet served.
     pub(crate) fn insert(&mut self, subscription: &Subscription, tag: u64) -> usize {
-        let slot = self.entries.vacant_key();
-        let entry = Entry {
-            text: subscription.topic().name.as_str().into(),
-            links: None,
-            target: self.last_place(slot),
-            tag,
-            body: Body::Paused,
-            owner: self.owners.acquire(subscription.topic().owner.clone()).0,
-            name_length: subscription.topic().name.as_str().len() as u8,
-            tier: subscription.tier(),
-        };
-        let hash = self.hasher.hash_one(key(&entry));
-        self.entries.insert(entry);
-        self.by_topic.insert_unique(hash, slot as u32, |slot| {
-            self.hasher.hash_one(key(&self.entries[*slot as usize]))
-        });
+        let target = self.last_place(self.entries.vacant_key());
+        let entry = self.entry(subscription, target);
+        let slot = self.entries.insert(entry);
+        self.list(slot);
         self.describe(slot, subscription, tag);
+        self.link(slot);
         slot
+    }
+
+    /// One that has its name, and is yet to be described.
+    fn entry(&mut self, subscription: &Subscription, target: Target) -> Entry {
+        let Topic { owner, name } = subscription.topic();
+        Entry {
+            text: [name.as_str(), subscription.text()].concat().into(),
+            links: None,
+            target,
+            tag: 0,
+            body: Body::STOPPED,
+            owner: self.owners.acquire(owner.clone()).0,
+            name_length: name.as_str().len() as u8,
+            tier: subscription.tier(),
+        }
+    }
+
+    fn list(&mut self, slot: usize) {
+        let hash = |slot: &u32| self.hasher.hash_one(key(&self.entries[*slot as usize]));
+        self.by_topic
+            .insert_unique(hash(&(slot as u32)), slot as u32, hash);
     }
 
     /// Gives a subscription that is not being served another query.
     pub(crate) fn replace(&mut self, slot: usize, subscription: &Subscription, tag: u64) {
         self.forget(slot);
+        self.entries[slot].text = [subscription.topic().name.as_str(), subscription.text()]
+            .concat()
+            .into();
         self.describe(slot, subscription, tag);
+        self.link(slot);
     }
 
     /// Moves a subscription that is not being served to the end of the order.
@@ -277,14 +325,6 @@ impl Catalog {
                 .map(|(table, _)| table.clone())
                 .collect(),
         };
-        for read in links
-            .topics
-            .iter()
-            .filter_map(|topic| self.find(topic))
-            .collect::<Vec<_>>()
-        {
-            self.readers.entry(read).or_default().insert(slot);
-        }
         for table in &links.tables {
             self.table_readers
                 .entry(table.clone())
@@ -292,14 +332,23 @@ impl Catalog {
                 .insert(slot);
         }
         let entry = &mut self.entries[slot];
-        entry.text = [subscription.topic().name.as_str(), subscription.text()]
-            .concat()
-            .into();
+
         entry.links = (links.parameters.len() + links.topics.len() + links.tables.len() > 0)
             .then(|| Box::new(links));
         (entry.tier, entry.tag) = (subscription.tier(), tag);
         self.text_bytes += entry.text.len();
         *self.by_tier.entry(entry.tier).or_default() += 1;
+    }
+
+    /// Lists it among the readers of its topics.
+    fn link(&mut self, slot: usize) {
+        let read = self
+            .info(slot)
+            .topics()
+            .filter_map(|topic| self.find(topic));
+        for read in read.collect::<Vec<_>>() {
+            self.readers.entry(read).or_default().insert(slot);
+        }
     }
 
     fn forget(&mut self, slot: usize) {

@@ -204,11 +204,7 @@ impl Engine {
                     .acquire(clocks.domain_key(self.catalog.roots(subscription)), clocks),
                 None => AT_ONCE,
             };
-            let waiting_until = self.domains[domain]
-                .buffer
-                .keys()
-                .next_back()
-                .map(|place| place.time);
+            let waiting_until = self.domains[domain].buffer.last().map(|place| place.time);
             let start = tiers::Start {
                 domain,
                 since: self.released,
@@ -223,7 +219,7 @@ impl Engine {
     }
 
     pub(super) fn stop(&mut self, slot: usize) {
-        match self.catalog.set_body(slot, Body::Paused) {
+        match self.catalog.set_body(slot, Body::STOPPED) {
             Body::Leaf(leaf) => {
                 self.index
                     .detach(leaf, self.catalog.info(slot).entry.target);
@@ -233,7 +229,7 @@ impl Engine {
                 let domain = self.tiers.uninstall(operator, &mut self.index);
                 self.domains.release(domain);
             }
-            Body::Paused => {}
+            paused @ Body::Paused(_) => drop(self.catalog.set_body(slot, paused)),
         }
     }
 

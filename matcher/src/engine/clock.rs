@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use harken_lang::{Duration, Path, Pattern, Time};
 
+use crate::checkpoint::codec;
+
 /// How a source's events get their times.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -55,6 +57,7 @@ impl Timing {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Source {
     pub timing: Timing,
     /// The latest time that an event has had.
@@ -88,12 +91,26 @@ impl Source {
 /// What tells one clock domain from another: the sources behind it, or a wildcard that spans them.
 pub(super) type DomainKey = BTreeSet<Pattern>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Clocks {
     pub sources: BTreeMap<Pattern, Source>,
     /// The running maximum of arrival times.
     pub now: Time,
 }
+
+codec!(Clocks { sources, now });
+codec!(Source {
+    timing,
+    newest,
+    heard,
+    held_at
+});
+codec!(Timing {
+    field,
+    lateness,
+    idle,
+    max_skew
+});
 
 impl Clocks {
     pub(super) fn source_of(&mut self, subject: &str) -> Option<(&Pattern, &mut Source)> {

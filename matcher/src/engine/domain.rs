@@ -4,16 +4,14 @@
 //! there. Results wait too, under the place that they would have had in a run over sorted files.
 //! So however the domains' clocks differ, each sees that one order.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use harken_lang::{Pattern, Tables, Time};
+use harken_lang::{Pattern, Time};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::buffer::Buffer;
 use super::clock::{Clocks, DomainKey};
-use crate::reader::Record;
-use crate::target::Target;
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec, require};
+use crate::target::{MOST_SLOTS, Target};
 
 /// The domain in which nothing waits. It has what keeps no state, and in an engine that is not
 /// live, everything.
@@ -63,11 +61,28 @@ impl Place {
     }
 }
 
-pub(super) struct Waiting {
-    pub record: Arc<Record>,
-    pub targets: Vec<Target>,
-    /// As they were when it arrived, if anything here reads them after the index.
-    pub tables: Option<Arc<Tables>>,
+codec!(Place {
+    time,
+    cause,
+    generation,
+    descent
+});
+
+impl Codec for Cause {
+    fn write(&self, out: &mut Writer) {
+        match self {
+            Cause::Input(number) => out.variant(0, number),
+            Cause::Deadline(whose) => out.variant(1, whose),
+        }
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Cause> {
+        match input.get::<u8>()? {
+            0 => input.get().map(Cause::Input),
+            1 => input.get().map(Cause::Deadline),
+            _ => input.unknown(),
+        }
+    }
 }
 
 pub(super) struct Domain {
@@ -75,14 +90,42 @@ pub(super) struct Domain {
     pub members: Vec<Pattern>,
     /// Never goes back.
     pub clock: Time,
-    pub buffer: BTreeMap<Place, Waiting>,
+    pub buffer: Buffer,
     subscriptions: usize,
 }
+
+codec!(Domain { key, members, clock, buffer } with { subscriptions: 0 });
 
 pub(super) struct Domains {
     all: Slab<Domain>,
     /// Those that wait, each after any that can feed it.
     pub in_order: Vec<u32>,
+}
+
+impl Codec for Domains {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.all.len());
+        for (id, domain) in &self.all {
+            out.put(&id);
+            out.put(domain);
+        }
+        out.put(&self.in_order);
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Domains> {
+        let all: Vec<(usize, Domain)> = input.get()?;
+        require(
+            all.iter().all(|(id, _)| *id < MOST_SLOTS),
+            "a number is too large",
+        )?;
+        let domains = Domains {
+            all: all.into_iter().collect(),
+            in_order: input.get()?,
+        };
+        let mut listed = domains.in_order.iter().chain(&[AT_ONCE]);
+        require(listed.all(|id| domains.contains(*id)), "a clock is missing")?;
+        Ok(domains)
+    }
 }
 
 impl Default for Domains {
@@ -100,7 +143,7 @@ impl Domain {
             key,
             members,
             clock: Time::MIN,
-            buffer: BTreeMap::new(),
+            buffer: Buffer::default(),
             subscriptions: 0,
         }
     }
@@ -126,6 +169,31 @@ impl Domains {
         });
         self[id].subscriptions += 1;
         id
+    }
+
+    /// Counts one more subscription in a domain.
+    pub(super) fn retain(&mut self, id: u32) {
+        self[id].subscriptions += usize::from(id != AT_ONCE);
+    }
+
+    /// A copy that later changes do not reach.
+    pub(super) fn share(&mut self) -> Domains {
+        let all = self.all.iter_mut().map(|(id, domain)| {
+            let buffer = domain.buffer.share();
+            (
+                id,
+                Domain {
+                    key: domain.key.clone(),
+                    members: domain.members.clone(),
+                    buffer,
+                    ..*domain
+                },
+            )
+        });
+        Domains {
+            all: all.collect(),
+            in_order: self.in_order.clone(),
+        }
     }
 
     pub(super) fn release(&mut self, id: u32) {

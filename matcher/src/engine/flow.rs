@@ -6,7 +6,8 @@ use std::sync::Arc;
 use harken_lang::eval::Document;
 use harken_lang::{Path, Tables, Time, Topic};
 
-use super::domain::{AT_ONCE, Cause, Place, Waiting};
+use super::buffer::Waiting;
+use super::domain::{AT_ONCE, Cause, Place};
 use super::io::Stamp;
 use super::live::{Admission, late};
 use super::{Engine, Input, Notice, Output};
@@ -113,10 +114,10 @@ impl Engine {
                 .map(|(time, whose)| Place::new(time, Cause::Deadline(whose)));
             let event = domain
                 .buffer
-                .first_entry()
-                .filter(|it| deadline.as_ref().is_none_or(|deadline| it.key() < deadline));
+                .first()
+                .filter(|it| deadline.as_ref().is_none_or(|deadline| *it < deadline));
             match (event, deadline) {
-                (Some(event), _) if event.key().due() <= clock => {
+                (Some(event), _) if event.due() <= clock => {
                     let (
                         place,
                         Waiting {
@@ -124,7 +125,7 @@ impl Engine {
                             mut targets,
                             tables,
                         },
-                    ) = event.remove_entry();
+                    ) = domain.buffer.pop_first().expect("it is first");
                     targets.retain(|target| self.tiers.domain_of(*target) == Some(id));
                     self.number(&mut record);
                     self.dispatch(
@@ -147,9 +148,11 @@ impl Engine {
         }
     }
 
-    fn number(&mut self, record: &mut Arc<Record>) {
+    fn number<'a>(&mut self, record: &'a mut Arc<Record>) -> &'a mut Record {
         self.released += 1;
-        Arc::make_mut(record).number = self.released;
+        let record = Arc::make_mut(record);
+        record.number = self.released;
+        record
     }
 
     /// Matches an event, serves what takes it at once, and leaves it waiting for the rest. Says why
@@ -172,7 +175,8 @@ impl Engine {
         );
         let mut fault = None;
         if !targets.is_empty() {
-            self.number(&mut record);
+            let numbered = self.number(&mut record);
+            numbered.arrival = numbered.number;
             if targets[targets.len() - 1].taker() != Taker::Subscription {
                 fault = self.set_aside(&record, &mut targets, place, is_barred);
             }
@@ -209,12 +213,7 @@ impl Engine {
                     targets: Vec::new(),
                     tables: tables(),
                 };
-                domain
-                    .buffer
-                    .entry(place.clone())
-                    .or_insert_with(waiting)
-                    .targets
-                    .push(target);
+                domain.buffer.at(place, waiting).targets.push(target);
             }
             false
         });

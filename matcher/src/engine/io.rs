@@ -3,6 +3,7 @@
 use harken_lang::{Path, Text, Time, Topic};
 
 use crate::catalog::{Catalog, Info};
+use crate::checkpoint::{Codec, Read, Reader, Writer};
 use crate::target::Target;
 
 /// An event as it was published.
@@ -164,6 +165,33 @@ impl std::fmt::Display for Notice {
                 out,
                 "a result of {topic} did not reach its readers: {reason}"
             ),
+        }
+    }
+}
+
+impl Codec for Notice {
+    fn write(&self, out: &mut Writer) {
+        match self.clone() {
+            Notice::Paused { topic, reason } => out.variant(0, &(topic, reason)),
+            Notice::Unread {
+                topic,
+                data,
+                reason,
+            } => out.variant(1, &(topic, data, reason)),
+        }
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Notice> {
+        match input.get::<u8>()? {
+            0 => input
+                .get()
+                .map(|(topic, reason)| Notice::Paused { topic, reason }),
+            1 => input.get().map(|(topic, data, reason)| Notice::Unread {
+                topic,
+                data,
+                reason,
+            }),
+            _ => input.unknown(),
         }
     }
 }

@@ -152,7 +152,7 @@ impl Engine {
         let clocks = self.clocks.as_ref()?;
         let ticks = self.domains.in_order.iter().filter_map(|&id| {
             let (domain, deadline) = (&self.domains[id], self.tiers.next_deadline(id));
-            let due = domain.buffer.keys().next().map(|place| place.due());
+            let due = domain.buffer.first().map(|place| place.due());
             // Freeing memory can wait a little, and should not fill the log with ticks.
             let chore = self.tiers.next_chore(id).map(|time| time + CHORE_DELAY);
             let due = due

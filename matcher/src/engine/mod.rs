@@ -1,13 +1,15 @@
 //! The engine's face: subscriptions, tables, sources and events in; results out.
 
 mod apply;
+mod buffer;
 mod clock;
 mod domain;
 mod flow;
 mod io;
 mod live;
+mod save;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use clock::Clocks;
@@ -18,6 +20,7 @@ use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topi
 pub use io::{Input, Notice, Output, TimeField};
 
 use crate::catalog::{Body, Catalog, Info, Refusal};
+use crate::checkpoint::Revision;
 use crate::index::Index;
 use crate::reader::Record;
 use crate::target::Target;
@@ -32,6 +35,9 @@ pub struct Engine {
     /// Shared with waiting events, which read them as they were at arrival.
     tables: Arc<Tables>,
     is_lenient: bool,
+    /// Of the tables that have not changed since the last checkpoint.
+    table_revisions: BTreeMap<TableName, Revision>,
+    time_fields: Vec<Path>,
     /// Only a live engine has clocks.
     clocks: Option<Clocks>,
 
@@ -81,7 +87,7 @@ impl Engine {
     }
 
     /// What that subscription holds at present; nothing if it keeps no state, or is paused.
-    pub fn holding(&mut self, topic: &Topic) -> Option<Holding> {
+    pub fn holding(&self, topic: &Topic) -> Option<Holding> {
         let info = self.subscription(topic)?;
         let Body::Operator(operator) = info.entry.body else {
             return None;
@@ -116,7 +122,10 @@ impl Engine {
 
     /// Has the reader decode `path`, so that an event is read once, its time included.
     pub fn time_field(&mut self, path: Path) -> TimeField {
-        self.index.wanted.add(&path);
+        if !self.time_fields.contains(&path) {
+            self.index.wanted.add(&path);
+            self.time_fields.push(path.clone());
+        }
         TimeField(path)
     }
 
@@ -141,7 +150,7 @@ impl Engine {
 
     /// Adds or replaces a table, from the next event on.
     pub fn put_table(&mut self, owner: &Name, name: &Name, table: Table) {
-        Arc::make_mut(&mut self.tables).put(owner, name, table);
+        self.tables_mut(owner, name).put(owner, name, table);
     }
 
     /// Adds a row, in place of any other with its key.
@@ -161,14 +170,20 @@ impl Engine {
     pub fn remove_table(&mut self, owner: &Name, name: &Name) -> Result<(), Refusal> {
         self.catalog
             .check_table_unread(&TableName::new(owner, name))?;
-        let removed = Arc::make_mut(&mut self.tables).remove(owner, name);
+        let removed = self.tables_mut(owner, name).remove(owner, name);
         removed
             .then_some(())
             .ok_or_else(|| Refusal::not_found("table", owner, name))
     }
 
-    fn table_mut(&mut self, owner: &Name, name: &Name) -> Result<&mut Table, Refusal> {
+    /// All tables, to change the one named.
+    fn tables_mut(&mut self, owner: &Name, name: &Name) -> &mut Tables {
+        self.table_revisions.remove(&TableName::new(owner, name));
         Arc::make_mut(&mut self.tables)
+    }
+
+    fn table_mut(&mut self, owner: &Name, name: &Name) -> Result<&mut Table, Refusal> {
+        self.tables_mut(owner, name)
             .get_mut(owner, name)
             .ok_or_else(|| Refusal::not_found("table", owner, name))
     }

@@ -23,6 +23,8 @@ pub(crate) struct Record {
     pub time: Option<Time>,
     /// Its place in the order in which its clock domain releases events.
     pub number: u64,
+    /// The number that it had when it met the index, before any wait.
+    pub arrival: u64,
     pub causes: Causes,
     pub headers: Vec<(Text, Text)>,
     /// As they stand in the event, so that of two equal keys the last counts.

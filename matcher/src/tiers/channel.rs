@@ -55,9 +55,11 @@ impl Channel {
 
 impl State for Channel {
     type Definition = Filing;
+    /// Those who wait file themselves again.
+    type Saved = ();
     const TAKER: Taker = Taker::Channel;
 
-    fn admits_newcomers(&self) -> bool {
+    fn admits_newcomers(&self, _: bool) -> bool {
         true
     }
 
@@ -74,6 +76,10 @@ impl State for Channel {
             *self = Channel::default();
         }
     }
+
+    fn save(&mut self, _: &Filing) {}
+
+    fn restore(&mut self, (): (), _: &Filing, _: Context<'_>) {}
 }
 
 #[derive(Default)]
@@ -164,6 +170,11 @@ impl Channels {
             });
             item.state.waiters += bucket.len();
         }
+    }
+
+    /// Takes all that has been filed to be waiting still, as it is after a restore.
+    pub(super) fn skip_purge(&mut self) {
+        self.doubled.clear();
     }
 
     pub(super) fn purge(&mut self, still_waits: impl Fn(&Waiter) -> bool) {

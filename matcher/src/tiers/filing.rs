@@ -2,6 +2,9 @@
 //!
 //! A key is a hash, so whoever finds something under it tests the equalities too. A `by` key is
 //! equal by JSON value; an equality holds for any common element, so a list has several keys.
+//!
+//! Keys are computed anew when a checkpoint is restored. Those that were read from a table cannot
+//! be, since that may have changed. They are *pinned*: hashed alike in every process, and saved.
 
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
@@ -31,6 +34,8 @@ pub(super) struct Filing {
     pub elements: Vec<Expr>,
     /// Its side of one inequality, and whether the event's side must be the lower.
     pub level: Option<(Expr, bool)>,
+    /// Whether either side reads a table.
+    pub is_pinned: bool,
 }
 
 impl Filing {
@@ -38,6 +43,7 @@ impl Filing {
     pub(super) fn by(keys: &[Expr]) -> Filing {
         Filing {
             whole: keys.to_vec(),
+            is_pinned: keys.iter().any(Expr::reads_world),
             ..Filing::default()
         }
     }
@@ -64,14 +70,15 @@ impl Filing {
         for key in &self.whole {
             match scope.get(key) {
                 Value::Null => return Keys::new(),
-                value => start = mix(start, &value),
+                value => start = self.mix(start, &value),
             }
         }
         let (mut keys, mut allowed): (Keys, _) = (smallvec![start], MOST_COMBINATIONS);
         for side in &self.elements {
             let value = scope.get(side);
             if value.is_scalar() {
-                keys.iter_mut().for_each(|key| *key = mix(*key, &value));
+                keys.iter_mut()
+                    .for_each(|key| *key = self.mix(*key, &value));
                 continue;
             }
             let elements = scalars(&value);
@@ -81,10 +88,18 @@ impl Filing {
             }
             keys = keys
                 .iter()
-                .flat_map(|key| elements.iter().map(|element| mix(*key, element)))
+                .flat_map(|key| elements.iter().map(|element| self.mix(*key, element)))
                 .collect();
         }
         keys
+    }
+
+    #[inline]
+    fn mix(&self, key: u64, value: &Value) -> u64 {
+        match self.is_pinned {
+            true => lasting_hash(key, value) | 1,
+            false => HASHER.hash_one((key, value)) | 1,
+        }
     }
 }
 
@@ -97,7 +112,27 @@ pub(super) fn scalars(value: &Value) -> Vec<&Value> {
     found
 }
 
-#[inline]
-fn mix(key: u64, value: &Value) -> u64 {
-    HASHER.hash_one((key, value)) | 1
+/// FNV-1a, from `start`. Checkpoints hold its values, so it must never change.
+fn lasting_hash(start: u64, value: &Value) -> u64 {
+    let fold = |start: u64, bytes: &[u8]| {
+        let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        bytes.iter().chain(&[0xff]).fold(start, step)
+    };
+    match value {
+        Value::Null => fold(start, &[0]),
+        Value::Bool(truth) => fold(start, &[1, u8::from(*truth)]),
+        Value::Number(number) => {
+            let bits = number
+                .whole()
+                .map_or(number.to_f64().to_bits(), |it| it as u64);
+            fold(start, &bits.to_le_bytes())
+        }
+        Value::Text(text) => fold(start, text.as_bytes()),
+        Value::List(elements) => elements.iter().fold(fold(start, &[2]), lasting_hash),
+        // Equal objects may list their keys in different orders.
+        Value::Object(object) => object
+            .iter()
+            .map(|(key, value)| lasting_hash(fold(start, key.as_bytes()), value))
+            .fold(start, u64::wrapping_add),
+    }
 }

@@ -53,12 +53,7 @@ struct Kept {
 
 impl Tiers {
     /// `query` is the operator's plan in full, for the words.
-    pub(crate) fn holding(
-        &mut self,
-        slot: u32,
-        query: &Query,
-        context: super::Context<'_>,
-    ) -> Holding {
+    pub(crate) fn holding(&self, slot: u32, query: &Query, context: super::Context<'_>) -> Holding {
         let operator = &self.operators[slot as usize];
         let program = &self.programs[operator.head.program];
         let mut holding = Holding {
@@ -121,7 +116,7 @@ impl Tiers {
                 }
             }
             (Kind::Window(reader), Shape::Window(window)) => {
-                let item = self.windows.item_mut(reader.window as usize);
+                let item = self.windows.item(reader.window as usize);
                 let (count, oldest) = item.contents(MOST_LISTED);
                 (holding.open, holding.entries) = (count, holding.entries + item.entries());
                 holding.windows.extend(oldest.into_iter().map(|report| {

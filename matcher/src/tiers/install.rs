@@ -9,7 +9,7 @@ use super::program::{Inner, Program, first_step};
 use super::sequence::Attempts;
 use super::shared::Claim;
 use super::throttle::Throttle;
-use super::timers::{Deadline, Timer};
+use super::timers::{Chore, Timer};
 use super::view::Lookup;
 use super::{Head, Kind, Operator, Tiers, join, summary};
 use crate::index::{Index, LeafId};
@@ -27,9 +27,10 @@ pub(crate) fn needs_only_the_index(plan: &Plan) -> bool {
 }
 
 /// Where a new operator joins the flow of events.
+#[derive(Clone, Copy)]
 pub(crate) struct Start {
     pub domain: u32,
-    /// It sees the events after this number.
+    /// It sees the events that arrive after this number.
     pub since: u64,
     /// The time of the last event that was matched without it, and still waits for the clock.
     pub waiting_until: Option<Time>,
@@ -41,6 +42,8 @@ impl Head {
             subscription: self.subscription,
             retention,
             domain: self.domain,
+            born: self.since,
+            is_behind: self.is_behind,
         }
     }
 }
@@ -66,6 +69,7 @@ impl Tiers {
         } = start;
         let program = self.acquire_program(plan, index);
         slot(&mut self.timers, domain);
+        slot(&mut self.members, domain);
         *slot(&mut self.table_readers, domain) += u32::from(self.programs[program].reads_tables());
         let (own, keeps_state) = (self.next_target(), subscription.needs_order());
         let mut head = Head {
@@ -75,6 +79,7 @@ impl Tiers {
             domain,
             leaf: None,
             since,
+            is_behind: waiting_until.is_some(),
             lookups: Box::default(),
             keeps_state,
         };
@@ -116,7 +121,7 @@ impl Tiers {
                 head,
                 kind,
                 throttle,
-                has_chore: false,
+                chore: Chore::NONE,
             },
             index,
         );
@@ -126,12 +131,16 @@ impl Tiers {
                 second.partner = slot;
             }
         }
+        if keeps_state {
+            self.members[domain as usize].insert(slot);
+        }
         slot
     }
 
     /// Gives the domain that the operator was in.
     pub(crate) fn uninstall(&mut self, slot: u32, index: &mut Index) -> u32 {
         let Operator { head, kind, .. } = self.unlist(slot, index);
+        self.members[head.domain as usize].remove(slot);
         let mut timers: Vec<Timer> = Vec::new();
         match kind {
             Kind::Select => {}
@@ -154,24 +163,7 @@ impl Tiers {
                     }
                 }
             }
-            Kind::Window(reader) => {
-                self.windows
-                    .item_mut(reader.window as usize)
-                    .remove_reader(&head);
-                let released =
-                    self.windows
-                        .release(reader.window, head.claim(Duration::ZERO), index);
-                timers.extend(
-                    released
-                        .iter()
-                        .flat_map(|window| window.timers(reader.window)),
-                );
-                timers.extend(
-                    reader
-                        .closed_at
-                        .map(|time| (time, head.subscription, Deadline::Operator(slot, 0))),
-                );
-            }
+            Kind::Window(reader) => self.leave_window(*reader, &head, index),
         }
         for timer in timers {
             self.timers[head.domain as usize].deadlines.remove(&timer);
@@ -349,7 +341,7 @@ impl Tiers {
                 head: partner,
                 kind,
                 throttle: None,
-                has_chore: false,
+                chore: Chore::NONE,
             },
             index,
         );

@@ -45,12 +45,11 @@ impl Side {
             numbers: (view.head.since, record.number),
             except: 0,
         };
-        for other in view
-            .past
-            .stores
-            .item(self.store as usize)
-            .find(&filing.keys(&mut Scope::of(view, &**record)), stretch)
-        {
+        for other in view.past.stores.item(self.store as usize).find(
+            &filing.keys(&mut Scope::of(view, &**record)),
+            stretch,
+            view.head.since,
+        ) {
             let pair = if self.is_first {
                 [record, other]
             } else {

@@ -12,6 +12,8 @@
 //! `window`s, `store`s of past events, `summary`s of them by key, and `channel`s on which attempts
 //! wait. So an event reaches an operator only if it starts something there, or finds something
 //! filed under its own keys.
+//!
+//! `save` says how state gets into a checkpoint and out again.
 
 mod channel;
 mod drafts;
@@ -21,6 +23,7 @@ mod install;
 mod join;
 mod monitor;
 mod program;
+mod save;
 mod select;
 mod sequence;
 mod shared;
@@ -42,9 +45,11 @@ pub use holding::Holding;
 pub(crate) use install::{Start, needs_only_the_index};
 use program::Program;
 pub(crate) use program::first_step;
+use roaring::RoaringBitmap;
+pub(crate) use save::{Renamed, SavedTiers};
 use shared::State;
 use slab::Slab;
-use timers::{Deadline, Timers};
+use timers::{Chore, Deadline, Timers};
 pub(crate) use view::{Context, WordCache};
 use view::{Lookup, Past, View};
 use window::Windows;
@@ -69,6 +74,8 @@ pub(crate) struct Tiers {
     windows: Windows,
     /// By domain.
     timers: Vec<Timers>,
+    /// The operators that a checkpoint must save.
+    members: Vec<RoaringBitmap>,
     table_readers: Vec<u32>,
     serial: u64,
     hits: Vec<Hit>,
@@ -79,7 +86,7 @@ struct Operator {
     head: Head,
     kind: Kind,
     throttle: Option<Box<throttle::Throttle>>,
-    has_chore: bool,
+    chore: Chore,
 }
 
 /// What does not change while an operator runs.
@@ -91,8 +98,11 @@ struct Head {
     domain: u32,
     /// Of its first step, unless a window listens in its place.
     leaf: Option<LeafId>,
-    /// It does not see events up to this number, which shared state may hold.
+    /// It does not see events that arrived up to this number, which shared state may hold or get.
+    /// Their fields were read without it in mind.
     since: u64,
+    /// Whether some of those were still waiting then.
+    is_behind: bool,
     /// Where each of the program's subqueries looks.
     lookups: Box<[Lookup]>,
     keeps_state: bool,
@@ -127,6 +137,7 @@ impl Default for Tiers {
             channels: Channels::default(),
             windows: Windows::default(),
             timers: vec![Timers::default()],
+            members: Vec::new(),
             table_readers: Vec::new(),
             serial: 0,
             hits: Vec::new(),
@@ -271,7 +282,15 @@ impl Tiers {
                 .chain(working.iter().copied()),
         );
         for hits in hits.chunk_by(|a, b| a.waiter.operator == b.waiter.operator) {
-            if self.domain_of(hits[0].waiter.operator).is_some() {
+            let operator = self.operators.get(hits[0].waiter.operator.slot());
+            let Some(Operator { head, .. }) =
+                operator.filter(|it| it.head.own == hits[0].waiter.operator)
+            else {
+                continue;
+            };
+            if record.arrival <= head.since {
+                hits.iter().for_each(|hit| self.channels.put_back(hit));
+            } else {
                 self.work(
                     hits[0].waiter.operator.slot(),
                     now,
@@ -395,7 +414,7 @@ impl Tiers {
                     .throttle
                     .iter_mut()
                     .for_each(|throttle| throttle.expire(now));
-                operator.has_chore = false;
+                operator.chore = Chore::NONE;
                 self.tend(slot);
             }
         }
@@ -433,11 +452,14 @@ impl Tiers {
         if operator.entries() > self.cap {
             self.overgrown.insert(operator.head.subscription);
         }
-        if !operator.has_chore
+        if operator.chore == Chore::NONE
             && let Some((time, lifetime)) = operator.expiry()
         {
-            operator.has_chore = true;
-            self.timers[operator.head.domain as usize].add_chore(time, lifetime, operator.head.own);
+            operator.chore = self.timers[operator.head.domain as usize].add_chore(
+                time,
+                lifetime,
+                operator.head.own,
+            );
         }
     }
 

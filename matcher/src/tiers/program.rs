@@ -22,6 +22,8 @@ pub(super) struct Program {
     pub(super) subqueries: Vec<Inner>,
     /// By column: its name in JSON, between the punctuation before and after it.
     pub(super) labels: Vec<Vec<u8>>,
+    /// Whether the keys of any of its steps are pinned.
+    pub(super) pins_keys: bool,
 }
 
 /// How an event and those who want it compute the keys under which they meet.
@@ -107,6 +109,12 @@ impl Ties {
                 Some((sides.other, is_downward)),
             );
         }
+        let reads_tables = |filing: &Filing| {
+            let level = filing.level.iter().map(|(side, _)| side);
+            filing.is_pinned || filing.elements.iter().chain(level).any(Expr::reads_world)
+        };
+        let is_pinned = reads_tables(&ties.own) || reads_tables(&ties.other);
+        (ties.own.is_pinned, ties.other.is_pinned) = (is_pinned, is_pinned);
         ties
     }
 }
@@ -129,12 +137,13 @@ impl Program {
             ties: Vec::new(),
             subqueries: Vec::new(),
             labels: Vec::new(),
+            pins_keys: false,
         }
     }
 
     pub(super) fn prepared(self) -> Program {
         let query = &self.query;
-        let ties = query
+        let ties: Vec<_> = query
             .steps()
             .map(|step| Ties::new(&step.condition, step.var, self.by()))
             .collect();
@@ -162,6 +171,7 @@ impl Program {
         });
         let labels = labels.collect();
         Program {
+            pins_keys: ties.iter().any(|it| it.own.is_pinned),
             ties,
             subqueries,
             labels,

@@ -8,6 +8,7 @@ use harken_lang::ir::Var;
 
 use super::Work;
 use super::view::View;
+use crate::checkpoint::codec;
 use crate::reader::Record;
 
 /// An event, or one element of its `each`.
@@ -18,6 +19,12 @@ pub(super) struct Row {
     /// The element's place in its list.
     pub place: u64,
 }
+
+codec!(Row {
+    record,
+    element,
+    place
+});
 
 impl Row {
     /// The rows of an event, whether or not they pass the first step's condition.

@@ -3,7 +3,6 @@
 //!
 //! Invariant: attempts lie in the order in which they started, which is that of their deadlines.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -12,15 +11,15 @@ use harken_lang::ir::{Mode, Shape, Var};
 use harken_lang::{Duration, Time, Value};
 use smallvec::{SmallVec, smallvec};
 
-use super::Work;
-use super::channel::{Hit, Waiter};
+use super::channel::{Channels, Hit, Waiter};
 use super::filing::{Filing, Keys};
 use super::program::Program;
-
 use super::timers::{Deadline, Timer};
 use super::totals::{Mark, Totals};
 use super::view::View;
-use crate::prefetch::{prefetch, prefetch_after};
+use super::{Head, Work};
+use crate::checkpoint::{Read, codec, require};
+use crate::cow::Queue;
 use crate::reader::Record;
 
 pub(super) struct Attempts {
@@ -28,7 +27,7 @@ pub(super) struct Attempts {
     /// By role, where an attempt can have that role.
     pub channels: SmallVec<[Option<u32>; 4]>,
     /// One that has ended leaves a gap, until gaps are the most.
-    open: VecDeque<(u64, Option<Attempt>)>,
+    open: Queue<(u64, Option<Attempt>)>,
     alive: u32,
     /// Events that they have taken.
     entries: usize,
@@ -47,23 +46,64 @@ struct Rivals {
     winner: u64,
 }
 
-/// Where the last attempt to move waits: each role, with its keys and its level.
+/// Where the last attempt to move waits.
 #[derive(Default)]
 pub(super) struct Addresses {
-    all: Vec<(u32, Keys, f64)>,
+    all: Vec<Address>,
     /// Its event and its program, if it had only just started.
     of_start: Option<(u64, u32)>,
 }
 
+#[derive(Clone)]
 struct Attempt {
     /// Each event, with its step.
     taken: SmallVec<[(u32, Arc<Record>); 1]>,
-    element: Option<Box<(Var, Value)>>,
+    rare: Option<Box<Rare>>,
     deadline: Time,
     /// The step that it waits for, and how many events that has had.
     step: u32,
     count: u32,
 }
+
+/// What few attempts have.
+#[derive(Clone, Default)]
+struct Rare {
+    element: Option<(Var, Value)>,
+    /// Where keys are pinned: the `by` key that it started with, and where it waits.
+    key: Vec<Value>,
+    addresses: Vec<Address>,
+}
+
+/// A role, with its keys and its level.
+type Address = (u32, Keys, f64);
+
+pub(super) struct Saved {
+    open: Queue<(u64, Option<Attempt>)>,
+    next_serial: u64,
+    winner: u64,
+    due: Option<Time>,
+}
+
+codec!(Saved {
+    open,
+    next_serial,
+    winner,
+    due
+});
+codec!(Attempt {
+    taken,
+    rare,
+    deadline,
+    step,
+    count
+});
+codec!(Rare {
+    element,
+    key,
+    addresses
+});
+
+const OTHER_STEPS: &str = "an attempt has other steps than its query";
 
 /// An attempt waits for an event that fits a step, or for any event of a `next` step's source.
 fn role(step: usize, any_event: bool) -> u32 {
@@ -79,7 +119,7 @@ impl Attempts {
         Attempts {
             within,
             channels,
-            open: VecDeque::new(),
+            open: Queue::default(),
             alive: 0,
             entries: 0,
             next_serial: 0,
@@ -91,9 +131,59 @@ impl Attempts {
     /// Asks for the ends of the list, where attempts expire and start.
     #[inline]
     pub(super) fn prefetch(&self) {
-        let (older, newer) = self.open.as_slices();
-        prefetch(&older[..older.len().min(3)]);
-        prefetch_after(if newer.is_empty() { older } else { newer });
+        self.open.prefetch();
+    }
+
+    pub(super) fn save(&mut self) -> Saved {
+        Saved {
+            open: self.open.share(),
+            next_serial: self.next_serial,
+            winner: self.rivals.as_ref().map_or(0, |it| it.winner),
+            due: self.due,
+        }
+    }
+
+    pub(super) fn restore(&mut self, saved: Saved, work: &mut Work<'_>) -> Read<()> {
+        let view = work.view;
+        (self.next_serial, self.due) = (saved.next_serial, saved.due);
+        work.timers.deadlines.extend(self.timer(view.head));
+        let mut addresses = Vec::new();
+        for (serial, attempt) in saved.open.iter() {
+            let Some(attempt) = attempt else { continue };
+            let is_known = |(step, _): &(u32, _)| view.program.step(*step as usize).is_some();
+            require(
+                !attempt.taken.is_empty() && attempt.taken.iter().all(is_known),
+                OTHER_STEPS,
+            )?;
+            self.alive += 1;
+            self.entries += attempt.taken.len();
+            let pinned = attempt.rare.as_ref().filter(|_| view.program.pins_keys);
+            if let Some(rivals) = &mut self.rivals {
+                let key =
+                    pinned.map_or_else(|| key_of(&attempt.taken[0].1, &view), |it| it.key.clone());
+                rivals.by_key.entry(key).or_default().push(*serial);
+                rivals.listed += 1;
+            }
+            match pinned {
+                Some(pinned) => addresses.clone_from(&pinned.addresses),
+                None => attempt.addresses(&view, &mut addresses),
+            }
+            let has_channel =
+                |(role, ..): &Address| matches!(self.channels.get(*role as usize), Some(Some(_)));
+            require(addresses.iter().all(has_channel), OTHER_STEPS)?;
+            attempt.wait(
+                *serial,
+                &addresses,
+                &self.channels,
+                view.head,
+                work.channels,
+            );
+        }
+        self.open = saved.open;
+        self.rivals
+            .iter_mut()
+            .for_each(|it| it.winner = saved.winner);
+        Ok(())
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -107,7 +197,7 @@ impl Attempts {
         ))
     }
 
-    pub(super) fn timer(&self, head: &super::Head) -> Option<Timer> {
+    pub(super) fn timer(&self, head: &Head) -> Option<Timer> {
         self.due.map(|due| {
             (
                 due,
@@ -140,10 +230,11 @@ impl Attempts {
         let guess = serial.checked_sub(self.open.front()?.0)? as usize;
         match self.open.get(guess) {
             Some((found, _)) if *found == serial => Some(guess),
-            _ => self
-                .open
-                .binary_search_by_key(&serial, |(serial, _)| *serial)
-                .ok(),
+            _ => Some(self.open.partition_point(|(other, _)| *other < serial)).filter(|at| {
+                self.open
+                    .get(*at)
+                    .is_some_and(|(found, _)| *found == serial)
+            }),
         }
     }
 
@@ -184,19 +275,25 @@ impl Attempts {
             }
             let serial = self.next_serial;
             self.next_serial += 1;
+            let rare = (element.is_some() || view.program.pins_keys).then(|| Rare {
+                element,
+                key: if view.program.pins_keys {
+                    key.clone()
+                } else {
+                    Vec::new()
+                },
+                addresses: Vec::new(),
+            });
             if self.rivals.is_some() {
                 self.list_rival(key, serial);
             }
             let attempt = Attempt {
                 taken: smallvec![],
-                element: element.map(Box::new),
+                rare: rare.map(Box::new),
                 deadline: work.now + self.within,
                 step: 0,
                 count: 0,
             };
-            // Most subscriptions have one attempt at a time.
-            self.open
-                .reserve_exact(usize::from(self.open.capacity() == 0));
             self.open.push_back((serial, Some(attempt)));
             self.alive += 1;
             self.take(self.open.len() - 1, 0, record, work);
@@ -280,28 +377,23 @@ impl Attempts {
             return self.succeed(at, Some(record), work);
         }
         // All of one program's attempts that this event starts wait under the same keys.
-        let start = (attempt.taken.len() == 1 && attempt.element.is_none())
+        let start = (attempt.taken.len() == 1 && attempt.rare.is_none())
             .then_some((record.number, view.head.program));
         let addresses = &mut *work.addresses;
         if start.is_none() || addresses.of_start != start {
             addresses.of_start = start;
             attempt.addresses(&view, &mut addresses.all);
         }
-        for (role, keys, level) in &addresses.all {
-            let (channel, version) = (
-                self.channels[*role as usize].expect("it can have this role"),
-                attempt.taken.len() as u32,
-            );
-            let waiter = Waiter {
-                operator: view.head.own,
-                serial: *serial,
-                version,
-                role: *role,
-                deadline: attempt.deadline,
-                level: *level,
-            };
-            work.channels.wait(channel, keys, waiter);
+        if let Some(rare) = attempt.rare.as_mut().filter(|_| program.pins_keys) {
+            rare.addresses.clone_from(&addresses.all);
         }
+        attempt.wait(
+            *serial,
+            &addresses.all,
+            &self.channels,
+            view.head,
+            work.channels,
+        );
     }
 
     fn arm(&mut self, work: &mut Work<'_>) {
@@ -393,6 +485,32 @@ impl Attempts {
 }
 
 impl Attempt {
+    #[inline]
+    fn wait(
+        &self,
+        serial: u64,
+        addresses: &[Address],
+        by_role: &[Option<u32>],
+        head: &Head,
+        channels: &mut Channels,
+    ) {
+        for (role, keys, level) in addresses {
+            let waiter = Waiter {
+                operator: head.own,
+                serial,
+                version: self.taken.len() as u32,
+                role: *role,
+                deadline: self.deadline,
+                level: *level,
+            };
+            channels.wait(
+                by_role[*role as usize].expect("it can have this role"),
+                keys,
+                waiter,
+            );
+        }
+    }
+
     /// The step that it waits for; and until that has an event, the `no` steps or the open-ended
     /// repetition before it.
     fn listens_to<'a>(&self, program: &'a Program) -> impl Iterator<Item = usize> + use<'a> {
@@ -410,7 +528,7 @@ impl Attempt {
             .chain((0..awaited).rev().take_while(lingers))
     }
 
-    fn addresses(&self, view: &View<'_>, all: &mut Vec<(u32, Keys, f64)>) {
+    fn addresses(&self, view: &View<'_>, all: &mut Vec<Address>) {
         let (program, mut scope) = (view.program, self.scope(view));
         all.clear();
         for step in self.listens_to(program) {
@@ -450,7 +568,7 @@ impl Attempt {
         {
             scope.bind(pattern.previous, last);
         }
-        if let Some((var, element)) = self.element.as_deref() {
+        if let Some((var, element)) = self.rare.as_ref().and_then(|it| it.element.as_ref()) {
             scope.set(*var, element.clone());
         }
         scope

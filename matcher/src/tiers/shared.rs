@@ -1,6 +1,6 @@
 //! State that subscriptions share: kept once for each leaf and definition, while any uses it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
 
@@ -8,17 +8,23 @@ use foldhash::HashMap;
 use harken_lang::{Duration, Time};
 use slab::Slab;
 
-use super::timers::Timers;
+use super::save::Renamed;
+use super::timers::{Chore, Timers};
+use super::view::Context;
+use crate::checkpoint::{Codec, Read, codec, damaged, require};
 use crate::index::{Index, LeafId};
 use crate::target::{Taker, Target};
 
 pub(super) trait State: Default {
     /// What makes two of them equal, besides their leaf.
     type Definition: Clone + Hash + Eq;
+    /// What a checkpoint holds of it.
+    type Saved: Codec + Send;
     const TAKER: Taker;
 
-    /// Whether a newcomer can use it without seeing events from before its own time.
-    fn admits_newcomers(&self) -> bool;
+    /// Whether a newcomer can use it without seeing events from before its own time. If it
+    /// `is_awaited`, such events may still be on their way to it.
+    fn admits_newcomers(&self, is_awaited: bool) -> bool;
     fn entries(&self) -> usize;
     /// When some of it will be of no more use, and how long such state lives.
     fn expiry(
@@ -28,6 +34,10 @@ pub(super) trait State: Default {
     ) -> Option<(Time, Duration)>;
     /// Frees what nothing at or after `now` can need.
     fn expire(&mut self, definition: &Self::Definition, retention: Duration, now: Time);
+    /// Must be quick however much it holds: see [`crate::cow`].
+    fn save(&mut self, definition: &Self::Definition) -> Self::Saved;
+    /// Fills one that is empty.
+    fn restore(&mut self, saved: Self::Saved, definition: &Self::Definition, context: Context<'_>);
 }
 
 pub(super) struct Item<S: State> {
@@ -41,7 +51,31 @@ pub(super) struct Item<S: State> {
     users: BTreeMap<(Duration, Target), u32>,
     /// The longest of those.
     pub retention: Duration,
-    has_chore: bool,
+    chore: Chore,
+    /// The number of the last event before it was made.
+    born: u64,
+    /// Whether it is the one of its kind that newcomers ask.
+    is_newest: bool,
+}
+
+pub(super) struct SavedItem<T> {
+    pub target: Target,
+    chore: Chore,
+    born: u64,
+    is_newest: bool,
+    state: T,
+}
+
+codec!(SavedItem<T> { target, chore, born, is_newest, state });
+
+/// While a checkpoint is restored, each operator gets the very items that it had.
+#[derive(Default)]
+struct Rewiring {
+    /// The saved slots of those that the operator at hand will ask for.
+    expected: VecDeque<u32>,
+    /// By saved slot.
+    slots: HashMap<u32, usize>,
+    has_failed: bool,
 }
 
 /// One subscription's hold on an item.
@@ -50,6 +84,9 @@ pub(super) struct Claim {
     pub subscription: Target,
     pub retention: Duration,
     pub domain: u32,
+    /// The number of the last event so far, and whether any still waits in the domain.
+    pub born: u64,
+    pub is_behind: bool,
 }
 
 pub(super) struct Shared<S: State> {
@@ -57,6 +94,7 @@ pub(super) struct Shared<S: State> {
     /// The newest of each kind.
     newest: HashMap<(u32, LeafId, S::Definition), usize>,
     serial: u64,
+    rewiring: Option<Rewiring>,
 }
 
 impl<S: State> Default for Shared<S> {
@@ -65,6 +103,7 @@ impl<S: State> Default for Shared<S> {
             items: Slab::new(),
             newest: HashMap::default(),
             serial: 0,
+            rewiring: None,
         }
     }
 }
@@ -79,11 +118,15 @@ impl<S: State> Shared<S> {
         index: &mut Index,
     ) -> u32 {
         let key = (claim.domain, leaf, definition);
-        let slot = match self
-            .newest
-            .get(&key)
-            .filter(|slot| self.items[**slot].admits_newcomers())
-        {
+        let saved_as = self.rewiring.as_mut().map(|it| it.expected.pop_front());
+        let known = match (&self.rewiring, saved_as) {
+            (Some(rewiring), Some(saved)) => saved.and_then(|it| rewiring.slots.get(&it)),
+            _ => self.newest.get(&key).filter(|slot| {
+                let item = &self.items[**slot];
+                item.admits_newcomers(claim.is_behind && item.born < claim.born)
+            }),
+        };
+        let slot = match known {
             Some(&slot) => {
                 index.release(leaf);
                 slot
@@ -94,7 +137,13 @@ impl<S: State> Shared<S> {
                 index.attach(leaf, target);
                 let (definition, state) = (Box::new(key.2.clone()), S::default());
                 let (users, retention) = (BTreeMap::new(), Duration::ZERO);
-                self.newest.insert(key, target.slot());
+                match (&mut self.rewiring, saved_as.flatten()) {
+                    (Some(rewiring), Some(saved)) => {
+                        rewiring.slots.insert(saved, target.slot());
+                    }
+                    (Some(rewiring), None) => rewiring.has_failed = true,
+                    (None, _) => self.make_newest(key, target.slot()),
+                }
                 self.items.insert(Item {
                     definition,
                     state,
@@ -103,7 +152,9 @@ impl<S: State> Shared<S> {
                     target,
                     users,
                     retention,
-                    has_chore: false,
+                    chore: Chore::NONE,
+                    born: claim.born,
+                    is_newest: true,
                 })
             }
         };
@@ -114,6 +165,12 @@ impl<S: State> Shared<S> {
             .or_default() += 1;
         item.retention = item.retention.max(claim.retention);
         slot as u32
+    }
+
+    fn make_newest(&mut self, kind: (u32, LeafId, S::Definition), slot: usize) {
+        if let Some(older) = self.newest.insert(kind, slot) {
+            self.items[older].is_newest = false;
+        }
     }
 
     /// Gives the item back if that was its last use.
@@ -158,9 +215,8 @@ impl<S: State> Shared<S> {
 
     fn remove(&mut self, slot: usize, index: &mut Index) -> Item<S> {
         let item = self.items.remove(slot);
-        let key = (item.domain, item.leaf, (*item.definition).clone());
-        if self.newest.get(&key) == Some(&slot) {
-            self.newest.remove(&key);
+        if item.is_newest {
+            self.newest.remove(&item.kind());
         }
         index.detach(item.leaf, item.target);
         index.release(item.leaf);
@@ -184,12 +240,74 @@ impl<S: State> Shared<S> {
         &mut self.items[slot]
     }
 
+    pub(super) fn pair_mut(&mut self, one: usize, other: usize) -> (&mut Item<S>, &mut Item<S>) {
+        self.items.get2_mut(one, other).expect("they are two")
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &S> {
         self.items.iter().map(|(_, item)| &item.state)
+    }
+
+    pub(super) fn save(&mut self) -> Vec<SavedItem<S::Saved>> {
+        let saved = self.items.iter_mut().map(|(_, item)| SavedItem {
+            target: item.target,
+            chore: item.chore,
+            born: item.born,
+            is_newest: item.is_newest,
+            state: item.state.save(&item.definition),
+        });
+        saved.collect()
+    }
+
+    /// Has the next calls of [`Shared::acquire`] give what was saved in the slots of `wiring`.
+    pub(super) fn expect(&mut self, wiring: &[(Taker, u32)]) {
+        let rewiring = self.rewiring.get_or_insert_default();
+        rewiring.has_failed |= !rewiring.expected.is_empty();
+        let own = wiring.iter().filter(|(taker, _)| *taker == S::TAKER);
+        rewiring.expected.extend(own.map(|(_, slot)| slot));
+    }
+
+    /// Fills the items, once all their users have acquired them.
+    pub(super) fn restore(
+        &mut self,
+        saved: Vec<SavedItem<S::Saved>>,
+        context: Context<'_>,
+        timers: &mut [Timers],
+        renamed: &mut Renamed,
+    ) -> Read<()> {
+        const MISFIT: &str = "its queries need other state than it holds";
+        let Rewiring {
+            expected,
+            mut slots,
+            has_failed,
+        } = self.rewiring.take().unwrap_or_default();
+        require(
+            !has_failed && expected.is_empty() && slots.len() == saved.len(),
+            MISFIT,
+        )?;
+        for saved in saved {
+            let slot = slots.remove(&(saved.target.slot() as u32));
+            let item = &mut self.items[slot.ok_or_else(|| damaged(MISFIT))?];
+            (item.chore, item.born, item.is_newest) = (saved.chore, saved.born, saved.is_newest);
+            item.state.restore(saved.state, &item.definition, context);
+            timers[item.domain as usize].restore_chore(item.chore, item.target);
+            renamed.insert(saved.target, item.target);
+            self.newest
+                .extend(item.is_newest.then(|| (item.kind(), item.target.slot())));
+        }
+        Ok(())
     }
 }
 
 impl<S: State> Item<S> {
+    pub(super) fn target(&self) -> Target {
+        self.target
+    }
+
+    fn kind(&self) -> (u32, LeafId, S::Definition) {
+        (self.domain, self.leaf, (*self.definition).clone())
+    }
+
     /// Holds it to the cap, which those who need the most of it answer for.
     pub(super) fn tend(
         &mut self,
@@ -211,18 +329,17 @@ impl<S: State> Item<S> {
     /// Sees to it that its state will be freed.
     #[inline]
     pub(super) fn schedule(&mut self, timers: &mut Timers) {
-        if !self.has_chore
+        if self.chore == Chore::NONE
             && let Some((time, lifetime)) = self.state.expiry(&self.definition, self.retention)
             && lifetime != Duration::FOREVER
         {
-            self.has_chore = true;
-            timers.add_chore(time, lifetime, self.target);
+            self.chore = timers.add_chore(time, lifetime, self.target);
         }
     }
 
     pub(super) fn sweep(&mut self, now: Time, timers: &mut Timers) {
         self.state.expire(&self.definition, self.retention, now);
-        self.has_chore = false;
+        self.chore = Chore::NONE;
         self.schedule(timers);
     }
 }

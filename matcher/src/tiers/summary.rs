@@ -7,19 +7,21 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap};
 
 use foldhash::{HashMap, HashSet};
 use harken_lang::eval::Scope;
 use harken_lang::ir::{Aggregate, Expr};
 use harken_lang::{Duration, Time, Value};
-use slab::Slab;
+
 use smallvec::SmallVec;
 
 use super::filing::scalars;
 use super::shared::{Item, State};
 use super::totals::{Contributions, Mark, Totals, contributions};
 use super::view::Context;
+use crate::checkpoint::codec;
+use crate::cow::{Frozen, Queue, Slots};
 use crate::reader::Record;
 use crate::target::Taker;
 
@@ -41,6 +43,7 @@ pub(super) struct Lag {
 /// For each equality a scalar, or a list of several distinct ones.
 type Key = SmallVec<[Value; 1]>;
 
+#[derive(Clone)]
 struct Member {
     time: Time,
     number: u64,
@@ -48,17 +51,39 @@ struct Member {
     values: Contributions,
 }
 
+#[derive(Clone)]
 struct Group {
     key: Key,
     totals: Totals,
     newest: Time,
+    /// The time under which it stands in `ageing`.
+    aged: Time,
 }
+
+pub(super) struct Saved {
+    incoming: Queue<Member>,
+    groups: Frozen<Group>,
+}
+
+codec!(Saved { incoming, groups });
+codec!(Member {
+    time,
+    number,
+    key,
+    values
+});
+codec!(Group {
+    key,
+    totals,
+    newest,
+    aged
+});
 
 #[derive(Default)]
 pub(super) struct Summary {
     /// Events that are still too recent to count.
-    incoming: VecDeque<Member>,
-    groups: Slab<Group>,
+    incoming: Queue<Member>,
+    groups: Slots<Group>,
     by_key: HashMap<Key, usize>,
     /// The groups whose keys hold a list, under each element of their first side.
     with_lists: HashMap<Value, BTreeSet<usize>>,
@@ -70,10 +95,11 @@ pub(super) struct Summary {
 /// Questions evict what has aged, and are asked through a shared reference.
 impl State for RefCell<Summary> {
     type Definition = Definition;
+    type Saved = Saved;
     const TAKER: Taker = Taker::Summary;
 
-    fn admits_newcomers(&self) -> bool {
-        self.entries() == 0
+    fn admits_newcomers(&self, is_awaited: bool) -> bool {
+        self.entries() == 0 && !is_awaited
     }
 
     fn entries(&self) -> usize {
@@ -100,12 +126,35 @@ impl State for RefCell<Summary> {
         while let Some(&Reverse((_, id))) = summary.ageing.peek().filter(|it| it.0.0 < horizon) {
             summary.ageing.pop();
             match summary.evict(id, horizon) {
-                true => summary
-                    .ageing
-                    .push(Reverse((summary.groups[id].newest, id))),
+                true => {
+                    let group = &mut summary.groups[id];
+                    group.aged = group.newest;
+                    summary.ageing.push(Reverse((group.aged, id)));
+                }
                 false => summary.remove(id),
             }
         }
+    }
+
+    fn save(&mut self, _: &Definition) -> Saved {
+        let summary = self.get_mut();
+        Saved {
+            incoming: summary.incoming.share(),
+            groups: summary.groups.share(),
+        }
+    }
+
+    fn restore(&mut self, saved: Saved, definition: &Definition, _: Context<'_>) {
+        let summary = self.get_mut();
+        let groups = saved.groups.thaw();
+        for (id, group) in groups.iter() {
+            summary.list(id, group);
+            let is_bounded = definition.lag.oldest != Duration::FOREVER;
+            summary
+                .ageing
+                .extend(is_bounded.then_some(Reverse((group.aged, id))));
+        }
+        (summary.incoming, summary.groups) = (saved.incoming, groups);
     }
 }
 
@@ -219,6 +268,7 @@ impl Summary {
                     key,
                     totals: Totals::new(aggregates),
                     newest: time,
+                    aged: time,
                 });
                 self.ageing
                     .extend(is_bounded.then_some(Reverse((time, id))));
@@ -241,7 +291,11 @@ impl Summary {
     }
 
     fn insert(&mut self, group: Group) -> usize {
-        let id = self.groups.vacant_key();
+        self.list(self.groups.vacant_key(), &group);
+        self.groups.insert(group)
+    }
+
+    fn list(&mut self, id: usize, group: &Group) {
         for element in group
             .key
             .iter()
@@ -255,7 +309,6 @@ impl Summary {
         }
         self.by_key.insert(group.key.clone(), id);
         self.entries += group.totals.entries();
-        self.groups.insert(group)
     }
 
     fn remove(&mut self, id: usize) {

@@ -3,12 +3,14 @@
 //! A count waits for its key's next result, which may never come. So only the newest
 //! [`MOST_COUNTS`] are kept past their time: dropping duplicates must not fill the memory.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use harken_lang::{Duration, Time, Value};
 
 use super::drafts::Draft;
+use crate::checkpoint::codec;
+use crate::cow::{Page, Queue};
 
 const MOST_COUNTS: usize = 1 << 16;
 
@@ -16,24 +18,54 @@ type Key = Vec<Value>;
 
 pub(super) struct Throttle {
     length: Duration,
-    /// How many each key has lost since its last result.
-    closed: HashMap<Key, u64>,
-    /// When each of those keys opens again, earliest first.
-    opening: VecDeque<(Time, Key)>,
-    /// The counts of keys that have opened, each with its place in `ages`.
-    owed: HashMap<Key, (u64, u64)>,
-    ages: BTreeMap<u64, Key>,
+    /// When each closed key opens again, earliest first, and how many results it has lost.
+    opening: Queue<(Time, Key, u64)>,
+    /// Each of those keys' place there, counting those that have opened.
+    closed: HashMap<Key, usize>,
+    opened: usize,
+    /// The counts of keys that have opened, oldest first.
+    ages: Page<BTreeMap<u64, (Key, u64)>>,
+    /// Each of those keys' place there.
+    owed: HashMap<Key, u64>,
 }
+
+pub(super) struct Saved {
+    opening: Queue<(Time, Key, u64)>,
+    ages: Page<BTreeMap<u64, (Key, u64)>>,
+}
+
+codec!(Saved { opening, ages });
 
 impl Throttle {
     pub(super) fn new(length: Duration) -> Throttle {
         Throttle {
             length,
+            opening: Queue::default(),
             closed: HashMap::default(),
-            opening: VecDeque::new(),
+            opened: 0,
+            ages: Page::default(),
             owed: HashMap::default(),
-            ages: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn save(&mut self) -> Saved {
+        Saved {
+            opening: self.opening.share(),
+            ages: self.ages.share(),
+        }
+    }
+
+    pub(super) fn restore(&mut self, Saved { opening, ages }: Saved) {
+        self.closed = opening
+            .iter()
+            .map(|(_, key, _)| key.clone())
+            .zip(0..)
+            .collect();
+        self.owed = ages
+            .iter()
+            .map(|(age, (key, _))| (key.clone(), *age))
+            .collect();
+        (self.opening, self.ages) = (opening, ages);
     }
 
     pub(super) fn apply(&mut self, draft: &mut Draft, now: Time) {
@@ -46,41 +78,45 @@ impl Throttle {
         else {
             return;
         };
-        if let Some(dropped) = self.closed.get_mut(&key) {
-            *dropped += 1;
+        if let Some(place) = self.closed.get(&key) {
+            self.opening[place - self.opened].2 += 1;
             draft.is_kept = false;
             return;
         }
-        if let Some((dropped, age)) = self.owed.remove(&key) {
-            self.ages.remove(&age);
+        if let Some((_, dropped)) = self
+            .owed
+            .remove(&key)
+            .and_then(|age| self.ages.remove(&age))
+        {
             draft.suppressed = dropped;
         }
-        self.closed.insert(key.clone(), 0);
-        self.opening.push_back((now + self.length, key));
+        self.closed
+            .insert(key.clone(), self.opened + self.opening.len());
+        self.opening.push_back((now + self.length, key, 0));
     }
 
     pub(super) fn expire(&mut self, now: Time) {
-        while self.opening.front().is_some_and(|(time, _)| *time <= now) {
-            let Some((key, dropped @ 1..)) = self
-                .opening
-                .pop_front()
-                .and_then(|(_, key)| self.closed.remove_entry(&key))
-            else {
+        while self.opening.front().is_some_and(|(time, ..)| *time <= now)
+            && let Some((_, key, dropped)) = self.opening.pop_front()
+        {
+            self.opened += 1;
+            self.closed.remove(&key);
+            if dropped == 0 {
                 continue;
-            };
+            }
             let age = self.ages.keys().next_back().map_or(0, |newest| newest + 1);
-            self.ages.insert(age, key.clone());
-            self.owed.insert(key, (dropped, age));
+            self.ages.insert(age, (key.clone(), dropped));
+            self.owed.insert(key, age);
             if self.ages.len() > MOST_COUNTS {
                 self.ages
                     .pop_first()
-                    .map(|(_, oldest)| self.owed.remove(&oldest));
+                    .map(|(_, (oldest, _))| self.owed.remove(&oldest));
             }
         }
     }
 
     pub(super) fn expiry(&self) -> Option<(Time, Duration)> {
-        self.opening.front().map(|(time, _)| (*time, self.length))
+        self.opening.front().map(|(time, ..)| (*time, self.length))
     }
 
     pub(super) fn entries(&self) -> usize {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use harken_lang::{Duration, Time};
 
+use crate::checkpoint::codec;
 use crate::target::Target;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +17,17 @@ pub(super) enum Deadline {
 
 /// A deadline at a time, in the turn of a subscription.
 pub(super) type Timer = (Time, Target, Deadline);
+
+/// When something will be swept. A checkpoint keeps it, since the cap counts what is not yet freed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Chore(Time);
+
+codec!(Chore { 0 });
+
+impl Chore {
+    /// It is even, and all others are odd.
+    pub(super) const NONE: Chore = Chore(Time::MIN);
+}
 
 #[derive(Default)]
 pub(super) struct Timers {
@@ -37,12 +49,17 @@ impl Timers {
 
     /// Has `target` swept once the clock is past `time`. It may be up to a quarter of `lifetime`
     /// later, so that many chores share few entries.
-    pub(super) fn add_chore(&mut self, time: Time, lifetime: Duration, target: Target) {
+    pub(super) fn add_chore(&mut self, time: Time, lifetime: Duration, target: Target) -> Chore {
         let grain = 1_i64 << (lifetime.nanos() / 4).max(1).ilog2();
-        self.chores
-            .entry(Time::from_nanos(time.nanos() | (grain - 1)))
-            .or_default()
-            .push(target);
+        let chore = Chore(Time::from_nanos(time.nanos() | (grain - 1) | 1));
+        self.restore_chore(chore, target);
+        chore
+    }
+
+    pub(super) fn restore_chore(&mut self, chore: Chore, target: Target) {
+        if chore != Chore::NONE {
+            self.chores.entry(chore.0).or_default().push(target);
+        }
     }
 
     pub(super) fn next_chore(&self) -> Option<Time> {

@@ -241,7 +241,10 @@ impl<'a> View<'a> {
         let store = self.head.lookups[at]
             .store
             .expect("only a summary has none");
-        self.past.stores.item(store as usize).find(&keys, stretch)
+        self.past
+            .stores
+            .item(store as usize)
+            .find(&keys, stretch, self.head.since)
     }
 
     pub(super) fn stretch(&self, inner: &Inner, scope: &mut Scope<'_, Record>) -> Stretch {

@@ -3,12 +3,14 @@
 //! Every case follows from its seed. `HARKEN_SEEDS=50` runs fifty times as many.
 
 mod catalog;
+mod checkpoint;
 mod drive;
 mod filters;
 mod generate;
 mod live;
 mod reader;
 mod state;
+mod story;
 mod tiers;
 
 /// A generator for each of `count` cases.

@@ -19,6 +19,7 @@ use ranks::Ranks;
 use smallvec::SmallVec;
 use values::{Distinct, Kept};
 
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec};
 use crate::reader::Record;
 
 /// Where a value stands: in which pane, and where in the order of events.
@@ -28,6 +29,7 @@ pub(super) struct Mark {
     pub number: u64,
 }
 
+#[derive(Clone)]
 enum Total {
     Moments(Moments),
     Ranks(Box<Ranks>),
@@ -36,6 +38,7 @@ enum Total {
 }
 
 /// One running total for each of a list of aggregates, which the caller keeps.
+#[derive(Clone)]
 pub(super) struct Totals(Vec<Total>);
 
 /// What one member gives each aggregate; null if nothing.
@@ -134,6 +137,11 @@ impl Totals {
         }
     }
 
+    /// Frees one aggregate's total, and leaves that of a `count` of nothing.
+    pub(super) fn clear(&mut self, place: usize) {
+        self.0[place] = Total::Moments(Moments::default());
+    }
+
     /// Forgets the panes before `pane`.
     pub(super) fn evict(&mut self, pane: i64) {
         for total in &mut self.0 {
@@ -175,5 +183,28 @@ fn pop_before<T>(log: &mut std::collections::VecDeque<(i64, T)>, pane: i64) -> O
         log.pop_front()
     } else {
         None
+    }
+}
+
+codec!(Totals { 0 });
+
+impl Codec for Total {
+    fn write(&self, out: &mut Writer) {
+        match self {
+            Total::Moments(moments) => out.variant(0, moments),
+            Total::Ranks(ranks) => out.variant(1, ranks),
+            Total::Kept(kept) => out.variant(2, kept),
+            Total::Distinct(distinct) => out.variant(3, distinct),
+        }
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Total> {
+        match input.get::<u8>()? {
+            0 => input.get().map(Total::Moments),
+            1 => input.get().map(Total::Ranks),
+            2 => input.get().map(Total::Kept),
+            3 => input.get().map(Total::Distinct),
+            _ => input.unknown(),
+        }
     }
 }

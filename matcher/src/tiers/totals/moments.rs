@@ -6,28 +6,37 @@ use harken_lang::ir::Fold;
 use harken_lang::{ExactSum, Number, Value};
 
 use super::pop_before;
+use crate::checkpoint::codec;
 
 /// The squares of larger numbers would overflow; while there is one, the deviation is null.
 const LARGEST_TO_SQUARE: f64 = 1e120;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Sums {
     count: i64,
     values: ExactSum,
     squares: Option<Box<Squares>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Squares {
     sum: ExactSum,
     too_large: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Moments {
     total: Sums,
     panes: VecDeque<(i64, Sums)>,
 }
+
+codec!(Sums {
+    count,
+    values,
+    squares
+});
+codec!(Squares { sum, too_large });
+codec!(Moments { total, panes });
 
 impl Sums {
     fn merge(&mut self, other: &Sums, sign: i8) {

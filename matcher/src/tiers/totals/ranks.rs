@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use harken_lang::{Number, Value};
 
 use super::pop_before;
+use crate::checkpoint::codec;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Half {
     counts: BTreeMap<Number, usize>,
     len: usize,
@@ -40,12 +41,16 @@ impl Half {
 }
 
 /// Invariant: nothing in `low` is above anything in `high`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Ranks {
     low: Half,
     high: Half,
     log: VecDeque<(i64, Number)>,
 }
+
+// The halves too: which of `1` and `1.0` stands for both depends on how they came to be.
+codec!(Ranks { low, high, log });
+codec!(Half { counts, len });
 
 impl Ranks {
     pub(super) fn add(&mut self, pane: i64, number: Number) {

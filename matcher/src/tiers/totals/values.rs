@@ -7,13 +7,14 @@ use harken_lang::Value;
 use harken_lang::ir::Fold;
 
 use super::{Mark, pop_before};
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec};
 
 /// Values by pane, with their events' numbers.
 type Log = VecDeque<(i64, (u64, Value))>;
 
 /// Only the values that can still be the answer. For `min` and `max` the best is first, and each
 /// of the others is the best once those before it have left.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Kept(Log);
 
 impl Kept {
@@ -87,7 +88,7 @@ fn in_order<'a>(values: impl Iterator<Item = (u64, &'a Value)>) -> impl Iterator
 }
 
 /// Each value once for each pane that has it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Distinct {
     log: Log,
     /// Each value's last place in the log, counting those that have left.
@@ -132,5 +133,22 @@ impl Distinct {
 
     pub(super) fn entries(&self) -> usize {
         self.log.len()
+    }
+}
+
+codec!(Kept { 0 });
+
+impl Codec for Distinct {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.log);
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Distinct> {
+        let log: Log = input.get()?;
+        let places = log.iter().enumerate();
+        let last = places
+            .map(|(at, (_, (_, value)))| (value.clone(), at))
+            .collect();
+        Ok(Distinct { log, last, left: 0 })
     }
 }

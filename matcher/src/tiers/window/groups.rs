@@ -10,8 +10,9 @@ use foldhash::HashMap;
 use harken_lang::eval::Scope;
 use harken_lang::ir::{Aggregate, Grid, WindowKind};
 use harken_lang::{Duration, Time, Value};
-use slab::Slab;
 
+use crate::checkpoint::codec;
+use crate::cow::{Frozen, Slots};
 use crate::reader::{Causes, MOST_CAUSES, Record};
 use crate::tiers::drafts::Order;
 use crate::tiers::select::Row;
@@ -38,13 +39,15 @@ pub(in crate::tiers) struct Report {
 }
 
 /// Rows that leave together, known by the first of them.
+#[derive(Clone)]
 struct Pane {
     id: i64,
     first: Order,
     time: Option<Time>,
 }
 
-struct Group {
+#[derive(Clone)]
+pub(super) struct Group {
     key: Vec<Value>,
     totals: Totals,
     panes: VecDeque<Pane>,
@@ -55,11 +58,26 @@ struct Group {
     newest: Option<Box<Row>>,
     rows: u64,
     due: Option<Time>,
+    /// The time under which it stands in `ageing`, if it does.
+    aged: Option<Time>,
 }
+
+codec!(Pane { id, first, time });
+codec!(Group {
+    key,
+    totals,
+    panes,
+    recent,
+    last_time,
+    newest,
+    rows,
+    due,
+    aged
+});
 
 #[derive(Default)]
 pub(super) struct Groups {
-    all: Slab<Group>,
+    all: Slots<Group>,
     by_key: HashMap<Vec<Value>, u32>,
     /// For a sliding window: each group once, under a time at or before its newest row's.
     ageing: BinaryHeap<Reverse<(Time, u32)>>,
@@ -124,24 +142,50 @@ impl Groups {
         self.entries
     }
 
+    pub(super) fn save(&mut self) -> Frozen<Group> {
+        self.all.share()
+    }
+
+    pub(super) fn restore(saved: Frozen<Group>) -> Groups {
+        let mut groups = Groups {
+            all: saved.thaw(),
+            ..Groups::default()
+        };
+        groups.by_key.reserve(groups.all.len());
+        for (id, group) in groups.all.iter() {
+            groups.by_key.insert(group.key.clone(), id as u32);
+            groups
+                .ageing
+                .extend(group.aged.map(|time| Reverse((time, id as u32))));
+            groups.entries += group.entries();
+        }
+        groups
+    }
+
+    /// Frees what the aggregates in these places keep.
+    pub(super) fn clear(&mut self, places: &[usize]) {
+        for group in self.all.values_mut() {
+            self.entries -= group.entries();
+            places.iter().for_each(|place| group.totals.clear(*place));
+            self.entries += group.entries();
+        }
+    }
+
     pub(super) fn deadlines(&self) -> impl Iterator<Item = (Time, u32)> {
         self.all
             .iter()
             .filter_map(|(id, group)| Some((group.due?, id as u32)))
     }
 
-    pub(super) fn contents(
-        &mut self,
-        aggregates: &[Aggregate],
-        most: usize,
-    ) -> (usize, Vec<Report>) {
-        let mut open: Vec<_> = self.all.iter_mut().map(|(_, group)| group).collect();
+    pub(super) fn contents(&self, aggregates: &[Aggregate], most: usize) -> (usize, Vec<Report>) {
+        let mut open: Vec<_> = self.all.iter().map(|(_, group)| group).collect();
         open.sort_by_key(|group| group.panes.front().map(|oldest| oldest.first));
         (
             open.len(),
             open.into_iter()
                 .take(most)
-                .filter_map(|group| group.report(aggregates, None))
+                // Of a copy: asking for a percentile moves numbers, and a look must change nothing.
+                .filter_map(|group| group.clone().report(aggregates, None))
                 .collect(),
         )
     }
@@ -177,8 +221,9 @@ impl Groups {
         let id = known.unwrap_or_else(|| {
             let id = self.insert(&arrival, first_due);
             first_due.into_iter().for_each(|due| arm(due, id, true));
-            self.ageing
-                .extend(matches!(kind, WindowKind::Sliding(_)).then_some(Reverse((now, id))));
+            if matches!(kind, WindowKind::Sliding(_)) {
+                self.age(id, now);
+            }
             id
         });
         self.change(id, |group| {
@@ -274,10 +319,15 @@ impl Groups {
                 .last_time
                 .filter(|last| *last >= horizon)
             {
-                Some(last) => self.ageing.push(Reverse((last, id))),
+                Some(last) => self.age(id, last),
                 None => drop(self.remove(id)),
             }
         }
+    }
+
+    fn age(&mut self, id: u32, time: Time) {
+        self.all[id as usize].aged = Some(time);
+        self.ageing.push(Reverse((time, id)));
     }
 
     fn insert(&mut self, arrival: &Arrival<'_>, due: Option<Time>) -> u32 {
@@ -291,6 +341,7 @@ impl Groups {
             newest: None,
             rows: 0,
             due,
+            aged: None,
         };
         self.entries += group.entries();
         let id = self.all.insert(group) as u32;

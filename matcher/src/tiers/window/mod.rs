@@ -5,15 +5,17 @@
 //! gets one of her own. If it is bounded by time, the two hold the same once its length has passed,
 //! and the newer then takes over the older's readers.
 
+mod aggregates;
 mod groups;
+mod save;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use aggregates::Aggregates;
 use groups::{Groups, Report};
 use harken_lang::eval::Scope;
-use harken_lang::ir::{self, Aggregate, Expr, Named, Shape, Var, WindowKind};
+use harken_lang::ir::{self, Expr, Named, Shape, WindowKind};
 use harken_lang::{Duration, Time, Value};
 
 use super::program::Program;
@@ -54,8 +56,7 @@ impl Definition {
 
 #[derive(Default)]
 pub(super) struct Window {
-    aggregates: Vec<Aggregate>,
-    places: HashMap<Aggregate, usize>,
+    aggregates: Aggregates,
     /// Each subscription, with its operator.
     readers: BTreeSet<(Target, usize)>,
     /// Its deadlines fire in this subscription's turn, which no reader's comes before.
@@ -63,21 +64,24 @@ pub(super) struct Window {
     groups: Groups,
     /// The equal window that held events when this one was made.
     elder: Option<Target>,
+    /// The window whose elder this one is.
+    heir: Option<Target>,
     /// The time of the last event that was already on its way to the elder then.
     elder_alone_until: Option<Time>,
     /// When nothing that only the elder has seen is left in it.
     catches_up: Option<Time>,
 }
 
-/// An heir keeps its elder's aggregates, needed or not, so with churn they must not pile up.
+/// An heir keeps its elder's places, used or not, so with churn they must not pile up.
 const MOST_INHERITED: usize = 64;
 
 impl State for Window {
     type Definition = Definition;
+    type Saved = save::Saved;
     const TAKER: Taker = Taker::Window;
 
-    fn admits_newcomers(&self) -> bool {
-        self.groups.entries() == 0 && self.catches_up.is_none()
+    fn admits_newcomers(&self, is_awaited: bool) -> bool {
+        self.groups.entries() == 0 && self.catches_up.is_none() && !is_awaited
     }
 
     fn entries(&self) -> usize {
@@ -95,32 +99,27 @@ impl State for Window {
             self.groups.forget_before(now - length);
         }
     }
+
+    fn save(&mut self, _: &Definition) -> save::Saved {
+        save::Saved::of(self)
+    }
+
+    fn restore(&mut self, saved: save::Saved, _: &Definition, _: Context<'_>) {
+        saved.restore(self);
+    }
 }
 
 impl Window {
     fn add_reader(&mut self, slot: u32, head: &Head, program: &Program) -> Reader {
         self.readers.insert((head.subscription, head.own.slot()));
         self.turn = self.turn.into_iter().chain([head.subscription]).min();
-        let places = program.query.aggregates.iter().map(|aggregate| {
-            let nameless = Aggregate {
-                var: Var::FIRST,
-                ..aggregate.clone()
-            };
-            *self.places.entry(nameless).or_insert_with_key(|nameless| {
-                self.aggregates.push(nameless.clone());
-                self.aggregates.len() - 1
-            })
-        });
+        let aggregates = program.query.aggregates.iter();
         Reader {
             window: slot,
-            places: places.collect(),
+            places: aggregates.map(|it| self.aggregates.acquire(it)).collect(),
             closed: Vec::new(),
             closed_at: None,
         }
-    }
-
-    pub(super) fn remove_reader(&mut self, head: &Head) {
-        self.readers.remove(&(head.subscription, head.own.slot()));
     }
 
     pub(super) fn timers(&self, slot: u32) -> impl Iterator<Item = Timer> {
@@ -130,8 +129,8 @@ impl Window {
     }
 
     /// How many keys are open, and the oldest of them as they stand.
-    pub(super) fn contents(&mut self, most: usize) -> (usize, Vec<Report>) {
-        self.groups.contents(&self.aggregates, most)
+    pub(super) fn contents(&self, most: usize) -> (usize, Vec<Report>) {
+        self.groups.contents(&self.aggregates.all, most)
     }
 }
 
@@ -214,31 +213,84 @@ impl Tiers {
         let slot = self
             .windows
             .acquire(leaf, definition, head.claim(Duration::ZERO), index);
-        if let Some(elder) =
-            elder.filter(|it| it.slot() != slot as usize && lifetime(&window.kind).is_some())
-        {
+        let is_heir = |elder: &Target| {
+            let places = self.windows.item(elder.slot()).aggregates.all.len();
+            elder.slot() != slot as usize
+                && lifetime(&window.kind).is_some()
+                && places <= MOST_INHERITED
+        };
+        if let Some(elder) = elder.filter(is_heir) {
             let Window {
-                aggregates,
-                places,
-                turn,
-                ..
+                aggregates, turn, ..
             } = &self.windows.item(elder.slot()).state;
-            if aggregates.len() <= MOST_INHERITED {
-                // In the same places, so that the elder's readers will find theirs.
-                let (aggregates, places, turn) = (aggregates.clone(), places.clone(), *turn);
-                self.windows.item_mut(slot as usize).state = Window {
-                    aggregates,
-                    places,
-                    turn,
-                    elder: Some(elder),
-                    elder_alone_until: waiting_until,
-                    ..Window::default()
-                };
-            }
+            self.windows.item_mut(slot as usize).state = Window {
+                aggregates: Aggregates::unused(aggregates.all.len()),
+                turn: *turn,
+                elder_alone_until: waiting_until,
+                ..Window::default()
+            };
+            self.inherit(slot as usize, elder);
         }
         self.windows
             .item_mut(slot as usize)
-            .add_reader(slot, head, program)
+            .add_reader(slot, head, &self.programs[head.program])
+    }
+
+    /// Gives a window the aggregates of `elder`, in the same places, so that the elder's readers
+    /// will find theirs.
+    fn inherit(&mut self, slot: usize, elder: Target) {
+        let (heir, of_elder) = self.windows.pair_mut(slot, elder.slot());
+        for (place, aggregate) in of_elder.aggregates.used() {
+            heir.aggregates.acquire_at(place, aggregate);
+        }
+        (heir.elder, of_elder.heir) = (Some(elder), Some(heir.target()));
+    }
+
+    /// Takes a reader off its window, which goes with the last.
+    pub(super) fn leave_window(&mut self, reader: Reader, head: &Head, index: &mut Index) {
+        let (slot, deadlines) = (
+            reader.window as usize,
+            &mut self.timers[head.domain as usize].deadlines,
+        );
+        if let Some(time) = reader.closed_at {
+            deadlines.remove(&(
+                time,
+                head.subscription,
+                Deadline::Operator(head.own.slot() as u32, 0),
+            ));
+        }
+        let item = self.windows.item_mut(slot);
+        item.readers.remove(&(head.subscription, head.own.slot()));
+        let window = item.target();
+        match self
+            .windows
+            .release(reader.window, head.claim(Duration::ZERO), index)
+        {
+            None => self.release_aggregates(Some(window), reader.places),
+            Some(gone) => {
+                for timer in gone.timers(reader.window) {
+                    deadlines.remove(&timer);
+                }
+                if let Some(heir) = gone.heir.filter(|it| self.windows.domain_of(*it).is_some()) {
+                    self.windows.item_mut(heir.slot()).elder = None;
+                }
+                let places = gone.aggregates.used().map(|(place, _)| place);
+                self.release_aggregates(gone.heir, places.collect());
+            }
+        }
+    }
+
+    /// What no reader needs is freed at once, in heirs too: it must not count towards their cap.
+    fn release_aggregates(&mut self, mut window: Option<Target>, mut places: Vec<usize>) {
+        while let Some(target) = window.filter(|it| self.windows.domain_of(*it).is_some()) {
+            let item = self.windows.item_mut(target.slot());
+            places.retain(|place| item.aggregates.release(*place));
+            if places.is_empty() {
+                return;
+            }
+            item.groups.clear(&places);
+            window = item.heir;
+        }
     }
 
     /// Has a window that has caught up with its elder take over from it.
@@ -267,6 +319,7 @@ impl Tiers {
             }
             let heir = self.windows.item_mut(slot);
             heir.readers.append(&mut retired.readers);
+            heir.aggregates.absorb(&retired.aggregates);
             heir.elder = retired.elder;
         }
     }
@@ -333,7 +386,7 @@ impl Tiers {
                     row: &row,
                     key,
                     choice: choice as u64,
-                    aggregates: &state.aggregates,
+                    aggregates: &state.aggregates.all,
                 };
                 reports.extend(
                     state
@@ -372,10 +425,12 @@ impl Tiers {
             &mut item.state,
             &mut self.timers[item.domain as usize].deadlines,
         );
-        let (report, next) =
-            state
-                .groups
-                .on_deadline(&item.definition.window.kind, group, now, &state.aggregates);
+        let (report, next) = state.groups.on_deadline(
+            &item.definition.window.kind,
+            group,
+            now,
+            &state.aggregates.all,
+        );
         deadlines.extend(
             next.zip(state.turn)
                 .map(|(time, turn)| (time, turn, Deadline::Window(slot as u32, group))),

@@ -10,6 +10,8 @@
 //!
 //! Cost: an event pays for the open probes under its keys, and for the tasks that it decides.
 
+mod save;
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,9 +20,11 @@ use foldhash::HashMap;
 use harken_lang::eval::{Outcome, Pending, Scope};
 use harken_lang::ir::{Question, Range, Side, Var};
 use harken_lang::{Time, Value};
-use slab::Slab;
+
+pub(super) use save::Saved;
 
 use super::channel::{Hit, Waiter};
+use super::filing::Keys;
 use super::program::Inner;
 use super::select::Row;
 use super::store::Stretch;
@@ -28,6 +32,7 @@ use super::timers::{Deadline, Timer};
 use super::totals::{Contributions, Mark, Totals, contributions};
 use super::view::{View, select};
 use super::{Head, Work};
+use crate::cow::Slots;
 use crate::reader::Record;
 
 /// A subquery's number, and the values that it reads besides events.
@@ -42,11 +47,13 @@ struct Bindings {
     summaries: Arc<[Value]>,
 }
 
+#[derive(Clone)]
 enum Answer {
     Open(usize),
     Known(Value),
 }
 
+#[derive(Clone)]
 struct Task {
     bindings: Bindings,
     /// The probe whose newest binding is the member to decide; none for a row.
@@ -54,6 +61,7 @@ struct Task {
     answers: HashMap<Asked, Answer>,
 }
 
+#[derive(Clone)]
 struct Probe {
     serial: u64,
     task: usize,
@@ -61,6 +69,9 @@ struct Probe {
     bindings: Bindings,
     stretch: Stretch,
     is_closed: bool,
+    /// Whether it waits on a channel; and if its keys are pinned, under which, and at what level.
+    listens: bool,
+    pinned: Option<Box<(Keys, f64)>>,
     undecided: BTreeSet<usize>,
     totals: Totals,
 }
@@ -123,8 +134,8 @@ impl Bindings {
 
 #[derive(Default)]
 pub(super) struct Monitor {
-    tasks: Slab<Task>,
-    probes: Slab<Probe>,
+    tasks: Slots<Task>,
+    probes: Slots<Probe>,
     /// Tasks to evaluate. One that has gone, or whose slot is another's now, does no harm.
     ready: Vec<usize>,
     /// What the probes' aggregates hold.
@@ -299,6 +310,8 @@ impl Monitor {
             bindings,
             stretch,
             is_closed: false,
+            listens: false,
+            pinned: None,
             undecided: BTreeSet::new(),
             totals,
         });
@@ -315,15 +328,12 @@ impl Monitor {
         }
         match view.head.lookups[at].channel.filter(|_| !has_ended) {
             Some(channel) => {
-                let waiter = Waiter {
-                    operator: view.head.own,
-                    serial,
-                    version: id as u32,
-                    role: 0,
-                    deadline: stretch.times.1,
-                    level,
-                };
-                work.channels.wait(channel, &keys, waiter);
+                let probe = &mut self.probes[id];
+                probe.listens = true;
+                probe.pinned =
+                    (inner.ties.other.is_pinned).then(|| Box::new((keys.clone(), level)));
+                work.channels
+                    .wait(channel, &keys, probe.waiter(id, level, view.head));
                 work.timers.deadlines.insert(timer(id, stretch, view.head));
             }
             None => {
@@ -429,6 +439,19 @@ impl Monitor {
             }
         }
         task
+    }
+}
+
+impl Probe {
+    fn waiter(&self, id: usize, level: f64, head: &Head) -> Waiter {
+        Waiter {
+            operator: head.own,
+            serial: self.serial,
+            version: id as u32,
+            role: 0,
+            deadline: self.stretch.times.1,
+            level,
+        }
     }
 }
 

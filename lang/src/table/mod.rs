@@ -1,15 +1,18 @@
 //! Tables: named rows that queries look into, such as a watchlist.
 //!
 //! Cost: a key is one lookup. Phrases and address blocks take one lookup for each length that
-//! some key has, whatever the number of rows; their indexes are built at first use.
+//! some key has, whatever the number of rows; their indexes are built at first use. A clone
+//! shares its rows, so a change costs little however many versions are still being read.
+
+mod trie;
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
 use ipnet::IpNet;
+use trie::Trie;
 
 use crate::text::{Words, block_around, parse_block};
 use crate::{Name, Object, Text, Value};
@@ -21,13 +24,16 @@ pub struct TableError {
     column: Text,
 }
 
+type Cells = Arc<[(u32, Value)]>;
+
 /// Rows under their keys, which compare as text.
 #[derive(Clone, Debug)]
 pub struct Table {
     key_column: Text,
     /// Column names are kept once; a row holds their numbers.
     columns: indexmap::IndexSet<Text, foldhash::fast::RandomState>,
-    rows: HashMap<Text, Box<[(u32, Value)]>>,
+    rows: Trie<Text, Cells>,
+    len: usize,
     phrases: OnceLock<ByLength<Text>>,
     blocks: OnceLock<ByLength<IpNet>>,
 }
@@ -38,7 +44,8 @@ impl Table {
         Table {
             key_column: key_column.into(),
             columns: Default::default(),
-            rows: HashMap::default(),
+            rows: Trie::default(),
+            len: 0,
             phrases: OnceLock::new(),
             blocks: OnceLock::new(),
         }
@@ -51,12 +58,12 @@ impl Table {
 
     /// The number of rows.
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.len
     }
 
     /// Whether there is no row.
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.len == 0
     }
 
     /// Adds a row, in place of any other with its key.
@@ -86,9 +93,52 @@ impl Table {
         Some(named.collect())
     }
 
+    /// Builds now the indexes that queries have needed of `other`, so that no event waits for them
+    /// once this table has replaced it.
+    pub fn prepare_like(&self, other: &Table) {
+        if other.phrases.get().is_some() {
+            self.phrases.get_or_init(|| self.index(as_phrase));
+        }
+        if other.blocks.get().is_some() {
+            self.blocks.get_or_init(|| self.index(as_block));
+        }
+    }
+
+    /// What makes this table of `base`, by key: each row to set, or none for one to remove. If one
+    /// is a changed clone of the other, it costs about what was changed.
+    #[doc(hidden)]
+    pub fn changes_from<'a>(
+        &'a self,
+        base: &'a Table,
+    ) -> Vec<(
+        &'a Text,
+        Option<impl ExactSizeIterator<Item = (&'a Text, &'a Value)>>,
+    )> {
+        let mut changes = Vec::new();
+        self.rows
+            .for_each_apart(&base.rows, 0, &mut |key, cells, old| {
+                if old.is_none_or(|old| !Arc::ptr_eq(old, cells)) {
+                    changes.push((key, Some(cells)));
+                }
+            });
+        base.rows.for_each_apart(&self.rows, 0, &mut |key, _, new| {
+            changes.extend(new.is_none().then_some((key, None)));
+        });
+        changes.sort_unstable_by_key(|(key, _)| *key);
+        let named = |cells: &'a Cells| {
+            cells
+                .iter()
+                .map(|(at, value)| (&self.columns[*at as usize], value))
+        };
+        changes
+            .into_iter()
+            .map(|(key, cells)| (key, cells.map(named)))
+            .collect()
+    }
+
     pub(crate) fn has(&self, key: &Value) -> bool {
         key.to_text()
-            .is_some_and(|key| self.rows.contains_key(&key))
+            .is_some_and(|key| self.rows.get(&key).is_some())
     }
 
     pub(crate) fn is_mentioned_in(&self, words: &Words) -> bool {
@@ -97,31 +147,44 @@ impl Table {
             .lengths
             .keys()
             .flat_map(|&length| words.runs(length));
-        runs.any(|run| phrases.entries.contains_key(run))
+        runs.any(|run| phrases.entries.get(run).is_some())
     }
 
     pub(crate) fn covers(&self, address: IpAddr) -> bool {
         let blocks = self.blocks.get_or_init(|| self.index(as_block));
         let lengths = blocks.lengths.keys();
         let mut around = lengths.filter_map(|&length| block_around(address, length as u8));
-        around.any(|block| blocks.entries.contains_key(&block))
+        around.any(|block| blocks.entries.get(&block).is_some())
     }
 
-    fn index<T: Hash + Eq>(&self, read: fn(&str) -> Option<(T, usize)>) -> ByLength<T> {
+    fn index<T: Clone + Hash + Eq>(&self, read: fn(&str) -> Option<(T, usize)>) -> ByLength<T> {
         let mut index = ByLength {
-            entries: HashMap::default(),
+            entries: Trie::default(),
             lengths: BTreeMap::new(),
         };
-        self.rows.keys().for_each(|key| index.count(read(key), 1));
+        self.rows.for_each(&mut |key, _| index.count(read(key), 1));
         index
     }
 
     fn reindex(&mut self, key: &str, change: i32) {
+        self.len = self.len.wrapping_add_signed(change as isize);
         if let Some(phrases) = self.phrases.get_mut() {
             phrases.count(as_phrase(key), change);
         }
         if let Some(blocks) = self.blocks.get_mut() {
             blocks.count(as_block(key), change);
+        }
+    }
+}
+
+/// Freeing a million rows takes long, and whoever lets go of them last is likely matching events.
+impl Drop for Table {
+    fn drop(&mut self) {
+        if self.rows.is_costly_to_drop() {
+            let rows = std::mem::take(&mut self.rows);
+            let contents = (rows, self.phrases.take(), self.blocks.take());
+            // With no thread to be had, they are freed here.
+            let _ = std::thread::Builder::new().spawn(move || drop(contents));
         }
     }
 }
@@ -138,11 +201,11 @@ fn as_block(key: &str) -> Option<(IpNet, usize)> {
 /// Counts, because two keys may spell one phrase or block.
 #[derive(Clone, Debug)]
 struct ByLength<T> {
-    entries: HashMap<T, i32>,
+    entries: Trie<T, i32>,
     lengths: BTreeMap<usize, i32>,
 }
 
-impl<T: Hash + Eq> ByLength<T> {
+impl<T: Clone + Hash + Eq> ByLength<T> {
     fn count(&mut self, entry: Option<(T, usize)>, change: i32) {
         let Some((entry, length)) = entry else { return };
         let count = self.entries.remove(&entry).unwrap_or(0) + change;
@@ -224,6 +287,48 @@ mod tests {
 
     use super::*;
     use crate::text::parse_address;
+
+    #[test]
+    fn clones_of_a_large_table_stay_apart_and_know_how_they_differ() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut table, mut model) = (Table::new("k"), BTreeMap::<Text, Object>::new());
+        for changes in [100, 1000, 3, 20_000, 50] {
+            let (base, mut replayed) = (table.clone(), model.clone());
+            for step in 0..changes {
+                let key = Text::from(rng.u32(..20_000).to_string());
+                if rng.u8(..4) == 0 {
+                    assert_eq!(
+                        table.remove(&key.clone().into()),
+                        model.remove(&key).is_some()
+                    );
+                } else {
+                    let row = Object::from_iter([
+                        ("k".into(), key.clone().into()),
+                        ("v".into(), step.into()),
+                    ]);
+                    table.insert(row.clone()).unwrap();
+                    model.insert(key, row);
+                }
+            }
+            assert!(
+                replayed
+                    .iter()
+                    .all(|(key, row)| base.get(&key.clone().into()).as_ref() == Some(row))
+            );
+            let found = table.changes_from(&base);
+            assert!(found.len() <= changes);
+            for (key, cells) in found {
+                match cells {
+                    Some(cells) => replayed.insert(
+                        key.clone(),
+                        cells.map(|(a, b)| (a.clone(), b.clone())).collect(),
+                    ),
+                    None => replayed.remove(key),
+                };
+            }
+            assert_eq!((table.len(), &replayed), (model.len(), &model));
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(200))]

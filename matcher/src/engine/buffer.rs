@@ -1,0 +1,124 @@
+//! The events that wait in one domain, in order.
+//!
+//! Cost: most come last and leave first, in constant time. Any other is a binary search, and moves
+//! part of one page.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use harken_lang::Tables;
+
+use super::domain::Place;
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec};
+use crate::cow::Page;
+use crate::reader::Record;
+use crate::target::Target;
+
+const PAGE: usize = 128;
+
+#[derive(Clone)]
+pub(super) struct Waiting {
+    pub record: Arc<Record>,
+    pub targets: Vec<Target>,
+    /// As they were when it arrived, if anything here reads them after the index.
+    pub tables: Option<Arc<Tables>>,
+}
+
+codec!(Waiting {
+    record,
+    targets,
+    tables
+});
+
+/// Invariant: a page is empty only if it is the only one.
+#[derive(Default)]
+pub(super) struct Buffer {
+    pages: VecDeque<Page<VecDeque<(Place, Waiting)>>>,
+    len: usize,
+}
+
+impl Buffer {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn first(&self) -> Option<&Place> {
+        self.pages.front()?.front().map(|(place, _)| place)
+    }
+
+    pub(super) fn last(&self) -> Option<&Place> {
+        self.pages.back()?.back().map(|(place, _)| place)
+    }
+
+    pub(super) fn pop_first(&mut self) -> Option<(Place, Waiting)> {
+        let first = self.pages.front_mut()?.pop_front()?;
+        if self.pages.len() > 1 && self.pages[0].is_empty() {
+            self.pages.pop_front();
+        }
+        self.len -= 1;
+        Some(first)
+    }
+
+    /// What waits at `place`; or else what `make` gives, which then does.
+    pub(super) fn at(&mut self, place: &Place, make: impl FnOnce() -> Waiting) -> &mut Waiting {
+        let is_last = self.last().is_none_or(|last| last < place);
+        if is_last && self.pages.back().is_none_or(|last| last.len() >= PAGE) {
+            self.pages.push_back(Page::default());
+        }
+        let mut page = self.pages.len() - 1;
+        if !is_last {
+            page = self.pages.partition_point(|it| it[it.len() - 1].0 < *place);
+            if self.pages[page].len() >= 2 * PAGE {
+                let later = self.pages[page].split_off(PAGE);
+                self.pages.insert(page + 1, Page::Own(later));
+                page += usize::from(self.pages[page][PAGE - 1].0 < *place);
+            }
+        }
+        let page = &mut *self.pages[page];
+        let at = if is_last {
+            page.len()
+        } else {
+            page.partition_point(|(other, _)| other < place)
+        };
+        if page.get(at).is_none_or(|(other, _)| other != place) {
+            page.insert(at, (place.clone(), make()));
+            self.len += 1;
+        }
+        &mut page[at].1
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Waiting> {
+        self.pages
+            .iter_mut()
+            .flat_map(|page| page.iter_mut())
+            .map(|(_, waiting)| waiting)
+    }
+
+    /// A copy that later changes do not reach.
+    pub(super) fn share(&mut self) -> Buffer {
+        Buffer {
+            pages: self.pages.iter_mut().map(Page::share).collect(),
+            len: self.len,
+        }
+    }
+}
+
+impl Codec for Buffer {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.len);
+        self.pages
+            .iter()
+            .flat_map(|page| page.iter())
+            .for_each(|it| out.put(it));
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Buffer> {
+        let mut buffer = Buffer::default();
+        for _ in 0..input.length()? {
+            let (place, waiting) = input.get()?;
+            buffer.at(&place, || waiting);
+        }
+        Ok(buffer)
+    }
+}

@@ -1,0 +1,258 @@
+//! Takes a checkpoint, and makes an engine of one.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use harken_lang::{Path, TableName, Tables, Topic};
+
+use super::clock::Clocks;
+use super::domain::Domains;
+use super::{Engine, Notice};
+use crate::catalog::{Body, Definition, compile_block};
+use crate::checkpoint::{
+    BadCheckpoint, Checkpoint, Part, Read, Revision, codec, damaged, decode, open, read_table,
+    require, write_table,
+};
+use crate::tiers::{Context, Renamed, SavedTiers};
+
+/// Definitions pass from thread to thread this many at a time, and this many such batches may wait.
+const BATCH: usize = 128;
+const MOST_BATCHES: usize = 32;
+
+/// What comes after the first part.
+struct Contents {
+    blocks: usize,
+    tables: Vec<TableName>,
+}
+
+/// The rest of the first part.
+struct Saved {
+    is_lenient: bool,
+    time_fields: Vec<Path>,
+    outside: BTreeSet<Topic>,
+    next_serial: u64,
+    arrived: u64,
+    released: u64,
+    notices: Vec<Notice>,
+    clocks: Option<Clocks>,
+    domains: Domains,
+    tiers: SavedTiers,
+}
+
+codec!(Contents { blocks, tables });
+codec!(Saved {
+    is_lenient,
+    time_fields,
+    outside,
+    next_serial,
+    arrived,
+    released,
+    notices,
+    clocks,
+    domains,
+    tiers
+});
+
+impl Engine {
+    /// All its state as of now. This copies next to nothing, and has no effect on any result.
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let (blocks, tables) = (self.catalog.save(), self.tables.clone());
+        let contents = Contents {
+            blocks: blocks.len(),
+            tables: tables
+                .iter()
+                .map(|(owner, name, _)| TableName::new(owner, name))
+                .collect(),
+        };
+        let table_parts = contents.tables.iter().cloned().map(|name| {
+            let (revision, tables) = (self.table_revisions.entry(name.clone()), tables.clone());
+            Part::new(*revision.or_insert_with(Revision::next), move |out| {
+                write_table(tables.find(&name).expect("it was listed"), out);
+            })
+        });
+        let table_parts: Vec<_> = table_parts.collect();
+        let saved = Saved {
+            is_lenient: self.is_lenient,
+            time_fields: self.time_fields.clone(),
+            outside: self.catalog.outside.clone(),
+            next_serial: self.catalog.next_serial,
+            arrived: self.arrived,
+            released: self.released,
+            notices: self.notices.clone(),
+            clocks: self.clocks.clone(),
+            domains: self.domains.share(),
+            tiers: self.tiers.save(),
+        };
+        let first = Part::new(Revision::next(), move |out| {
+            out.put(&contents);
+            out.know_tables(tables);
+            out.put(&saved);
+        });
+        Checkpoint(
+            [first]
+                .into_iter()
+                .chain(blocks)
+                .chain(table_parts)
+                .collect(),
+        )
+    }
+
+    /// The engine whose checkpoint had these parts. From here on, equal calls give both the same
+    /// results, to the byte. Queries are compiled on all cores.
+    ///
+    /// It refuses parts that are missing, cut short or of another version. It has no checksums, so
+    /// finding bytes that have changed is up to whoever stores them.
+    pub fn restore(parts: &[impl AsRef<[u8]>]) -> Result<Engine, BadCheckpoint> {
+        let parts: Vec<&[u8]> = parts.iter().map(AsRef::as_ref).collect();
+        let (first, rest) = parts
+            .split_first()
+            .ok_or_else(|| damaged("it has no parts"))?;
+        let mut input = open(first)?;
+        let contents: Contents = input.get()?;
+        let (blocks, table_parts) = rest
+            .split_at_checked(contents.blocks)
+            .filter(|(_, tables)| tables.len() == contents.tables.len())
+            .ok_or_else(|| damaged("it has too few parts, or too many"))?;
+        thread::scope(|scope| {
+            let definitions = compile_all(blocks, scope);
+            let mut tables = Tables::new();
+            for (TableName { owner, name }, part) in contents.tables.iter().zip(table_parts) {
+                tables.put(owner, name, decode(part, read_table)?);
+            }
+            let tables = Arc::new(tables);
+            input.know_tables(tables.clone());
+            let saved = input.get()?;
+            input.finish()?;
+            Engine::assemble(saved, tables, definitions)
+        })
+    }
+
+    fn assemble(
+        saved: Saved,
+        tables: Arc<Tables>,
+        batches: impl Iterator<Item = Batch>,
+    ) -> Read<Engine> {
+        let mut engine = Engine {
+            tables,
+            is_lenient: saved.is_lenient,
+            clocks: saved.clocks,
+            domains: saved.domains,
+            notices: saved.notices,
+            arrived: saved.arrived,
+            released: saved.released,
+            ..Engine::default()
+        };
+        (engine.catalog.outside, engine.catalog.next_serial) = (saved.outside, saved.next_serial);
+        saved
+            .time_fields
+            .into_iter()
+            .for_each(|path| drop(engine.time_field(path)));
+        let sources = engine.clocks.iter().flat_map(|it| it.sources.values());
+        sources
+            .flat_map(|it| &it.timing.field)
+            .for_each(|field| engine.index.wanted.add(field));
+
+        let mut operators = saved.tiers.by_subscription();
+        let mut slots = vec![0; operators.len()];
+        for batch in batches {
+            for definition in batch? {
+                engine.catalog.restore(definition.as_ref())?;
+                let Some(Definition {
+                    subscription,
+                    target,
+                    pause: None,
+                    ..
+                }) = definition
+                else {
+                    continue;
+                };
+                let Some(at) = operators.remove(&target) else {
+                    require(
+                        !subscription.needs_order(),
+                        "a subscription's state is missing",
+                    )?;
+                    engine.start(target.slot(), &subscription);
+                    continue;
+                };
+                let domain = saved.tiers.domain(at);
+                require(engine.domains.contains(domain), "a clock is missing")?;
+                engine.domains.retain(domain);
+                slots[at] =
+                    engine
+                        .tiers
+                        .reinstall(&subscription, &saved.tiers, at, &mut engine.index);
+                engine
+                    .catalog
+                    .set_body(target.slot(), Body::Operator(slots[at]));
+            }
+        }
+        require(
+            operators.is_empty(),
+            "it holds the state of an unknown subscription",
+        )?;
+        engine.catalog.link_all();
+        let context = Context::new(&engine.tables, &engine.words);
+        let renamed = engine.tiers.restore(saved.tiers, &slots, context)?;
+        engine.retarget(&renamed);
+        Ok(engine)
+    }
+
+    /// Tells waiting events what their targets are called now. Those that had gone are dropped.
+    fn retarget(&mut self, renamed: &Renamed) {
+        for id in self.domains.ids().collect::<Vec<_>>() {
+            for waiting in self.domains[id].buffer.iter_mut() {
+                waiting
+                    .targets
+                    .retain_mut(|target| renamed.get(target).map(|new| *target = *new).is_some());
+                waiting.targets.sort();
+            }
+        }
+    }
+}
+
+/// Slots of the catalog, taken or free.
+type Batch = Read<Vec<Option<Definition>>>;
+
+/// Has the threads take the blocks in turn, and gives their slots in order.
+fn compile_all<'s>(
+    blocks: &'s [&[u8]],
+    scope: &'s thread::Scope<'s, '_>,
+) -> impl Iterator<Item = Batch> + use<> {
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(8)
+        .min(blocks.len());
+    let start = |first| {
+        // Nothing in place of a batch ends a block.
+        let (sender, receiver) = mpsc::sync_channel::<Option<Batch>>(MOST_BATCHES);
+        scope.spawn(move || {
+            for block in blocks.iter().skip(first).step_by(threads) {
+                let mut batch = Vec::new();
+                let outcome = compile_block(block, |slot| {
+                    batch.push(slot);
+                    batch.len() < BATCH || sender.send(Some(Ok(std::mem::take(&mut batch)))).is_ok()
+                });
+                if sender
+                    .send(Some(outcome.map(|()| batch)))
+                    .and(sender.send(None))
+                    .is_err()
+                {
+                    return;
+                }
+            }
+        });
+        receiver
+    };
+    let (receivers, count): (Vec<_>, _) = ((0..threads).map(start).collect(), blocks.len());
+    let mut block = 0;
+    std::iter::from_fn(move || {
+        while block < count {
+            match receivers[block % threads].recv().ok()? {
+                Some(batch) => return Some(batch),
+                None => block += 1,
+            }
+        }
+        None
+    })
+}

@@ -1,0 +1,178 @@
+//! Generated lives of an engine: events, with changes of every kind between them.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+use harken_lang::{Duration, Name, Object, Table, Time};
+use harken_matcher::{Engine, Input, Mode, Output, Timing};
+
+use crate::drive::{Event, script, seconds, topic};
+use crate::generate::{self, pick};
+
+/// Keys, levels and columns that a change to the table moves.
+const WITH_TABLES: [&str; 7] = [
+    "from a where k in table names select n, k, v",
+    "from a window sliding 4s by lookup(names, k).v as k select k, count() as v, min(n) as n",
+    "from a as x then b as y where y.v = lookup(names, x.k).v within 9s select n, k, y.n as v",
+    "from a as x then b within 9s by lookup(names, k).v once select n, k, v",
+    "from a as x join b as y within 6s by lookup(names, k).v select n, k, y.n as v",
+    "from a as x where v = 9 or exists (from b within 6s of x where v = lookup(names, x.k).v)",
+    "from a as x then b where v > lookup(names, x.k).v within 9s select n, k, v",
+];
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    /// With its position, and in a live engine the time of its arrival.
+    Push(Event, u64, Option<Time>),
+    Tick(Time),
+    Apply(String, u64),
+    Remove(String),
+    SetRow(&'static str, Option<i64>),
+    PutTable(i64),
+    Source(&'static str, Timing, Time),
+    Finish,
+}
+
+pub(crate) struct Story {
+    pub is_live: bool,
+    pub cap: usize,
+    pub steps: Vec<Step>,
+}
+
+fn timing(rng: &mut Rng) -> Timing {
+    let length = |count| Duration::from_nanos(seconds(count).nanos());
+    match rng.u8(..5) {
+        0 => Timing::arrival(),
+        _ => Timing::field("t".parse().unwrap())
+            .lateness(length(rng.i64(0..7)))
+            .idle(rng.bool().then(|| length(4))),
+    }
+}
+
+impl Story {
+    pub(crate) fn new(rng: &mut Rng) -> Story {
+        let (is_live, text) = (rng.bool(), generate::subscriptions(rng, 5, true));
+        let mut steps = vec![Step::PutTable(0)];
+        steps.extend(["a", "b"].map(|it| Step::Source(it, timing(rng), seconds(0))));
+        let with_table = |rng: &mut Rng| format!("subscription w = {};", pick(rng, &WITH_TABLES));
+        steps.extend([
+            Step::Apply(text.clone(), 0),
+            Step::Apply(with_table(rng), 0),
+        ]);
+        let mut events = generate::events(rng);
+        if is_live {
+            for _ in 0..6 {
+                let at = rng.usize(1..events.len());
+                events.swap(at - 1, at);
+            }
+        }
+        let line = |rng: &mut Rng, text: &str| text.lines().nth(rng.usize(..5)).unwrap().to_owned();
+        for (event, position) in events.into_iter().zip(1..) {
+            let now = event.time;
+            steps.push(Step::Push(event, position, is_live.then_some(now)));
+            let name = format!("{}{}", pick(rng, &["t", "u"]), rng.u8(..5));
+            steps.push(match rng.u8(..32) {
+                // A twin, which shares state or inherits it.
+                0..3 => Step::Apply(line(rng, &text).replacen("ion t", "ion u", 1), 0),
+                3 => Step::Apply(line(rng, &text), rng.u64(..2)),
+                4 => {
+                    let other = generate::subscriptions(rng, 5, true);
+                    Step::Apply(line(rng, &other), 0)
+                }
+                5 => Step::Apply(with_table(rng), 0),
+                6..8 => Step::Remove(name),
+                8..14 => Step::SetRow(
+                    pick(rng, &["1", "2", "x"]),
+                    (rng.u8(..4) > 0).then(|| rng.i64(0..4)),
+                ),
+                14 => Step::PutTable(rng.i64(0..3)),
+                15 => Step::Source(pick(rng, &["a", "b"]), timing(rng), now),
+                16..19 => Step::Tick(now + "1500ms".parse().unwrap()),
+                _ => continue,
+            });
+        }
+        steps.push(Step::Finish);
+        let cap = if rng.u8(..4) == 0 {
+            rng.usize(2..12)
+        } else {
+            1000
+        };
+        Story {
+            is_live,
+            cap,
+            steps,
+        }
+    }
+
+    pub(crate) fn engine(&self) -> Engine {
+        if self.is_live {
+            Engine::live()
+        } else {
+            Engine::new()
+        }
+        .state_cap(self.cap)
+    }
+}
+
+fn row(key: &str, value: i64) -> Object {
+    Object::from_iter([("k".into(), key.into()), ("v".into(), value.into())])
+}
+
+/// Writes down all that a result tells.
+pub(crate) fn transcribe(lines: &mut String) -> impl FnMut(Output<'_>) {
+    |it| {
+        let (data, time) = (str::from_utf8(it.data()).unwrap(), it.time().unwrap());
+        let rest = (it.serial(), it.tag(), it.suppressed(), it.causes());
+        writeln!(lines, "result {} {time} {data} {rest:?}", it.topic().name).unwrap();
+    }
+}
+
+impl Step {
+    /// Takes the step, and gives all that the engine said.
+    pub(crate) fn take(&self, engine: &mut Engine) -> String {
+        let (owner, names) = (Name::default(), "names".parse().unwrap());
+        let mut lines = String::new();
+        let mut sink = transcribe(&mut lines);
+        let answer = match self {
+            Step::Push(event, position, arrived) => {
+                let input = Input::new(event.subject, event.json.as_bytes()).position(*position);
+                let input = arrived.map_or(input.at(event.time), |time| input.arrived(time));
+                format!("{:?}", engine.push(input, &mut sink))
+            }
+            Step::Tick(now) => format!("{:?}", engine.tick(*now, &mut sink)),
+            Step::Apply(text, tag) => {
+                let applied = engine.apply(script(text), Mode::Apply, *tag);
+                format!("{:?}", applied.map_err(|errors| errors[0].to_string()))
+            }
+            Step::Remove(name) => format!("{:?}", engine.remove(&topic(name))),
+            Step::SetRow(key, Some(value)) => {
+                format!("{:?}", engine.set_row(&owner, &names, row(key, *value)))
+            }
+            Step::SetRow(key, None) => {
+                format!("{:?}", engine.remove_row(&owner, &names, &(*key).into()))
+            }
+            Step::PutTable(value) => {
+                let mut table = Table::new("k");
+                ["1", "2"]
+                    .into_iter()
+                    .for_each(|key| table.insert(row(key, *value)).unwrap());
+                format!("{:?}", engine.put_table(&owner, &names, table))
+            }
+            Step::Source(pattern, timing, now) => {
+                format!(
+                    "{:?}",
+                    engine.put_source(pattern.parse().unwrap(), timing.clone(), *now)
+                )
+            }
+            Step::Finish => format!("{:?}", engine.finish(&mut sink)),
+        };
+        drop(sink);
+        let held = (
+            engine.take_notices(),
+            engine.waiting(),
+            engine.next_deadline(),
+        );
+        writeln!(lines, "{answer} {held:?}").unwrap();
+        lines
+    }
+}
