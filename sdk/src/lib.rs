@@ -32,9 +32,11 @@
 //! The client speaks to the broker only through `harken.api.<owner>.…`, its topics and the source
 //! subjects, so it needs no JetStream permissions.
 
+mod archive;
 mod client;
 mod connect;
 mod error;
+mod job;
 mod publisher;
 mod results;
 mod sources;
@@ -43,13 +45,16 @@ mod tables;
 mod upload;
 pub mod wire;
 
+pub use archive::{Export, Import, Query, Retention};
 pub use client::Client;
 pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
+pub use job::Envelopes;
 pub use publisher::{Publisher, PublisherBuilder};
 pub use results::{Match, Results, Tail};
 pub use sources::AddSource;
 pub use subscriptions::{Apply, Subscribe};
+pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, Status, Subscribed,

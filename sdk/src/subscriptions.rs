@@ -190,20 +190,20 @@ impl<R: AsyncRead + Unpin> Apply<R> {
 
 /// Parameters, and the first that could not be written, so that `bind` can chain.
 #[derive(Debug, Default)]
-struct Bindings {
+pub(crate) struct Bindings {
     values: Parameters,
     failure: Option<Error>,
 }
 
 impl Bindings {
-    fn bind(&mut self, name: String, value: &impl Serialize) {
+    pub(crate) fn bind(&mut self, name: String, value: &impl Serialize) {
         match to_json(&format!("the value of `${name}`"), value) {
             Ok(value) => drop(self.values.insert(name, value)),
             Err(error) => drop(self.failure.get_or_insert(error)),
         }
     }
 
-    fn finish(self) -> Result<Parameters> {
+    pub(crate) fn finish(self) -> Result<Parameters> {
         self.failure.map_or(Ok(self.values), Err)
     }
 }

@@ -37,6 +37,7 @@ pub(super) struct Metrics {
     pub(super) log_bytes: Gauge,
     pub(super) checkpoints: Counter,
     pub(super) checkpoint_bytes: Gauge,
+    pub(super) archive: super::archive::Metrics,
     pub(super) exporter: PrometheusHandle,
     checkpoint_position: AtomicU64,
     /// By the part of the broker that has it.
@@ -132,6 +133,7 @@ impl Metrics {
                     "harken_checkpoint_bytes",
                     "The size of the last checkpoint stored.",
                 ),
+                archive: super::archive::Metrics::new(),
                 exporter: recorder.handle(),
                 checkpoint_position: AtomicU64::new(0),
                 troubles: Mutex::default(),

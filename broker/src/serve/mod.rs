@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! publishers ─► intake ─► log ─► feed ─► driver ─► delivery ─► topics.<owner>.<name>
-//!                          ▲               │ └───► checkpoints
+//!                          ▲└─► archive    │ └───► checkpoints
 //! clients ────► api ───────┘◄── answers ───┘
 //! ```
 //!
@@ -10,6 +10,7 @@
 //! replay from a checkpoint, and a kill loses nothing that a stop would have saved.
 
 mod api;
+mod archive;
 mod checkpoint;
 mod delivery;
 mod driver;
@@ -222,12 +223,13 @@ impl Process {
     }
 }
 
-/// Three connections, so that neither a backlog of input nor one of results delays the API.
+/// Four connections, so that no backlog, of input, results or the archive, delays anything else.
 struct Connections {
     control: async_nats::Client,
     /// Carries publishers' messages, some of which break it; see `jetstream::Reader`.
     reading: async_nats::Client,
     writing: async_nats::Client,
+    archiving: async_nats::Client,
 }
 
 impl Connections {
@@ -243,12 +245,13 @@ impl Connections {
             server.jetstream,
             "the NATS server has JetStream turned off; start it with `-js`"
         );
-        let (reading, writing) =
-            tokio::try_join!(connector.connect_nats(), connector.connect_nats())?;
+        let connect = || connector.connect_nats();
+        let (reading, writing, archiving) = tokio::try_join!(connect(), connect(), connect())?;
         Ok(Self {
             control,
             reading,
             writing,
+            archiving,
         })
     }
 }

@@ -1,8 +1,12 @@
 //! What an operator tunes. Each field is a flag of `harken serve`, and so a key of its file.
 
+use std::path::Path;
+
 use bytesize::ByteSize;
 use clap::{Args, FromArgMatches};
 use harken_lang::Duration;
+
+use super::archive;
 
 #[derive(Clone, Args)]
 #[command(next_help_heading = "Storage and recovery")]
@@ -30,6 +34,17 @@ pub(crate) struct Settings {
     /// Take over from a leading broker that has not answered for this long
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     pub(super) takeover_after: Duration,
+
+    #[command(flatten)]
+    pub(super) archive: archive::Settings,
+}
+
+impl Settings {
+    /// Puts below `dir` what has been given no other place.
+    pub(crate) fn below(mut self, dir: &Path) -> Self {
+        self.archive.default_to(dir.join("archive"));
+        self
+    }
 }
 
 impl Default for Settings {

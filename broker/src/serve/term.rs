@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 
 use super::api::Api;
+use super::archive::Archive;
 use super::checkpoint::Checkpoints;
 use super::delivery::Stores;
 use super::driver::{self, Driver};
@@ -87,7 +88,9 @@ impl Term {
             .spawn(log.clone().feed(resume.after, driver.clone()));
         let checkpoints = Arc::new(Mutex::new(checkpoints));
         self.running = Some((driver.clone(), Arc::clone(&checkpoints)));
+        let archive = Archive::start(process, &log, &stores, &driver, &mut self.upstream)?;
         let upkeep = Upkeep {
+            archive: archive.clone(),
             log: log.clone(),
             stores: stores.clone(),
             driver: driver.clone(),
@@ -129,6 +132,7 @@ impl Term {
             driver: driver.clone(),
             intake,
             stores,
+            archive,
             metrics: Arc::clone(metrics),
         };
         api.start(&mut self.upstream).await?;

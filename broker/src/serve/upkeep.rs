@@ -11,6 +11,7 @@ use anyhow::Result;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::archive::Archive;
 use super::checkpoint::Checkpoints;
 use super::delivery::Stores;
 use super::driver;
@@ -30,6 +31,7 @@ const REPLAY_WORK: Duration = Duration::from_secs(3);
 pub(super) struct Upkeep {
     pub(super) log: Log,
     pub(super) stores: Stores,
+    pub(super) archive: Archive,
     pub(super) driver: driver::Handle,
     pub(super) checkpoints: Arc<Mutex<Checkpoints>>,
     pub(super) epoch: u64,
@@ -85,10 +87,13 @@ impl Upkeep {
             }
         }
         if is_pressed {
+            self.archive.load_now();
             checkpoints.keep_two().await?;
         }
-        // The message at a checkpoint's place stays, to show that the log still fits it.
+        // The message at a checkpoint's place stays, to show that the log still fits it. So does
+        // the archive's.
         let floor = checkpoints.floor(self.epoch);
+        let floor = floor.min(self.archive.archived_through());
         if floor > log.first_seq {
             self.log.stream.purge_below(floor).await?;
         }
@@ -117,7 +122,12 @@ impl Upkeep {
         let mut swept = Instant::now();
         loop {
             tokio::time::sleep(EVERY).await;
-            let mut outcome = self.stores.trim(&self.settings, u64::MAX).await;
+            let archived = self.archive.results_archived_through();
+            let trimmed = self.stores.trim(&self.settings, archived).await;
+            if trimmed.as_ref().is_ok_and(|is_held_back| *is_held_back) {
+                self.archive.load_now();
+            }
+            let mut outcome = trimmed.map(drop);
             if outcome.is_ok() && swept.elapsed() >= SWEEP_EVERY {
                 swept = Instant::now();
                 outcome = self.log.sweep_uploads().await;

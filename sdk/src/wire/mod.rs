@@ -3,6 +3,7 @@
 //! The broker is built on these types. An application needs none of them by this path: those that
 //! [`Client`](crate::Client) returns are exported at the crate's root.
 
+pub mod archive;
 pub(crate) mod id;
 pub mod reply;
 pub mod request;

@@ -10,6 +10,7 @@ use async_nats::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::archive::ArchiveStatus;
 use super::header;
 use super::id::ResultId;
 
@@ -278,6 +279,8 @@ pub struct Status {
     pub waiting: u64,
     /// The memory that the engine holds, in bytes.
     pub state_bytes: u64,
+    /// The archive's place and size.
+    pub archive: ArchiveStatus,
     /// The sources, with their clocks.
     pub sources: Vec<SourceInfo>,
 }

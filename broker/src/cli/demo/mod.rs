@@ -42,7 +42,7 @@ pub(super) async fn run() -> anyhow::Result<()> {
         nats,
         http: None,
         state_cap: StateCap::default().entries(),
-        settings: Settings::default(),
+        settings: Settings::default().below(folder.path()),
     })
     .await?;
     let url = broker.own_url().context("the broker has no server")?;

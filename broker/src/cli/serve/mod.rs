@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4222")]
     listen: String,
 
-    /// Where the broker's own NATS server stores everything
+    /// Where the archive, and the broker's own NATS server, store everything
     #[arg(long, value_name = "DIR", default_value = "harken-data")]
     dir: PathBuf,
 
@@ -59,6 +59,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         None => args,
     };
     args.logging.start();
+    let settings = args.settings.below(&args.dir);
     let nats = match args.nats {
         Some(url) => Nats::Existing(args.credentials.add_to(Client::builder(url))),
         None => Nats::Own {
@@ -71,7 +72,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         nats,
         http: Some(args.http),
         state_cap: args.state_cap.entries(),
-        settings: args.settings,
+        settings,
     }));
     runtime.shutdown_background();
     outcome.map_err(|error| args.logging.last_words(error))

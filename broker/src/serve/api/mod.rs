@@ -19,7 +19,9 @@ use harken_sdk::wire::reply::{Failure, Pong};
 use harken_sdk::wire::request::verb;
 use tokio::task::JoinSet;
 
+pub(super) use self::verbs::decode;
 use super::Tasks;
+use super::archive::Archive;
 use super::delivery::Stores;
 use super::driver::{self, bad_request, json, parse};
 use super::intake::Intake;
@@ -40,6 +42,7 @@ pub(super) struct Api {
     pub(super) driver: driver::Handle,
     pub(super) intake: Arc<Intake>,
     pub(super) stores: Stores,
+    pub(super) archive: Archive,
     pub(super) metrics: Arc<Metrics>,
 }
 

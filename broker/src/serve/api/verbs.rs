@@ -84,7 +84,8 @@ impl Api {
                 let _turn = READERS.acquire().await;
                 json(&self.stores.read(&topic, from).await.map_err(unavailable)?)
             }
-            _ => return Err(bad_request(format!("there is no verb {verb:?}"))),
+            _ => (self.archive.answer(&owner, verb, body).await?)
+                .ok_or_else(|| bad_request(format!("there is no verb {verb:?}")))?,
         })
     }
 
@@ -203,13 +204,14 @@ impl Api {
         status.position = self.driver.position();
         status.lag = head.saturating_sub(status.position);
         status.checkpoint = self.metrics.last_checkpoint();
+        status.archive = self.archive.status();
         status.problems = self.metrics.problems();
         status.sources = self.sources().await?;
         Ok(status)
     }
 }
 
-fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+pub(in crate::serve) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     let body = if body.is_empty() { b"{}" } else { body };
     serde_json::from_slice(body)
         .map_err(|error| bad_request(format!("the request cannot be read: {error}")))

@@ -20,6 +20,7 @@ use serde_json::json;
 pub(super) use self::batch::OpenBatch;
 pub(super) use self::lane::Receipt;
 use self::lane::{Lane, Lanes, Sent};
+pub(super) use self::message::CAUSES;
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
 pub(super) use self::writer::wall_clock;
 use self::writer::{End, Writer};
@@ -29,7 +30,7 @@ use super::metrics::Metrics;
 use super::{Connections, Tasks};
 
 /// A durable result is stored under this prefix, and NATS republishes it under `topics.`.
-const STORED: &str = "harken.results.";
+pub(super) const STORED: &str = "harken.results.";
 const TOPICS: &str = "topics.";
 const REJECTED: &str = "harken.rejected.";
 
@@ -39,7 +40,7 @@ const SKEW: Duration = Duration::from_nanos(1_000_000_000);
 /// The streams of results and of rejects.
 #[derive(Clone)]
 pub(super) struct Stores {
-    results: Stream,
+    pub(super) results: Stream,
     rejects: Stream,
     reading: async_nats::Client,
     writing: async_nats::Client,

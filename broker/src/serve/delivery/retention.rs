@@ -12,23 +12,29 @@ use crate::serve::jetstream::Stream;
 use crate::serve::settings::Settings;
 
 impl Stores {
-    /// `archived` is a sequence number of the result stream.
-    pub(in crate::serve) async fn trim(&self, settings: &Settings, archived: u64) -> Result<()> {
-        trim(
+    /// `archived` is a sequence number of the result stream. Says whether that held any back.
+    pub(in crate::serve) async fn trim(&self, settings: &Settings, archived: u64) -> Result<bool> {
+        let is_held_back = trim(
             &self.results,
             settings.results_size,
             settings.results_age,
             archived,
         )
         .await?;
-        trim(&self.rejects, settings.rejects_size, None, u64::MAX).await
+        trim(&self.rejects, settings.rejects_size, None, u64::MAX).await?;
+        Ok(is_held_back)
     }
 }
 
-async fn trim(stream: &Stream, size: ByteSize, age: Option<Duration>, at_most: u64) -> Result<()> {
+async fn trim(
+    stream: &Stream,
+    size: ByteSize,
+    age: Option<Duration>,
+    at_most: u64,
+) -> Result<bool> {
     let state = stream.info().await?.state;
     if state.messages <= 1 {
-        return Ok(());
+        return Ok(false);
     }
     // By the mean size. Taking half of the excess at a time keeps a poor guess from mattering.
     let excess = state.bytes.saturating_sub(size.as_u64());
@@ -40,5 +46,5 @@ async fn trim(stream: &Stream, size: ByteSize, age: Option<Duration>, at_most: u
     if first > state.first_seq {
         stream.purge_below(first).await?;
     }
-    Ok(())
+    Ok(through > at_most)
 }

@@ -15,7 +15,7 @@ use crate::serve::log::{self, Entry};
 
 const QUEUED_JOBS: usize = 16;
 /// Queries nest 64 deep, and an unoptimised parser's frames are large.
-pub(super) const STACK_BYTES: usize = 16 << 20;
+pub(in crate::serve) const STACK_BYTES: usize = 16 << 20;
 
 pub(super) enum Job {
     Apply(Vec<Entry>),
@@ -68,6 +68,12 @@ impl Handle {
     pub(in crate::serve) async fn cut(&self) -> Result<Option<Cut>, Refusal> {
         self.visit(|driver| driver.has_moved.then(|| driver.cut()))
             .await
+    }
+
+    /// Waits until NATS has stored the results of all entries that have been applied or queued.
+    pub(in crate::serve) async fn results_stored(&self) -> Result<()> {
+        let receipt = self.visit(|driver| driver.outbox.receipt()).await?;
+        receipt.signed().await
     }
 
     /// Not for other modules, because nothing but the log may change what the engine will give.

@@ -24,11 +24,11 @@ use harken_sdk::Refusal;
 use tokio::sync::{mpsc, oneshot};
 
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
-pub(super) use self::handle::{Handle, on_own_thread};
-use self::handle::{Job, Progress, STACK_BYTES};
+pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
+use self::handle::{Job, Progress};
 pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
-pub(super) use self::subscriptions::{clip, precheck};
+pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
 use super::Tasks;
 use super::delivery::Outbox;
 use super::log::{Change, Content, Copied, Entry, Mark, Published, Record};
@@ -154,6 +154,7 @@ impl Driver {
                     .tick(self.arrival, &mut |output| self.outbox.result(&output));
                 self.take_notices();
                 let outcome = self.apply_record(sequence, *record, author, body);
+                self.catalog.sources.note(sequence);
                 if let Some(waiter) = waiter {
                     let _ = waiter.send(outcome);
                 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::{bad_request, conflict, not_found, parse};
 use super::timing::EventTime;
+use crate::serve::archive::{Origin, Timeline};
 use crate::serve::stored;
 
 /// Each is a subject in the log's settings, which must fit one message.
@@ -26,6 +27,7 @@ pub(in crate::serve) struct Sources {
     with_wildcard: Vec<String>,
     /// Counts changes. A source's id is the revision that made it.
     revision: u64,
+    timeline: Timeline,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,6 +92,20 @@ impl Source {
 impl Sources {
     pub(in crate::serve) fn revision(&self) -> u64 {
         self.revision
+    }
+
+    pub(in crate::serve) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Adds to the timeline what the record at `position` has changed.
+    pub(super) fn note(&mut self, position: u64) {
+        let origins = self.by_subject.values().map(|source| Origin {
+            id: source.id,
+            subject: source.subject.to_string(),
+            time: source.time.as_ref().map(EventTime::field),
+        });
+        self.timeline.note(position, self.revision, origins);
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Source> {

@@ -184,7 +184,7 @@ fn compile(owner: &Name, request: &Subscribe) -> Result<Subscription, Refusal> {
     }
 }
 
-fn script<'a>(
+pub(in crate::serve) fn script<'a>(
     origin: &str,
     text: &'a [u8],
     owner: &Name,
@@ -236,7 +236,7 @@ fn definition(info: &Info<'_>) -> SubscriptionInfo {
     reply
 }
 
-fn refused(errors: &[Diagnostic]) -> Refusal {
+pub(in crate::serve) fn refused(errors: &[Diagnostic]) -> Refusal {
     let Some(first) = errors.first() else {
         return bad_request("the query was refused");
     };
@@ -246,7 +246,7 @@ fn refused(errors: &[Diagnostic]) -> Refusal {
     refusal
 }
 
-fn to_wire(diagnostic: &Diagnostic) -> harken_sdk::Diagnostic {
+pub(in crate::serve) fn to_wire(diagnostic: &Diagnostic) -> harken_sdk::Diagnostic {
     let mut wire = harken_sdk::Diagnostic::default();
     wire.code = diagnostic.code().to_owned();
     wire.message = clip(diagnostic.message());

@@ -46,6 +46,10 @@ impl EventTime {
         }
     }
 
+    pub(super) fn field(&self) -> String {
+        self.field.to_string()
+    }
+
     pub(super) fn timing(&self) -> Timing {
         let duration = |ms: u64| Duration::from_nanos(ms as i64 * 1_000_000);
         Timing::field(self.field.clone())

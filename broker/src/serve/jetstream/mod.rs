@@ -100,6 +100,10 @@ pub(super) struct Info {
 }
 
 impl Info {
+    pub(super) fn created(&self) -> Result<Option<Time>> {
+        Ok(self.created.as_deref().map(str::parse).transpose()?)
+    }
+
     pub(super) fn subjects(&self) -> impl Iterator<Item = &str> {
         self.config["subjects"]
             .as_array()
@@ -239,8 +243,7 @@ impl Stream {
     /// Whether this is a later stream than the one that held `sequence` at `time`. A young stream
     /// alone does not prove it: a restored one keeps its messages, and their stamps.
     pub(super) async fn is_replaced(&self, sequence: u64, time: Time) -> Result<bool> {
-        let created = self.info().await?.created;
-        if created.map(|it| it.parse::<Time>()).transpose()? <= Some(time) {
+        if self.info().await?.created()? <= Some(time) {
             return Ok(false);
         }
         let oldest = self.next_from(1, ">").await?;

@@ -106,7 +106,7 @@ impl Bulk {
 
     /// The file that these pieces make. It waits for NATS, and fails only if a piece is gone or
     /// damaged, since going on without it would give other results than the first time.
-    pub(super) async fn load(&self, names: &[String]) -> Result<Bytes> {
+    pub(in crate::serve) async fn load(&self, names: &[String]) -> Result<Bytes> {
         let mut file = Vec::new();
         for name in names {
             let piece = loop {

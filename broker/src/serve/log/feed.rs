@@ -136,16 +136,28 @@ impl Log {
         Ok(())
     }
 
-    async fn load(&self, message: Stored) -> Result<Content> {
+    /// The record in a message on the records' subject, with its body and its author. `None` if no
+    /// broker wrote it.
+    pub(in crate::serve) async fn record_in(
+        &self,
+        message: &Stored,
+    ) -> Result<Option<(Record, Bytes, String)>> {
         // Anyone can have NATS send an acknowledgement here, but not one with headers.
         let Some(format) = message.header(header::FORMAT) else {
-            return Ok(Content::Stray);
+            return Ok(None);
         };
         let (mut record, mut body) = Record::decode(format, &message.payload)?;
         if let Record::Spilled { parts } = &record {
             (record, body) = Record::decode(format, &self.bulk.load(parts).await?)?;
         }
         let author = message.header(AUTHOR).unwrap_or_default().to_owned();
+        Ok(Some((record, body, author)))
+    }
+
+    async fn load(&self, message: Stored) -> Result<Content> {
+        let Some((record, mut body, author)) = self.record_in(&message).await? else {
+            return Ok(Content::Stray);
+        };
         if let Record::Start { .. } = record {
             if author == self.instance() {
                 self.start.get_or_init(|| message.sequence);

@@ -1,0 +1,181 @@
+//! Runs subscriptions over the history, in an engine of their own.
+//!
+//! Invariant: the results are those of `harken run` over all events, less the ones dated before
+//! `since`, or at `until` or later. So what keeps state reads the history from its start, and
+//! `until` is no end of input: it closes no window early and invents no absence.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use harken_archive::{Filter, Kind, Row};
+use harken_lang::{Diagnostic, Pattern, Subscription, Tables, Time, Topic};
+use harken_matcher::{Engine, Input, Mode, Output};
+use harken_sdk::Refusal;
+use harken_sdk::wire::header;
+
+use super::{Archive, Progress, Worker};
+use crate::serve::driver::refused;
+
+/// Beside the cap on each subscription's state.
+const MOST_STATE_BYTES: usize = 1 << 30;
+/// Weighing the state takes a pass over the subscriptions.
+const WEIGH_EVERY: usize = 64;
+/// Of more subjects than this, none is reported as silent.
+const MOST_WATCHED: usize = 16;
+const MOST_WARNINGS: usize = 20;
+
+pub(in crate::serve) struct Backtest {
+    archive: Archive,
+    engine: Engine,
+    subjects: BTreeSet<Pattern>,
+    keeps_state: bool,
+    /// The script's first.
+    pub(in crate::serve) warnings: Vec<Diagnostic>,
+    /// The last message of the log that it reads.
+    pub(in crate::serve) through: u64,
+    pub(in crate::serve) since: Time,
+    pub(in crate::serve) until: Option<Time>,
+    pub(in crate::serve) progress: Progress,
+}
+
+/// What a backtest gives.
+pub(in crate::serve) enum Found<'a> {
+    Result(Output<'a>),
+    /// Why results may be missing.
+    Loss(String),
+    /// A subject that has no event.
+    Silence(&'a Pattern),
+}
+
+impl Backtest {
+    /// Takes the broker's present tables. A topic that the script reads and does not make stands
+    /// for its stored results. `script` is called twice. A bad query is a [`Refusal`].
+    pub(in crate::serve) fn new<S>(
+        archive: &Archive,
+        worker: &mut Worker,
+        script: impl Fn() -> Result<S, Refusal>,
+    ) -> Result<Self>
+    where
+        S: Iterator<Item = Result<Subscription, Diagnostic>>,
+    {
+        let (mut subjects, mut keeps_state) = (BTreeSet::new(), false);
+        let (mut made, mut read) = (BTreeSet::new(), BTreeSet::new());
+        let mut warnings = Vec::new();
+        for subscription in script()?.flatten() {
+            warnings.extend_from_slice(subscription.warnings());
+            warnings.truncate(MOST_WARNINGS);
+            subjects.extend(subscription.sources().iter().cloned());
+            read.extend(subscription.topics().cloned());
+            made.insert(subscription.topic().clone());
+            keeps_state |= subscription.needs_order();
+        }
+        let outside: Vec<Topic> = read.difference(&made).cloned().collect();
+        let (driver, through) = (&archive.shared.driver, archive.shared.driver.position());
+        let look = driver.inspect(move |catalog| {
+            let is_live = |topic| (catalog.engine.subscription(&topic).is_some(), topic);
+            let outside: Vec<_> = outside.into_iter().map(is_live).collect();
+            (catalog.engine.tables().clone(), outside)
+        });
+        let (tables, outside) = worker.wait(async { Ok(look.await?) })?;
+        let mut engine = scratch_engine(&tables).state_cap(archive.shared.state_cap);
+        for (is_live, topic) in outside {
+            let mut stored = archive.scan(Filter::subjects([topic.pattern()]), through);
+            // The engine refuses the others, with the place that names them.
+            if !is_live && worker.wait(stored.next())?.is_empty() {
+                break;
+            }
+            subjects.insert(topic.pattern());
+            engine.declare_topic(topic);
+        }
+        let applied = engine.apply(script()?, Mode::Add, 0);
+        applied.map_err(|errors| refused(&errors))?;
+        Ok(Self {
+            archive: archive.clone(),
+            engine,
+            subjects,
+            keeps_state,
+            warnings,
+            through,
+            since: Time::MIN,
+            until: None,
+            progress: Progress::default(),
+        })
+    }
+
+    /// `sink` may block. Returns the engine, as the history has left it.
+    pub(in crate::serve) fn run(
+        mut self,
+        worker: &mut Worker,
+        sink: &mut impl FnMut(Found<'_>),
+    ) -> Result<Engine> {
+        let mut filter = Filter::subjects(self.subjects.iter().cloned());
+        if !self.keeps_state {
+            filter = filter.since(self.since);
+        }
+        let filter = self.until.into_iter().fold(filter, Filter::until);
+        let scan = self.archive.scan(filter, self.through);
+        let mut scan = scan.watched(&self.progress);
+        let mut silent = self.subjects;
+        if silent.len() > MOST_WATCHED {
+            silent.clear();
+        }
+        let (engine, since) = (&mut self.engine, Some(self.since));
+        let mut tell = |found: Found<'_>| match found {
+            Found::Result(output) if output.time() < since => {}
+            found => sink(found),
+        };
+        for batch in 1.. {
+            let rows = worker.wait(scan.next())?;
+            if rows.is_empty() {
+                break;
+            }
+            for row in rows.iter().filter(|row| !is_error(row)) {
+                silent.retain(|subject| !subject.matches(&row.subject));
+                let input = input(row).position(row.position);
+                if let Err(fault) = engine.push(input, &mut |it| tell(Found::Result(it))) {
+                    let (subject, time) = (&row.subject, row.time);
+                    tell(Found::Loss(format!("`{subject}` at {time}: {fault}")));
+                }
+            }
+            for notice in engine.take_notices() {
+                tell(Found::Loss(notice.to_string()));
+            }
+            ensure!(
+                batch % WEIGH_EVERY != 0 || engine.state_bytes() <= MOST_STATE_BYTES,
+                "the query holds more than {} MiB of state",
+                MOST_STATE_BYTES >> 20
+            );
+        }
+        match self.until {
+            Some(until) => engine.advance(until, &mut |it| tell(Found::Result(it))),
+            None => engine.finish(&mut |it| tell(Found::Result(it))),
+        }
+        for notice in engine.take_notices() {
+            tell(Found::Loss(notice.to_string()));
+        }
+        silent.iter().map(Found::Silence).for_each(tell);
+        Ok(self.engine)
+    }
+}
+
+pub(super) fn scratch_engine(tables: &Tables) -> Engine {
+    let mut engine = Engine::new();
+    for (owner, name, table) in tables.iter() {
+        engine.put_table(owner, name, table.clone());
+    }
+    engine
+}
+
+/// A row as the engine takes it. Those who read a topic see no headers.
+pub(in crate::serve) fn input(row: &Row) -> Input<'_> {
+    let input = Input::new(&row.subject, &row.data).at(row.time);
+    match row.kind {
+        Kind::Result => input,
+        _ => input.headers(&row.headers),
+    }
+}
+
+/// Whether it only stands in for a result that was too large.
+pub(super) fn is_error(row: &Row) -> bool {
+    row.kind == Kind::Result && row.headers.iter().any(|(name, _)| name == header::ERROR)
+}

@@ -1,0 +1,168 @@
+//! How far the log and the results have been read. Each commit stores it with the files.
+//!
+//! Invariant: a place in a stream is kept with the newest stamp seen up to it. A stream that has
+//! been replaced or rolled back is told by that, and read on from its first newer message.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use anyhow::{Context, Result, ensure};
+use harken_archive::Snapshot;
+use harken_lang::Time;
+use harken_sdk::ResultId;
+use serde::{Deserialize, Serialize};
+
+use super::retention::Rules;
+use crate::serve::delivery::wall_clock;
+use crate::serve::jetstream::{Stored, Stream};
+
+const FORMAT: u64 = 1;
+
+/// Times are in nanoseconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Cursor {
+    format: u64,
+    /// Which log this is to the archive: the broker's epoch, unless the archive has had that one.
+    pub(super) epoch: u64,
+    /// When this epoch's first message was stored. Results from before then are of the last.
+    pub(super) began: i64,
+    pub(super) log: Mark,
+    pub(super) results: Mark,
+    /// The engine's wall clock, which a tick can set ahead of the log's stamps.
+    pub(super) now: i64,
+    /// The author of the last `Start` record. The driver ignores the records of others.
+    pub(super) leader: Option<String>,
+    /// By the source's id.
+    pub(super) followed: BTreeMap<u64, Followed>,
+    /// A result stream that was lost is filled again, with the same ids.
+    pub(super) last_result: ResultId,
+    pub(super) imports: u64,
+    /// The digests of the last imports.
+    pub(super) imported: VecDeque<String>,
+    pub(super) retention: Rules,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub(super) sequence: u64,
+    pub(super) newest: i64,
+}
+
+/// As the driver has it for a followed source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Followed {
+    pub(super) through: u64,
+    pub(super) known: i64,
+}
+
+impl Cursor {
+    pub(super) fn of(snapshot: &Snapshot) -> Result<Self> {
+        Self::decode(snapshot.state())
+    }
+
+    fn decode(state: &serde_json::Value) -> Result<Self> {
+        if state.is_null() {
+            return Ok(Self {
+                format: FORMAT,
+                ..Self::default()
+            });
+        }
+        ensure!(
+            state["format"] == FORMAT,
+            "the archive's cursor has format {}, and this harken reads {FORMAT}; run a newer one",
+            state["format"]
+        );
+        Self::deserialize(state).context("the archive's cursor cannot be read")
+    }
+
+    pub(super) fn encode(&self) -> serde_json::Value {
+        serde_json::to_value(self).expect("a cursor is plain data")
+    }
+
+    /// Fits the cursor to the streams as they are now, and says what was amiss, if anything.
+    pub(super) async fn align(
+        &mut self,
+        log: &Stream,
+        results: &Stream,
+        broker_epoch: u64,
+    ) -> Result<Option<String>> {
+        let was = self.log.sequence;
+        let fork = self.log.align(log).await?;
+        self.results.align(results).await?;
+        if fork.is_none() && self.epoch > 0 {
+            return Ok(None);
+        }
+        let first = log.next_from(self.log.sequence + 1, ">").await?;
+        self.began = match first {
+            Some(first) if first.sequence == self.log.sequence + 1 => first.stamp.nanos(),
+            // The epoch began in a part of the log that is gone.
+            _ if fork.is_none() => i64::MIN,
+            _ => wall_clock().nanos(),
+        };
+        self.epoch = broker_epoch.max(self.epoch + 1);
+        self.last_result = match fork {
+            Some(Fork::RolledBack) => self.last_result.min(ResultId {
+                sequence: self.log.sequence,
+                ordinal: u64::MAX,
+                ..self.last_result
+            }),
+            _ => ResultId::default(),
+        };
+        Ok(fork.map(|_| {
+            format!(
+                "the log is not the one that the archive holds up to message {was}; \
+                 the archive keeps that, and goes on after message {} as its epoch {}",
+                self.log.sequence, self.epoch
+            )
+        }))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Fork {
+    /// The stream begins with messages that have been read.
+    RolledBack,
+    Replaced,
+}
+
+impl Mark {
+    pub(super) fn pass(&mut self, message: &Stored) {
+        self.sequence = message.sequence;
+        self.newest = self.newest.max(message.stamp.nanos());
+    }
+
+    async fn align(&mut self, stream: &Stream) -> Result<Option<Fork>> {
+        let info = stream.info().await?;
+        let (newest, created) = (Time::from_nanos(self.newest), info.created()?);
+        let is_same = self.sequence == 0
+            || self.sequence <= info.state.last_seq
+                && match stream.get(self.sequence).await? {
+                    Some(message) => message.stamp <= newest,
+                    None => created <= Some(newest),
+                };
+        if is_same {
+            return Ok(None);
+        }
+        self.sequence = stream.last_by(newest).await?;
+        self.newest = self.newest.max(created.map_or(i64::MIN, Time::nanos));
+        Ok(Some(match self.sequence > info.state.before_first() {
+            true => Fork::RolledBack,
+            false => Fork::Replaced,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_of_format_1_reads_and_is_written_the_same() {
+        let fixture = include_str!("../fixtures/archive-cursor-1.json");
+        let mut state: serde_json::Value = serde_json::from_str(fixture).unwrap();
+        let cursor = Cursor::decode(&state).unwrap();
+        assert_eq!((cursor.log.sequence, cursor.followed[&3].through), (90, 7));
+        assert_eq!(cursor.encode(), state);
+        state["format"] = 2.into();
+        assert!(Cursor::decode(&state).is_err());
+    }
+}

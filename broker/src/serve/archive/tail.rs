@@ -1,0 +1,123 @@
+//! Reads the rows that lie past a cursor, in the log and in the result stream.
+//!
+//! Invariant: it ends, even if what it was to read is purged meanwhile, and it reports each gap.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use harken_archive::Row;
+
+use super::Shared;
+use super::cursor::Cursor;
+use super::rows::{Converter, convert_results};
+use crate::serve::jetstream::{Reader, Stored, Stream};
+
+/// How long messages that should be there are waited for.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub(super) struct Tail {
+    stream: Stream,
+    reader: Reader,
+    /// `None` for results.
+    converter: Option<Converter>,
+    /// Fetched, and not yet converted.
+    chunk: Vec<Stored>,
+    read: u64,
+    last: u64,
+}
+
+pub(super) enum Step {
+    Rows(Vec<Row>),
+    /// These messages are no longer in the stream.
+    Gap(RangeInclusive<u64>),
+}
+
+impl Tail {
+    /// The log up to `through`, which the driver must have reached.
+    pub(super) async fn of_log(
+        shared: &Shared,
+        cursor: &Cursor,
+        through: u64,
+        with_catalog: bool,
+    ) -> Result<Self> {
+        let timeline = shared.timeline().await?;
+        let stream = &shared.log.stream;
+        let mut tail = Self::new(shared, stream, cursor.log.sequence, through);
+        tail.converter = Some(Converter::new(shared.log.clone(), timeline, with_catalog));
+        Ok(tail)
+    }
+
+    /// All results that are stored by now.
+    pub(super) async fn of_results(shared: &Shared, cursor: &Cursor) -> Result<Self> {
+        let (stream, read) = (&shared.results, cursor.results.sequence);
+        let last = stream.info().await?.state.last_seq;
+        ensure!(last >= read, "{} has been replaced", stream.name());
+        Ok(Self::new(shared, stream, read, last))
+    }
+
+    fn new(shared: &Shared, stream: &Stream, read: u64, last: u64) -> Self {
+        Self {
+            stream: stream.clone(),
+            reader: Reader::new(stream.clone(), &shared.nats, None, read + 1),
+            converter: None,
+            chunk: Vec::new(),
+            read,
+            last,
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.stream.name()
+    }
+
+    /// Moves the cursor past the rows that it gives. After an error the cursor is of no use.
+    pub(super) async fn next(&mut self, cursor: &mut Cursor) -> Result<Option<Step>> {
+        if self.read >= self.last {
+            return Ok(None);
+        }
+        if self.chunk.is_empty() {
+            self.chunk = self.fetch().await?;
+        }
+        let first = self.chunk.first().map_or(u64::MAX, |it| it.sequence);
+        ensure!(first > self.read, "{} has been replaced", self.name());
+        if first > self.read + 1 {
+            let gap = self.read + 1..=self.last.min(first - 1);
+            self.read = *gap.end();
+            return Ok(Some(Step::Gap(gap)));
+        }
+        let unbroken = (self.chunk.iter().zip(first..=self.last))
+            .take_while(|(message, sequence)| message.sequence == *sequence)
+            .count();
+        self.read += unbroken as u64;
+        let mut rows = Vec::new();
+        for message in self.chunk.drain(..unbroken) {
+            match &mut self.converter {
+                Some(converter) => converter.convert(message, cursor, &mut rows).await?,
+                None => convert_results(&message, cursor, &mut rows),
+            }
+        }
+        Ok(Some(Step::Rows(rows)))
+    }
+
+    /// Empty if all that was to come is gone.
+    async fn fetch(&mut self) -> Result<Vec<Stored>> {
+        let all_purged = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+                let info = self.stream.info().await;
+                if info.is_ok_and(|info| info.state.first_seq > self.last) {
+                    return Vec::new();
+                }
+            }
+        };
+        let chunk = async {
+            tokio::select! {
+                chunk = self.reader.next_chunk() => chunk,
+                nothing = all_purged => nothing,
+            }
+        };
+        (tokio::time::timeout(PATIENCE, chunk).await.ok())
+            .with_context(|| format!("cannot read {}", self.stream.name()))
+    }
+}
