@@ -1,6 +1,7 @@
 //! Splits the payload of a NATS message into its documents.
 
-use crate::frame::{Framer, Place};
+use crate::Place;
+use crate::formats::json::Framer;
 
 /// One document of a message, not yet validated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ mod conformance;
 mod demo;
 mod docs;
 mod end_to_end;
+mod formats;
 mod inspect;
 mod live;
 mod live_conformance;

@@ -87,9 +87,9 @@ fn a_bad_element_is_named_by_line_and_number() {
 fn a_bad_row_is_named_by_line() {
     let shell = Shell::new();
     let done = shell
-        .write("e.csv", b"n,s\n1,a\n2\n3,caf\xE9\n4,\"open\n5,b\n")
+        .write("e.csv", b"n,s\n1,\xC3\xA9\n2\n3,caf\xE9\n4,\"open\n5,b\n")
         .harken(&["run", "from e", "e.csv"]);
-    let done = done.fails(1, "CSV UTF-8");
+    let done = done.fails(1, "--encoding");
     assert_eq!(places(&done), ["e.csv:3", "e.csv:4", "e.csv:5"]);
     assert_eq!(done.each("/data/n"), json!([1, 5]));
 }

@@ -5,6 +5,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
+use harken_annotate::Options;
 use harken_lang::Path;
 use harken_matcher::Scanner;
 use harken_sdk::{Error, Publisher};
@@ -18,6 +19,7 @@ use crate::cli::io::envelope::write_on_one_line;
 use crate::cli::io::feed::{Event, Events, Feed, Timing};
 use crate::cli::io::file::{Input, Source, ensure_one_stdin};
 use crate::cli::io::order;
+use crate::cli::io::reading::Reading;
 use crate::cli::io::report::Report;
 
 #[derive(clap::Args)]
@@ -27,7 +29,7 @@ Examples:
   harken pub flights=flights.ndjson.gz weather=weather.json --time time --rate 1000
   echo '{\"symbol\":\"ACME\",\"price\":101.5}' | harken pub trades=-")]
 pub(crate) struct Args {
-    /// JSON lines, a JSON array or CSV, gzipped or not; `-` is standard input
+    /// JSON, CSV, XML, a log or another format, packed or not; `-` is standard input
     #[arg(value_name = "SUBJECT=FILE", required = true)]
     inputs: Vec<Input>,
     /// Publish in the order of this field's time, over all files [default: file after file]
@@ -44,6 +46,8 @@ pub(crate) struct Args {
     envelope: bool,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -58,6 +62,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             input.path.display()
         )));
     }
+    let options = match (args.reading.options()?, &args.time) {
+        (options, Some(field)) => options.timed_by(field.clone()),
+        (options, None) => options,
+    };
     let client = args
         .connection
         .connector()
@@ -68,11 +76,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let report = Report::new();
     let mut pace = args.rate.map(Pace::new);
     let (mut scanner, mut line) = (Scanner::new(&[]), Vec::new());
-    for mut events in open(&args, &report)? {
+    for mut events in open(&args, &options, &report)? {
         while events.advance() {
             let event = events.event();
             if let Err(reason) = scanner.read(event.json) {
-                report.skip(event.file, event.place, reason);
+                event.skip(reason, &report);
                 continue;
             }
             if let Some(pace) = &mut pace {
@@ -89,10 +97,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     report.finish()
 }
 
-fn open(args: &Args, report: &Report) -> anyhow::Result<Vec<Box<dyn Events>>> {
+fn open(args: &Args, options: &Options, report: &Report) -> anyhow::Result<Vec<Box<dyn Events>>> {
     let mut feeds = Vec::new();
     for input in &args.inputs {
-        let source = Source::open(&input.path)?;
+        let source = Source::open(&input.path)?.reading(options);
         let reader = source.documents(report)?;
         let mut feed = Feed::new(
             source,

@@ -13,6 +13,7 @@ use crate::cli::exit::{bad_call, note};
 use crate::cli::io::envelope::write_on_one_line;
 use crate::cli::io::listing::Format;
 use crate::cli::io::query::binding;
+use crate::cli::io::reading::Reading;
 use crate::cli::io::report::Report;
 use crate::cli::io::rows::{read_object, read_table};
 
@@ -35,8 +36,10 @@ enum Command {
     Put {
         /// The table's name
         name: Name,
-        /// CSV or JSON; the first column is the key
+        /// CSV, JSON or another format; the first column is the key
         file: PathBuf,
+        #[command(flatten)]
+        reading: Box<Reading>,
     },
     /// Add a row, or replace the one with its key
     Set {
@@ -61,7 +64,11 @@ enum Command {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.connection.connect().await?;
     let table = match args.command {
-        Command::Put { name, file } => put(&client, &name, &file).await?,
+        Command::Put {
+            name,
+            file,
+            reading,
+        } => put(&client, &name, &file, &reading).await?,
         Command::Set { name, row } => {
             let row = read_row(&row)
                 .map_err(|error| bad_call(format!("the row cannot be read: {error}")))?;
@@ -97,9 +104,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn put(client: &Client, name: &Name, file: &Path) -> anyhow::Result<TableInfo> {
+async fn put(
+    client: &Client,
+    name: &Name,
+    file: &Path,
+    reading: &Reading,
+) -> anyhow::Result<TableInfo> {
     let (report, mut lines) = (Report::new(), Vec::new());
-    let table = read_table(file, &report, |row| {
+    let table = read_table(file, &reading.options()?, &report, |row| {
         write_on_one_line(&mut lines, row);
         lines.push(b'\n');
     })?;

@@ -9,8 +9,7 @@ use serde_json::value::RawValue;
 use super::Connection;
 use crate::cli::exit::note;
 use crate::cli::io::envelope::Envelope;
-use crate::cli::io::listing::Format;
-use crate::cli::io::printer::Printer;
+use crate::cli::io::printer::{Output, Printer};
 use crate::cli::io::query::topic;
 use crate::cli::io::report::Report;
 
@@ -37,14 +36,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION")]
     idle: Option<Duration>,
     #[command(flatten)]
-    format: Format,
+    output: Output,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut results = start(&args).await?;
-    let mut printer = Printer::new(args.format.json, &Report::new());
+    let mut printer = Printer::new(args.output, &Report::new());
     let (mut printed, mut has_gaps) = (0, false);
     while args.count != Some(printed) {
         let next = match results.next().now_or_never() {

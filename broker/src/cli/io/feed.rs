@@ -3,18 +3,19 @@
 //! Cost: nothing is allocated for an event, and its bytes are read here only if its time is
 //! needed before the engine sees it.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::Context;
-use harken_lang::{Path, Text, Time};
+use harken_lang::{Path, Segment, Text, Time};
 use harken_matcher::{Engine, TimeField};
 
 use super::envelope;
 use super::file::{Source, plain_subject};
 use super::report::Report;
 use super::time::{TimeReader, UsualFields};
-use harken_annotate::{Place, Reader};
+use harken_annotate::{Fault, Format, Place, Reader};
 
 /// How far into an input a time is looked for.
 const LOOK_AHEAD_EVENTS: usize = 1000;
@@ -22,6 +23,7 @@ const LOOK_AHEAD_BYTES: usize = 1 << 20;
 
 pub(crate) struct Event<'a> {
     pub(crate) file: &'a str,
+    pub(crate) format: Format,
     pub(crate) place: Place,
     pub(crate) subject: &'a str,
     pub(crate) time: Option<Time>,
@@ -31,10 +33,30 @@ pub(crate) struct Event<'a> {
     pub(crate) headers: &'a [(Text, Text)],
 }
 
+impl Event<'_> {
+    /// Reports that the engine's reader refuses it.
+    pub(crate) fn skip(&self, reason: impl Display, report: &Report) {
+        report.skip(self.file, self.place, with_advice(reason, self.json));
+    }
+}
+
+/// JSON must be UTF-8, so no code page is guessed for it.
+fn with_advice(reason: impl Display, json: &[u8]) -> String {
+    match str::from_utf8(json) {
+        Ok(_) => format!("{reason:#}"),
+        Err(_) => format!("{reason:#}; name the file's code page with --encoding"),
+    }
+}
+
 /// A cursor over events. It starts before the first.
 pub(crate) trait Events {
     fn advance(&mut self) -> bool;
     fn event(&self) -> Event<'_>;
+
+    /// For an event that the engine refused: spells its time anew, if that was the trouble.
+    fn respell(&mut self) -> Result<bool, Fault> {
+        Ok(false)
+    }
 }
 
 /// Where an input's times are.
@@ -107,6 +129,10 @@ impl Feed {
         self.source.name.clone()
     }
 
+    pub(crate) fn format(&self) -> Format {
+        self.reader.format()
+    }
+
     pub(crate) fn size(&self) -> Option<u64> {
         self.source.size()
     }
@@ -172,6 +198,18 @@ impl Feed {
         Ok(())
     }
 
+    fn fault(&self, error: anyhow::Error) -> Fault {
+        Fault::new(self.present.place, with_advice(error, self.reader.json()))
+    }
+
+    fn take(&mut self, place: Place) -> Result<(), Fault> {
+        self.present.place = place;
+        match self.read_document() {
+            Err(error) if !self.respell()? => Err(self.fault(error)),
+            _ => Ok(()),
+        }
+    }
+
     fn read_document(&mut self) -> anyhow::Result<()> {
         if self.envelopes {
             self.open_envelope()?;
@@ -193,28 +231,21 @@ impl Present {
 
 impl Events for Feed {
     fn advance(&mut self) -> bool {
-        while let Some(step) = self.reader.advance() {
-            match step.map(|place| (place, self.read_document())) {
-                Ok((place, Ok(()))) => {
-                    self.present.place = place;
-                    return true;
-                }
-                Ok((place, Err(error))) => {
-                    self.report
-                        .skip(&self.source.name, place, format_args!("{error:#}"))
-                }
-                Err(fault) => self
-                    .report
-                    .skip(&self.source.name, fault.place, fault.reason),
+        loop {
+            let step = self.reader.advance().map(|step| self.take(step?));
+            self.report
+                .warn(&self.source.name, self.reader.take_warnings());
+            match step {
+                Some(Err(fault)) => self.report.fault(&self.source.name, fault),
+                step => return step.is_some(),
             }
         }
-        self.report.warn(&self.source.name, self.reader.warnings());
-        false
     }
 
     fn event(&self) -> Event<'_> {
         Event {
             file: &self.source.name,
+            format: self.reader.format(),
             place: self.present.place,
             subject: self.subject.as_deref().unwrap_or(&self.present.subject),
             time: self.present.time,
@@ -222,5 +253,25 @@ impl Events for Feed {
             json: self.present.json(&self.reader),
             headers: &self.present.headers,
         }
+    }
+
+    fn respell(&mut self) -> Result<bool, Fault> {
+        let field = match &self.timing {
+            Timing::None => return Ok(false),
+            Timing::Envelope => Path::key("time"),
+            Timing::Field(field) if self.envelopes => {
+                let data = Segment::Key("data".into());
+                [data]
+                    .into_iter()
+                    .chain(field.segments().iter().cloned())
+                    .collect()
+            }
+            Timing::Field(field) => field.clone(),
+        };
+        let is_changed = self.reader.respell(&field, self.present.place)?;
+        if is_changed {
+            self.read_document().map_err(|error| self.fault(error))?;
+        }
+        Ok(is_changed)
     }
 }

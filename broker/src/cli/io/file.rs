@@ -2,18 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
-use harken_lang::Pattern;
+use harken_annotate::{Hints, Options, Reader};
+use harken_lang::{Pattern, Time};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::report::Report;
 use crate::cli::exit::bad_call;
-use harken_annotate::Reader;
 
 /// `[SUBJECT=]FILE`.
 #[derive(Clone)]
@@ -65,7 +68,10 @@ pub(crate) struct Source {
     pub(crate) name: Rc<str>,
     file: Rc<File>,
     /// The bytes still to read. `None` for a pipe.
-    extent: Option<(u64, u64)>,
+    extent: Option<Stretch>,
+    /// When it was last written, or for a pipe, when it was opened.
+    written: Time,
+    options: Options,
 }
 
 impl Source {
@@ -84,23 +90,47 @@ impl Source {
             }
             // Files that the kernel makes up as they are read claim to be empty.
             let is_sized = metadata.is_file() && metadata.len() > 0;
-            let extent = if is_sized {
-                Some((file.stream_position()?, metadata.len()))
-            } else {
-                None
+            let (start, written) = match is_sized {
+                true => (Some(file.stream_position()?), metadata.modified()?),
+                false => (None, SystemTime::now()),
             };
+            let file = Rc::new(file);
+            let extent = start.map(|start| Stretch {
+                file: file.clone(),
+                range: start..metadata.len(),
+            });
+            let since_epoch = written.duration_since(UNIX_EPOCH).unwrap_or_default();
             Ok(Self {
                 name: name.as_ref().into(),
-                file: Rc::new(file),
+                file,
                 extent,
+                written: Time::from_nanos(since_epoch.as_nanos().try_into().unwrap_or(i64::MAX)),
+                options: Options::default(),
             })
         });
         source.with_context(|| format!("cannot read {name}"))
     }
 
+    /// Its documents are to be read as `options` say.
+    pub(crate) fn reading(self, options: &Options) -> Self {
+        Self {
+            options: options.clone(),
+            ..self
+        }
+    }
+
     /// `None` for a pipe, which can be read only once and may keep its reader waiting.
     pub(crate) fn size(&self) -> Option<u64> {
-        self.extent.map(|(start, end)| end.saturating_sub(start))
+        self.extent.as_ref().map(Stretch::len)
+    }
+
+    /// Whether a read would wait, even after a moment.
+    pub(crate) fn is_silent(&self) -> bool {
+        let moment = Timespec {
+            tv_sec: 0,
+            tv_nsec: 200_000_000,
+        };
+        poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&moment)) != Ok(1)
     }
 
     pub(crate) fn documents(&self, report: &Report) -> anyhow::Result<Reader> {
@@ -109,19 +139,44 @@ impl Source {
 
     /// The documents in `bytes`, which wraps a clone of this source.
     pub(crate) fn documents_through(&self, bytes: Box<dyn Read>) -> anyhow::Result<Reader> {
-        Reader::open(Path::new(&*self.name), bytes)
+        let hints = Hints::named(&self.name).written(self.written);
+        let hints = if self.extent.is_none() {
+            hints.pipe()
+        } else {
+            hints
+        };
+        Reader::new(bytes, &hints, &self.options)
             .with_context(|| format!("cannot read {}", self.name))
     }
 }
 
 impl Read for Source {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Some((at, end)) = &mut self.extent else {
-            return self.file.as_ref().read(out);
-        };
-        let len = end.saturating_sub(*at).min(out.len() as u64) as usize;
-        let read = self.file.read_at(&mut out[..len], *at)?;
-        *at += read as u64;
+        match &mut self.extent {
+            Some(stretch) => stretch.read(out),
+            None => self.file.as_ref().read(out),
+        }
+    }
+}
+
+/// A part of a file, read without moving the file's own position.
+#[derive(Clone)]
+pub(super) struct Stretch {
+    pub(super) file: Rc<File>,
+    pub(super) range: Range<u64>,
+}
+
+impl Stretch {
+    fn len(&self) -> u64 {
+        self.range.end.saturating_sub(self.range.start)
+    }
+}
+
+impl Read for Stretch {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.len().min(out.len() as u64) as usize;
+        let read = self.file.read_at(&mut out[..len], self.range.start)?;
+        self.range.start += read as u64;
         Ok(read)
     }
 }

@@ -1,20 +1,26 @@
 //! Puts the events of several inputs in order: by time, then by file, then by line.
 //!
-//! Cost: a file that is already in order is read twice and never held. Any other input is sorted
-//! in memory.
+//! Cost: a file that is already in order is read twice and never held. Any other input is cut into
+//! sorted runs, which go to disk past [`SORT_BYTES`], and these are merged like inputs.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
-use std::rc::Rc;
 
-use harken_lang::{Text, Time};
+use harken_lang::Time;
 
 use super::feed::{Event, Events, Feed};
 use super::report::Report;
-use harken_annotate::Place;
+use super::runs::Sorter;
+
+const SORT_BYTES: usize = 48 << 20;
 
 pub(crate) fn by_time(feeds: Vec<Feed>, report: &Report) -> anyhow::Result<Box<dyn Events>> {
+    within(SORT_BYTES, feeds, report)
+}
+
+fn within(budget: usize, feeds: Vec<Feed>, report: &Report) -> anyhow::Result<Box<dyn Events>> {
+    let mut sorter = Sorter::new(budget, report);
     let mut inputs: Vec<Box<dyn Events>> = Vec::new();
     let mut unread = 0;
     for feed in feeds {
@@ -24,7 +30,7 @@ pub(crate) fn by_time(feeds: Vec<Feed>, report: &Report) -> anyhow::Result<Box<d
             inputs.push(Box::new(feed));
         } else {
             report.begin("sorting", feed.size());
-            inputs.push(Box::new(Sorted::new(feed)));
+            inputs.extend(sorter.runs(feed)?);
         }
     }
     report.begin("merging", (unread > 0).then_some(unread));
@@ -41,66 +47,6 @@ fn is_in_order(mut feed: Feed) -> bool {
         latest = time;
     }
     true
-}
-
-struct Sorted {
-    file: Rc<str>,
-    /// The events' JSON, end to end.
-    bytes: Vec<u8>,
-    events: Vec<Held>,
-    taken: usize,
-}
-
-struct Held {
-    place: Place,
-    subject: Text,
-    time: Option<Time>,
-    json: Range<usize>,
-    headers: Box<[(Text, Text)]>,
-}
-
-impl Sorted {
-    fn new(mut feed: Feed) -> Self {
-        let (mut bytes, mut events) = (Vec::new(), Vec::new());
-        while feed.advance() {
-            let event = feed.event();
-            events.push(Held {
-                place: event.place,
-                subject: event.subject.into(),
-                time: event.time,
-                json: bytes.len()..bytes.len() + event.json.len(),
-                headers: event.headers.into(),
-            });
-            bytes.extend_from_slice(event.json);
-        }
-        events.sort_unstable_by_key(|held| (held.time, held.json.start));
-        Self {
-            file: feed.name(),
-            bytes,
-            events,
-            taken: 0,
-        }
-    }
-}
-
-impl Events for Sorted {
-    fn advance(&mut self) -> bool {
-        self.taken += 1;
-        self.taken <= self.events.len()
-    }
-
-    fn event(&self) -> Event<'_> {
-        let held = &self.events[self.taken - 1];
-        Event {
-            file: &self.file,
-            place: held.place,
-            subject: &held.subject,
-            time: held.time,
-            timed_by: None,
-            json: &self.bytes[held.json.clone()],
-            headers: &held.headers,
-        }
-    }
 }
 
 struct Merged {
@@ -138,5 +84,56 @@ impl Events for Merged {
 
     fn event(&self) -> Event<'_> {
         self.inputs[self.spent.start].event()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::cli::io::feed::Timing;
+    use crate::cli::io::file::Source;
+
+    #[test]
+    fn every_budget_gives_the_order_of_time_file_and_line() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let (mut files, mut expected) = (Vec::new(), Vec::new());
+        for index in 0..3 {
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            for line in 1..=300 {
+                let (time, id) = (random.i64(-20..20), format!("{index}-{line}"));
+                let data = format!(r#"{{"id":"{id}"}}"#);
+                writeln!(
+                    file,
+                    r#"{{"subject":"s{id}","time":{time},"data":{data},"headers":{{"h":"{id}"}}}}"#
+                )
+                .unwrap();
+                expected.push((time * 1_000_000_000, line, format!("s{id} {id} {data}")));
+            }
+            files.push(file);
+        }
+        expected.sort_by_key(|(time, ..)| *time);
+        for budget in [0, 3000, 200_000, SORT_BYTES] {
+            let report = Report::new();
+            let feeds = files.iter().map(|file| {
+                let source = Source::open(file.path()).unwrap();
+                let reader = source.documents(&report).unwrap();
+                let mut feed = Feed::new(source, reader, None, true, report.clone());
+                feed.set_timing(Timing::Envelope);
+                feed
+            });
+            let (mut events, mut seen) = (
+                within(budget, feeds.collect(), &report).unwrap(),
+                Vec::new(),
+            );
+            while events.advance() {
+                let event = events.event();
+                let json = str::from_utf8(event.json).unwrap();
+                let rest = format!("{} {} {json}", event.subject, event.headers[0].1);
+                seen.push((event.time.unwrap().nanos(), event.place.line, rest));
+            }
+            assert_eq!(seen, expected, "with {budget} bytes");
+        }
     }
 }

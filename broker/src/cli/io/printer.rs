@@ -1,4 +1,4 @@
-//! Prints results: an envelope a line, or a table on a terminal.
+//! Prints results: an envelope a line, CSV, or a table.
 //!
 //! Results gather until [`Printer::flush`], or until there are enough for one large write.
 
@@ -10,13 +10,47 @@ use super::envelope::Envelope;
 use super::grid::{self, Grid};
 use super::listing::print;
 use super::report::Report;
+use super::sheet::Sheet;
 
 const BATCH_BYTES: usize = 64 << 10;
 const CELL_CHARS: usize = 48;
+/// How wide a table may be where no terminal sets a limit.
+const FILE_WIDTH: usize = 400;
+
+/// The flags that choose how results are printed.
+#[derive(Clone, Copy, Default, clap::Args)]
+pub(crate) struct Output {
+    /// How to print results [default: a table on a terminal, else json]
+    #[arg(short, long, value_name = "STYLE")]
+    output: Option<Style>,
+    /// The same as --output json
+    #[arg(long, conflicts_with = "output")]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Style {
+    /// An envelope a line
+    #[value(aliases = ["jsonl", "ndjson"])]
+    Json,
+    /// A header and rows, safe to open in a spreadsheet
+    Csv,
+    /// Aligned columns
+    Table,
+}
+
+/// `true` is `--json`.
+impl From<bool> for Output {
+    fn from(json: bool) -> Self {
+        Self { output: None, json }
+    }
+}
 
 pub(crate) struct Printer {
     lines: Vec<u8>,
+    /// At most one of these two is set.
     table: Option<Table>,
+    sheet: Option<Sheet>,
     /// The size of the results that wait in `lines` or in `table`.
     pending: usize,
     report: Report,
@@ -25,12 +59,18 @@ pub(crate) struct Printer {
 }
 
 impl Printer {
-    /// Prints a table if standard output is a terminal and `json` is not asked for.
-    pub(crate) fn new(json: bool, report: &Report) -> Self {
-        let table = (!json && io::stdout().is_terminal()).then(Table::default);
+    pub(crate) fn new(output: impl Into<Output>, report: &Report) -> Self {
+        let Output { output, json } = output.into();
+        let usual = if json || !io::stdout().is_terminal() {
+            Style::Json
+        } else {
+            Style::Table
+        };
+        let style = output.unwrap_or(usual);
         Self {
             lines: Vec::new(),
-            table,
+            table: (style == Style::Table).then(Table::default),
+            sheet: (style == Style::Csv).then(Sheet::new),
             pending: 0,
             report: report.clone(),
             failure: None,
@@ -38,6 +78,10 @@ impl Printer {
     }
 
     pub(crate) fn push(&mut self, result: &Envelope) {
+        if let Some(sheet) = &mut self.sheet {
+            self.failure = self.failure.take().or_else(|| sheet.push(result).err());
+            return;
+        }
         match &mut self.table {
             Some(table) => table.push(result),
             None => result.write_line(&mut self.lines),
@@ -48,12 +92,22 @@ impl Printer {
         }
     }
 
+    /// To be called when the results end, and when they fall silent.
     pub(crate) fn flush(&mut self) {
+        if let Some(sheet) = &mut self.sheet {
+            self.failure = self
+                .failure
+                .take()
+                .or_else(|| self.report.aside(|| sheet.flush().err()));
+        }
         if std::mem::take(&mut self.pending) == 0 {
             return;
         }
         if let Some(table) = &mut self.table {
-            table.write(&mut self.lines, console::Term::stdout().size().1.into());
+            let width = console::Term::stdout()
+                .size_checked()
+                .map(|(_, width)| width.into());
+            table.write(&mut self.lines, width.unwrap_or(FILE_WIDTH));
         }
         if self.failure.is_none() {
             let write = || print(&self.lines).err();
@@ -64,6 +118,11 @@ impl Printer {
             };
         }
         self.lines.clear();
+    }
+
+    /// Whether a flush now would fix the columns of CSV.
+    pub(crate) fn lacks_header(&self) -> bool {
+        self.sheet.as_ref().is_some_and(Sheet::lacks_header)
     }
 
     /// Fails if a write has.

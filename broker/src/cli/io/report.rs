@@ -17,6 +17,7 @@ pub(crate) struct Report {
     bar: ProgressBar,
     skipped: Rc<Cell<u64>>,
     failed: Rc<Cell<bool>>,
+    unfinished: Rc<Cell<bool>>,
     muted: bool,
 }
 
@@ -31,6 +32,7 @@ impl Report {
             bar,
             skipped: Rc::default(),
             failed: Rc::default(),
+            unfinished: Rc::default(),
             muted: false,
         }
     }
@@ -78,7 +80,7 @@ impl Report {
     }
 
     pub(crate) fn warn(&self, file: &str, warnings: Vec<Fault>) {
-        for Fault { place, reason } in warnings {
+        for Fault { place, reason, .. } in warnings {
             self.say(format_args!("warning: {}", locate(file, place, reason)));
         }
     }
@@ -90,6 +92,15 @@ impl Report {
         self.say(locate(file, place, reason));
     }
 
+    /// Like [`Report::skip`], for a fault that may have cost the rest of the file.
+    pub(crate) fn fault(&self, file: &str, fault: Fault) {
+        if !fault.ends_input {
+            return self.skip(file, fault.place, fault.reason);
+        }
+        self.unfinished.set(self.unfinished.get() || !self.muted);
+        self.say(locate(file, fault.place, fault.reason));
+    }
+
     /// Reports a loss that has no one place in the input. The command goes on, and fails at its end.
     pub(crate) fn fail(&self, reason: impl Display) {
         self.failed.set(true);
@@ -99,6 +110,7 @@ impl Report {
     pub(crate) fn finish(&self) -> anyhow::Result<()> {
         self.end();
         match self.skipped.get() {
+            _ if self.unfinished.get() => anyhow::bail!("not all of the input was read"),
             0 if self.failed.get() => anyhow::bail!("some results may be missing"),
             0 => Ok(()),
             1 => anyhow::bail!("1 record was skipped"),

@@ -1,4 +1,4 @@
-//! Tables from CSV or JSON files.
+//! Tables from files.
 //!
 //! Invariant: a table is taken whole or not at all. A watchlist that lacks a row fails silently.
 
@@ -11,11 +11,14 @@ use harken_matcher::Scanner;
 
 use super::file::Source;
 use super::report::{Report, locate};
-use harken_annotate::Fault;
+use harken_annotate::{Fault, Options};
+
+/// A table is held in memory, and a small file may unpack to any size.
+const TABLE_BYTES: usize = 512 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct TableFiles {
-    /// Load a table from CSV or JSON; its first column is the key
+    /// Load a table from a file; its first column is the key
     #[arg(long = "table", value_name = "NAME=FILE", value_parser = named_file)]
     files: Vec<(Name, PathBuf)>,
 }
@@ -31,8 +34,17 @@ impl TableFiles {
     }
 
     pub(crate) fn load(&self, report: &Report) -> anyhow::Result<Vec<(Name, Table)>> {
-        let load =
-            |(name, path): &(Name, PathBuf)| Ok((name.clone(), read_table(path, report, |_| ())?));
+        self.load_with(&Options::default(), report)
+    }
+
+    pub(crate) fn load_with(
+        &self,
+        options: &Options,
+        report: &Report,
+    ) -> anyhow::Result<Vec<(Name, Table)>> {
+        let load = |(name, path): &(Name, PathBuf)| {
+            Ok((name.clone(), read_table(path, options, report, |_| ())?))
+        };
         self.files.iter().map(load).collect()
     }
 }
@@ -40,14 +52,15 @@ impl TableFiles {
 /// Reads a table, and shows each row's JSON to `visit`.
 pub(crate) fn read_table(
     path: &Path,
+    options: &Options,
     report: &Report,
     mut visit: impl FnMut(&[u8]),
 ) -> anyhow::Result<Table> {
-    let source = Source::open(path)?;
+    let source = Source::open(path)?.reading(&options.clone().untimed());
     report.begin("loading", source.size());
     let mut reader = source.documents(report)?;
     let mut table = reader.first_column().map(Table::new);
-    let mut scanner = Scanner::new(&[]);
+    let (mut scanner, mut bytes) = (Scanner::new(&[]), 0);
     while let Some(step) = reader.advance() {
         let inserted = step.and_then(|place| {
             let row = read_object(&mut scanner, reader.json())
@@ -57,9 +70,16 @@ pub(crate) fn read_table(
             table.insert(row).map_err(|error| Fault::new(place, error))
         });
         inserted.map_err(|fault| anyhow!(locate(&source.name, fault.place, fault.reason)))?;
+        bytes += reader.json().len();
+        anyhow::ensure!(
+            bytes <= TABLE_BYTES,
+            "{} is over the limit of {} MiB for a table",
+            source.name,
+            TABLE_BYTES >> 20
+        );
         visit(reader.json());
     }
-    report.warn(&source.name, reader.warnings());
+    report.warn(&source.name, reader.take_warnings());
     Ok(table.unwrap_or_else(|| Table::new("key")))
 }
 

@@ -1,10 +1,8 @@
 //! Reads an event's time from one of its fields, ahead of the engine.
 
+use harken_annotate::USUAL_TIME_FIELDS;
 use harken_lang::{Path, Time};
 use harken_matcher::Scanner;
-
-/// The fields that hold the time unless another is named, the likeliest first.
-const USUAL_FIELDS: [&str; 4] = ["time", "timestamp", "ts", "@timestamp"];
 
 /// Tells which of the usual time fields an event has.
 pub(crate) struct UsualFields {
@@ -14,7 +12,7 @@ pub(crate) struct UsualFields {
 
 impl UsualFields {
     pub(crate) fn new() -> Self {
-        let paths = USUAL_FIELDS.map(|name| name.parse().expect("the names are fixed"));
+        let paths = USUAL_TIME_FIELDS.map(Path::key);
         Self {
             scanner: Scanner::new(&paths),
             paths,

@@ -4,6 +4,7 @@
 //! that no subscription needs sorted. Input is sorted only where that cannot be had otherwise.
 
 mod evaluator;
+mod fields;
 mod results;
 mod survey;
 
@@ -11,14 +12,16 @@ use harken_lang::{Path, Topic};
 use harken_matcher::Engine;
 
 use self::evaluator::{Evaluator, SlowEvaluator};
+use self::fields::Unseen;
 use self::results::Results;
 pub(super) use self::survey::Survey;
 use super::io::cap::StateCap;
-use super::io::feed::{Events, Feed, Timing};
+use super::io::feed::{Event, Events, Feed, Timing};
 use super::io::file::{Input, Source, ensure_one_stdin};
-use super::io::listing::Format;
 use super::io::order;
+use super::io::printer::Output;
 use super::io::query::{LocalQuery, abandon};
+use super::io::reading::Reading;
 use super::io::report::Report;
 use super::io::rows::TableFiles;
 
@@ -27,12 +30,13 @@ use super::io::rows::TableFiles;
 Examples:
   harken run 'from flights where origin = \"JFK\" and dep_delay > 60' flights.csv
   harken run alerts.hk flights=flights.ndjson.gz weather=weather.json --table planes=planes.csv
+  harken run 'from ssh where message contains \"Failed\"' auth.log --tz Europe/Berlin --output csv
   tail -f app.log | harken run 'from log where level = $level' - --set level=error")]
 pub(super) struct Args {
     #[command(flatten)]
     query: LocalQuery,
-    /// JSON lines, a JSON array or CSV, gzipped or not; `-` is standard input. The subject
-    /// defaults to the one that the query reads
+    /// JSON, CSV, XML, a log or another format, packed or not; `-` is standard input. The
+    /// subject defaults to the one that the query reads
     #[arg(value_name = "[SUBJECT=]FILE", required = true)]
     inputs: Vec<Input>,
     /// The field that holds each event's time [default: time, timestamp, ts or @timestamp]
@@ -55,7 +59,9 @@ pub(super) struct Args {
     #[command(flatten)]
     state_cap: StateCap,
     #[command(flatten)]
-    format: Format,
+    output: Output,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
@@ -65,15 +71,20 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             .chain(args.tables.paths())
             .chain([args.query.path()]),
     )?;
+    let options = match (args.reading.options()?, &args.time) {
+        (options, _) if args.no_time => options.untimed(),
+        (options, Some(field)) => options.timed_by(field.clone()),
+        (options, None) => options,
+    };
     let sources = paths()
-        .map(Source::open)
+        .map(|path| Ok(Source::open(path)?.reading(&options)))
         .collect::<anyhow::Result<Vec<_>>>()?;
     let report = Report::new();
     let mut engine = Engine::new().state_cap(args.state_cap.entries());
     let mut reference = args.reference.then(SlowEvaluator::new);
-    let survey = load(&args, &mut engine, reference.as_mut(), &report)?;
+    let (survey, mut unseen) = load(&args, &mut engine, reference.as_mut(), &report)?;
 
-    let results = Results::new(args.count, args.format.json, &report);
+    let results = Results::new(args.count, args.output, &report);
     let mut feeds = Vec::new();
     for (input, source) in args.inputs.iter().zip(sources) {
         let subject = survey.subject_of(input, args.envelope, &report)?;
@@ -112,11 +123,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         feeds.into_iter().map(stream).collect()
     };
     match &mut reference {
-        Some(reference) => evaluate(reference, streams, &results, &report)?,
-        None => evaluate(&mut engine, streams, &results, &report)?,
+        Some(reference) => evaluate(reference, streams, &results, &mut unseen, &report)?,
+        None => evaluate(&mut engine, streams, &results, &mut unseen, &report)?,
     }
     abandon(engine);
     results.finish()?;
+    unseen.warn(&report);
     report.finish()
 }
 
@@ -126,8 +138,11 @@ fn load(
     engine: &mut Engine,
     mut reference: Option<&mut SlowEvaluator>,
     report: &Report,
-) -> anyhow::Result<Survey> {
-    for (name, table) in args.tables.load(report)? {
+) -> anyhow::Result<(Survey, Unseen)> {
+    for (name, table) in args
+        .tables
+        .load_with(&args.reading.table_options()?, report)?
+    {
         if let Some(reference) = &mut reference {
             reference
                 .inner
@@ -144,33 +159,47 @@ fn load(
         engine.declare_topic(topic);
     }
     let mut survey = Survey::new(subjects(), args.query.declared_topics()?);
+    let mut unseen = Unseen::default();
     args.query.load(engine, report, |subscription| {
+        unseen.add(subscription);
         survey.add(subscription);
         if let Some(reference) = &mut reference {
             reference.inner.add(subscription.clone());
         }
     })?;
     report.begin("reading", None);
-    Ok(survey)
+    Ok((survey, unseen))
 }
 
 fn evaluate(
     evaluator: &mut impl Evaluator,
     streams: Vec<Box<dyn Events>>,
     results: &Results,
+    unseen: &mut Unseen,
     report: &Report,
 ) -> anyhow::Result<()> {
     for mut events in streams {
         while events.advance() {
-            let (event, mut sink) = (events.event(), results.sink());
-            if let Err(reason) = evaluator.push(&event, &mut sink) {
-                report.skip(event.file, event.place, reason);
+            let mut push = |event: &Event| {
+                evaluator.push(event, &mut results.sink())?;
+                unseen.see(event);
+                anyhow::Ok(())
+            };
+            if let Err(refusal) = push(&events.event()) {
+                // Spelling a time anew only now keeps that work off the path of clean events.
+                match events.respell() {
+                    Ok(true) => {
+                        push(&events.event()).unwrap_or_else(|it| events.event().skip(it, report))
+                    }
+                    Ok(false) => events.event().skip(refusal, report),
+                    Err(fault) => report.fault(events.event().file, fault),
+                }
             }
             evaluator
                 .take_notices()
                 .iter()
                 .for_each(|notice| report.fail(notice));
-            sink.check()?;
+            results.sink().check()?;
         }
     }
     evaluator.finish(&mut results.sink());

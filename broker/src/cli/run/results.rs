@@ -9,8 +9,9 @@ use harken_lang::{Time, Topic};
 use harken_matcher::Output;
 
 use crate::cli::io::envelope::Envelope;
+use crate::cli::io::file::Source;
 use crate::cli::io::listing::print_line;
-use crate::cli::io::printer::Printer;
+use crate::cli::io::printer::{self, Printer};
 use crate::cli::io::report::Report;
 
 /// Shared between the evaluator, which adds results, and the pipes, which flush them.
@@ -25,8 +26,8 @@ pub(super) struct Sink {
 }
 
 impl Results {
-    pub(super) fn new(count_only: bool, json: bool, report: &Report) -> Self {
-        let printer = (!count_only).then(|| Printer::new(json, report));
+    pub(super) fn new(count_only: bool, output: printer::Output, report: &Report) -> Self {
+        let printer = (!count_only).then(|| Printer::new(output, report));
         Self(Rc::new(RefCell::new(Sink {
             count: 0,
             printer,
@@ -40,7 +41,7 @@ impl Results {
     }
 
     /// Wraps a pipe so that no result waits in a buffer while the pipe is silent.
-    pub(super) fn flush_before_reading(&self, pipe: impl Read + 'static) -> Box<dyn Read> {
+    pub(super) fn flush_before_reading(&self, pipe: Source) -> Box<dyn Read> {
         Box::new(Flushing {
             pipe,
             results: Self(self.0.clone()),
@@ -100,14 +101,24 @@ impl Sink {
     }
 }
 
-struct Flushing<R> {
-    pipe: R,
+struct Flushing {
+    pipe: Source,
     results: Results,
 }
 
-impl<R: Read> Read for Flushing<R> {
+impl Read for Flushing {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.results.sink().flush();
+        // CSV gains by waiting: its header is to name the fields of as many results as it can.
+        if !self
+            .results
+            .sink()
+            .printer
+            .as_ref()
+            .is_some_and(Printer::lacks_header)
+            || self.pipe.is_silent()
+        {
+            self.results.sink().flush();
+        }
         self.pipe.read(out)
     }
 }

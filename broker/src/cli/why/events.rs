@@ -17,7 +17,7 @@ use crate::cli::io::rows::read_object;
 use crate::cli::io::time::{TimeReader, UsualFields};
 use crate::cli::io::{envelope, order};
 use crate::cli::run::Survey;
-use harken_annotate::{Place, Reader};
+use harken_annotate::{Hints, Options, Place, Reader};
 
 pub(super) struct Asked {
     pub(super) place: Place,
@@ -51,13 +51,12 @@ impl Args {
         let file = name.clone();
         let events = std::iter::from_fn(move || {
             loop {
-                match reader
-                    .advance()?
-                    .map(|place| (place, self.read(place, reader.json())))
-                {
+                let step = reader.advance();
+                report.warn(&file, reader.take_warnings());
+                match step?.map(|place| (place, self.read(place, reader.json()))) {
                     Ok((_, Ok(event))) => return Some(event),
                     Ok((place, Err(error))) => report.skip(&file, place, error),
-                    Err(fault) => report.skip(&file, fault.place, fault.reason),
+                    Err(fault) => report.fault(&file, fault),
                 }
             }
         });
@@ -130,6 +129,6 @@ fn open(event: &str, report: &Report) -> anyhow::Result<(String, Reader)> {
     let text = Box::new(Cursor::new(event.to_owned()));
     Ok((
         "<event>".to_owned(),
-        Reader::open(FilePath::new("event.json"), text)?,
+        Reader::new(text, &Hints::named("event.json"), &Options::default())?,
     ))
 }

@@ -3,17 +3,17 @@
 //! The `csv` crate is not used because it must trust every quote: one that is never closed
 //! silently takes the rest of the file with it, and one after a stray space is not seen at all.
 
-use crate::window::Window;
+use crate::bytes::Window;
 
 /// The cells of a row, unquoted and without the spaces around them.
 #[derive(Default)]
-pub(crate) struct Row {
+pub(super) struct Row {
     text: Vec<u8>,
     ends: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum BadRow {
+pub(super) enum BadRow {
     #[error("a quote is never closed")]
     OpenQuote,
     #[error("a quoted cell goes on after its closing quote; write a quote inside a cell as \"\"")]
@@ -23,7 +23,7 @@ pub(crate) enum BadRow {
 impl Row {
     /// Reads the row whose first line is `start..end`, and gives the place where its last line
     /// ends. No cell past the first `columns` may span lines, which bounds what a stray quote costs.
-    pub(crate) fn read(
+    pub(super) fn read(
         &mut self,
         window: &mut impl Window,
         (mut at, mut end): (usize, usize),
@@ -83,19 +83,23 @@ impl Row {
         }
     }
 
-    pub(crate) fn cells(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+    pub(super) fn cells(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         (0..self.ends.len()).map(|cell| {
             let start = cell.checked_sub(1).map_or(0, |before| self.ends[before]);
             &self.text[start..self.ends[cell]]
         })
     }
 
-    pub(crate) fn is_blank(&self) -> bool {
+    pub(super) fn width(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
         self.text.is_empty()
     }
 
     /// How many cells hold something.
-    pub(crate) fn filled(&self) -> usize {
+    pub(super) fn filled(&self) -> usize {
         self.cells().filter(|cell| !cell.is_empty()).count()
     }
 }

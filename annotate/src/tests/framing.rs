@@ -1,42 +1,15 @@
-//! Framing and CSV, by example and by seeded property.
-
-use std::io::{self, Read, Write};
-use std::path::Path;
+//! Where the documents of JSON and the rows of CSV begin and end.
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::{Reader, split_message};
-
-/// A source that gives a few bytes at a time, as a pipe may.
-struct Trickle(io::Cursor<Vec<u8>>, usize);
-
-impl Read for Trickle {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let len = out.len().min(self.1);
-        self.0.read(&mut out[..len])
-    }
-}
-
-/// Each document's line, with its text or the reason for its fault.
-type Documents = Vec<(u64, Result<String, String>)>;
+use super::{Documents, read_with, save, saved, seeded};
+use crate::{Options, split_message};
 
 fn read_in_chunks(name: &str, bytes: &[u8], chunk: usize, limit: usize) -> Documents {
-    let source = Box::new(Trickle(io::Cursor::new(bytes.to_vec()), chunk));
-    let Ok(mut reader) = Reader::with_limit(Path::new(name), source, limit) else {
-        return Vec::new();
-    };
-    std::iter::from_fn(|| match reader.advance()? {
-        Ok(place) => Some((
-            place.line,
-            Ok(String::from_utf8_lossy(reader.json()).into_owned()),
-        )),
-        Err(fault) => Some((fault.place.line, Err(fault.reason))),
-    })
-    .collect()
+    read_with(name, bytes, &Options::default(), chunk, limit).0
 }
 
 fn read(name: &str, text: &str) -> Documents {
@@ -182,33 +155,6 @@ fn semicolons_bring_decimal_commas() {
 }
 
 #[test]
-fn only_doubtful_cells_draw_a_warning() {
-    let doubts = |cells: &[&str]| {
-        let text = format!("a;b\n{};x", cells.join(";x\n"));
-        let mut reader = Reader::open(Path::new("e.csv"), Box::new(io::Cursor::new(text))).unwrap();
-        while reader.advance().is_some() {}
-        reader.warnings().len()
-    };
-    for cell in [
-        "TRUE", "$7", "(2)", "2-", "−2", "1.234,5", "１２", "1,234", "-1.234",
-    ] {
-        assert_eq!(doubts(&[cell]), 1, "{cell}");
-    }
-    assert_eq!(
-        doubts(&[
-            "02134",
-            "10.0.0.1",
-            "2013-01-01",
-            "B6 179",
-            "-",
-            "1,234",
-            "1,5"
-        ]),
-        0
-    );
-}
-
-#[test]
 fn an_array_is_found_below_a_stray_line() {
     assert_eq!(texts("// export\n[\n{},\n{}\n]"), ["// export", "{}", "{}"]);
 }
@@ -230,10 +176,7 @@ fn a_bad_row_costs_only_itself() {
 fn a_doubtful_header_stops_the_file() {
     for (text, cause) in [
         ("a,a\n1,2", "two columns named `a`"),
-        ("a,b;c\n1,2;3", "sep=;"),
-        ("Sales report\na;b\n1;2", "title"),
-        ("Sales report,\n,\na,b\n1,2", "title"),
-        ("# Sales\n# 2013\na,b\n1,2", "title"),
+        ("a,b;c\n1,2;3", "--delimiter"),
     ] {
         let documents = read("e.csv", text);
         assert!(
@@ -288,30 +231,8 @@ fn lay_out(objects: &[Value], layout: usize) -> String {
     }
 }
 
-/// Saves a text in one of the ways that editors, Windows and compressors do.
-fn saved() -> impl Strategy<Value = (&'static str, usize, bool)> {
-    (select(vec!["\n", "\r\n", "\r"]), 0..4usize, any::<bool>())
-}
-
-fn save(text: &str, (line_end, encoding, gzip): (&str, usize, bool)) -> Vec<u8> {
-    let text = text.replace('\n', line_end);
-    let marked = format!("\u{FEFF}{text}");
-    let bytes = match encoding {
-        0 => text.into_bytes(),
-        1 => marked.into_bytes(),
-        2 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        _ => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-    };
-    if !gzip {
-        return bytes;
-    }
-    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packer.write_all(&bytes).unwrap();
-    packer.finish().unwrap()
-}
-
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+    #![proptest_config(seeded(512))]
 
     #[test]
     fn json_reads_the_same_however_it_is_saved(

@@ -6,38 +6,10 @@
 //! Cost: one `memchr` for a document on a line of its own. Other bytes are looked at a small,
 //! fixed number of times.
 
-use std::fmt;
-
 use memchr::memchr_iter;
 
-use crate::window::Window;
-
-/// Where a document begins. Lines and elements count from 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    /// The line of its first byte.
-    pub line: u64,
-    /// Set if the document is an element of an array.
-    pub element: Option<u64>,
-}
-
-impl Place {
-    pub(crate) fn line(line: u64) -> Self {
-        Self {
-            line,
-            element: None,
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.element {
-            Some(element) => write!(f, "element {element}"),
-            None => write!(f, "line {}", self.line),
-        }
-    }
-}
+use crate::Place;
+use crate::bytes::Window;
 
 /// A document: the first `len` bytes of the window, until the next one is asked for.
 pub(crate) struct Frame {

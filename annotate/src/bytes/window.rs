@@ -4,7 +4,10 @@
 
 use std::io::{self, Read};
 
-const CHUNK: usize = 64 << 10;
+use crate::{Fault, Place};
+
+/// Reads begin small, as most messages are, and double up to the larger size.
+const CHUNKS: (usize, usize) = (2 << 10, 64 << 10);
 
 pub(crate) trait Window {
     /// What has been read and not yet consumed.
@@ -68,24 +71,88 @@ pub(crate) struct Stream {
     start: usize,
     end: usize,
     limit: usize,
+    chunk: usize,
+    is_pipe: bool,
+    /// The line breaks that [`Stream::pass`] has gone over.
+    breaks: u64,
     /// Why the input ended early, if it did.
     pub(crate) failure: Option<io::Error>,
 }
 
 impl Stream {
-    pub(crate) fn new(source: Box<dyn Read>, limit: usize) -> Self {
+    pub(crate) fn new(source: Box<dyn Read>, limit: usize, is_pipe: bool) -> Self {
         Self {
             source: Some(source),
             buffer: Vec::new(),
             start: 0,
             end: 0,
             limit,
+            chunk: if is_pipe { CHUNKS.1 } else { CHUNKS.0 },
+            is_pipe,
+            breaks: 0,
             failure: None,
         }
     }
 
+    /// Where the window begins, if it has been moved by [`Stream::pass`] alone.
+    pub(crate) fn place(&self) -> Place {
+        Place::line(self.breaks + 1)
+    }
+
+    /// Consumes up to `len` bytes, and counts their lines.
+    pub(crate) fn pass(&mut self, len: usize) {
+        let passed = &self.bytes()[..len.min(self.end - self.start)];
+        let (len, breaks) = (passed.len(), memchr::memchr_iter(b'\n', passed).count());
+        self.breaks += breaks as u64;
+        self.consume(len);
+    }
+
+    /// The length of the line that the window begins with. One that is too long is passed.
+    pub(crate) fn first_line(&mut self) -> Option<Result<usize, Fault>> {
+        let Some(end) = self.line_end(0) else {
+            let place = self.place();
+            self.pass_line();
+            return Some(Err(Fault::too_large(place)));
+        };
+        // What a failed read leaves of a line may still look like a whole one.
+        let is_remnant = self.failure.is_some() && end == self.bytes().len();
+        (!self.bytes().is_empty() && !is_remnant).then_some(Ok(end))
+    }
+
+    /// Passes one line, however long.
+    pub(crate) fn pass_line(&mut self) {
+        loop {
+            match self.line_end(0) {
+                Some(end) => return self.pass(end + 1),
+                None => self.pass(usize::MAX),
+            }
+        }
+    }
+
+    /// The whole lines within the next `len` bytes, and at least `lines` that are not blank. A pipe
+    /// is waited for only to get those.
+    pub(crate) fn sample(&mut self, lines: usize, len: usize) -> &[u8] {
+        let mut end = 0;
+        for _ in 0..lines {
+            let text = self.find(end, |byte| !byte.is_ascii_whitespace());
+            end = text.and_then(|text| self.line_end(text)).unwrap_or(end);
+        }
+        while !self.is_pipe && self.bytes().len() <= len && self.grow() {}
+        let bytes = self.bytes();
+        if self.source.is_none() && bytes.len() <= len {
+            return bytes;
+        }
+        let last = memchr::memrchr(b'\n', &bytes[..len.min(bytes.len())]);
+        &bytes[..last.unwrap_or(0).max(end)]
+    }
+
+    /// Whether to read past `at` might be to wait.
+    pub(crate) fn would_wait(&self, at: usize) -> bool {
+        self.is_pipe && self.bytes()[at..].trim_ascii_start().is_empty()
+    }
+
     fn make_room(&mut self) {
-        if self.buffer.len() - self.end >= CHUNK / 2 {
+        if self.buffer.len() - self.end >= self.chunk / 2 {
             return;
         }
         // Moving only when that frees as much as it copies keeps the total cost linear.
@@ -94,7 +161,8 @@ impl Stream {
             (self.start, self.end) = (0, self.end - self.start);
         }
         self.buffer
-            .resize(self.buffer.len().max(self.end + CHUNK), 0);
+            .resize(self.buffer.len().max(self.end + self.chunk), 0);
+        self.chunk = CHUNKS.1.min(2 * self.chunk);
     }
 }
 

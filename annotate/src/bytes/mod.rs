@@ -1,0 +1,10 @@
+//! From a file's bytes to text in memory.
+
+mod charset;
+mod decode;
+mod window;
+
+pub(crate) use charset::{Charset, declared};
+pub(crate) use decode::decode;
+pub use decode::text;
+pub(crate) use window::{Stream, Window};
