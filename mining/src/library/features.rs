@@ -6,24 +6,25 @@
 //! lookup; one pass over each text.
 
 use std::fmt::Write;
+use std::ops::Range;
 
+use harken_lang::Value;
 use harken_lang::text::Words;
-use harken_lang::{Text, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::random::scramble;
 use crate::state::Map;
 use crate::{Fault, Settings};
 
-/// Sums of squares stay finite below this.
-const LARGEST: f64 = 1e100;
+/// Products of a few squares stay finite below this.
+pub(super) const LARGEST: f64 = 1e50;
 /// A longer text is no category, in bytes.
 const LONGEST_CATEGORY: usize = 64;
 /// How far texts must lead before a field refuses numbers, so that one stray first value does
 /// not settle it.
 const TEXT_LEAD: i64 = 3;
 
-/// A whole value: a Boolean, a short text, or a text in a list.
+/// A whole value: a Boolean or a short text.
 #[derive(Clone, Debug)]
 pub(super) struct Category {
     pub(super) field: u32,
@@ -31,22 +32,14 @@ pub(super) struct Category {
     pub(super) value: Value,
 }
 
-/// A text that is not in a list.
+/// A text that is long, or is not in a list.
 #[derive(Clone, Debug)]
 pub(super) struct Passage {
     pub(super) field: u32,
-    pub(super) text: Text,
-    /// Its place among the categories, if it is short enough to be one.
-    pub(super) category: Option<usize>,
-}
-
-impl Passage {
-    /// Visits the key of each word.
-    pub(super) fn words(&self, mut visit: impl FnMut(u64)) {
-        for word in Words::of(&self.text).runs(1) {
-            visit(key(self.field, Space::Word, word.as_bytes()));
-        }
-    }
+    /// Its key, if it is short enough to be a category too.
+    pub(super) category: Option<u64>,
+    pub(super) spaced: bool,
+    words: Range<usize>,
 }
 
 /// One event's features.
@@ -55,11 +48,19 @@ pub(super) struct Example {
     pub(super) numbers: Vec<(u32, f64)>,
     pub(super) categories: Vec<Category>,
     pub(super) passages: Vec<Passage>,
+    words: Vec<u64>,
     /// Fields that the schema does not have yet. They are numbered on from its last.
     fresh: Map<String, u32>,
     /// The field that probably comes next.
     expected: u32,
     name: String,
+}
+
+impl Example {
+    /// The key of each word.
+    pub(super) fn words(&self, passage: &Passage) -> &[u64] {
+        &self.words[passage.words.clone()]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -104,33 +105,31 @@ impl Schema {
     }
 
     /// Reads the parameter `fields` of an event, or else all but its label and its time.
-    /// With `strict`, a value of the wrong kind for its field is a fault.
     pub(super) fn read(
         &self,
         event: &Value,
         settings: &Settings,
-        strict: bool,
+        mode: Mode,
         example: &mut Example,
     ) -> Result<(), Fault> {
         example.numbers.clear();
         example.categories.clear();
         example.passages.clear();
+        example.words.clear();
         example.fresh.clear();
         example.expected = 0;
         let label = settings.spelt_paths("label").1.first();
         // The rest of a list that holds the label would give it away.
-        let label = label.and_then(|name| {
-            name.split('[')
-                .next()
-                .filter(|_| name.ends_with(']'))
-                .or(Some(name))
+        let label = label.map(|name| match name.rsplit_once('[') {
+            Some((list, _)) if name.ends_with(']') => list,
+            _ => name,
         });
         let (paths, names) = settings.spelt_paths("fields");
         let time = settings.time_field().filter(|_| paths.is_empty());
         let mut reader = Reader {
             schema: self,
             skipped: [label, time],
-            strict,
+            mode,
             example,
         };
         if let (Value::Object(object), []) = (event, paths) {
@@ -170,10 +169,20 @@ impl Schema {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// A value of the wrong kind for its field is a fault.
+    Strict,
+    /// Any value will do.
+    Lenient,
+    /// Only numbers are read.
+    Numbers,
+}
+
 struct Reader<'a> {
     schema: &'a Schema,
     skipped: [Option<&'a str>; 2],
-    strict: bool,
+    mode: Mode,
     example: &'a mut Example,
 }
 
@@ -190,7 +199,7 @@ impl Reader<'_> {
                 let number = number.to_f64();
                 if number.abs() > LARGEST {
                     return Err(unfit(name, value, "is too large to learn from"));
-                } else if self.strict && lead <= -TEXT_LEAD {
+                } else if self.mode == Mode::Strict && lead <= -TEXT_LEAD {
                     return Err(unfit(
                         name,
                         value,
@@ -199,6 +208,7 @@ impl Reader<'_> {
                 }
                 self.example.numbers.push((field, number));
             }
+            Value::Bool(_) | Value::Text(_) if self.mode == Mode::Numbers => {}
             Value::Bool(_) | Value::Text(_) => self.category(name, value, listed)?,
             Value::List(_) | Value::Object(_) => self.nested(name, value, listed)?,
         }
@@ -207,27 +217,37 @@ impl Reader<'_> {
 
     fn category(&mut self, name: &str, value: &Value, listed: bool) -> Result<(), Fault> {
         let (field, lead) = self.field(name);
-        if self.strict && lead > 0 {
+        if self.mode == Mode::Strict && lead > 0 {
             return Err(unfit(name, value, "is not a number"));
         }
         let Example {
             categories,
             passages,
+            words,
             ..
         } = self.example;
         let key = match value {
-            Value::Text(text) if listed => key(field, Space::Text, text.as_bytes()),
+            Value::Text(text) if listed && text.len() <= LONGEST_CATEGORY => {
+                key(field, Space::Text, text.as_bytes())
+            }
             Value::Text(text) => {
-                let category = (text.len() <= LONGEST_CATEGORY).then_some(categories.len());
+                let whole = || key(field, Space::Text, text.as_bytes());
+                let category = (text.len() <= LONGEST_CATEGORY).then(whole);
+                let (first, split) = (words.len(), Words::of(text));
+                words.extend(
+                    split
+                        .runs(1)
+                        .map(|word| key(field, Space::Word, word.as_bytes())),
+                );
+                let spaced = text.contains(' ');
                 passages.push(Passage {
                     field,
-                    text: text.clone(),
                     category,
+                    spaced,
+                    words: first..words.len(),
                 });
-                if category.is_none() {
-                    return Ok(());
-                }
-                key(field, Space::Text, text.as_bytes())
+                let Some(key) = category else { return Ok(()) };
+                key
             }
             truth => key(field, Space::Truth, &[u8::from(*truth == true.into())]),
         };
@@ -241,7 +261,7 @@ impl Reader<'_> {
 
     fn nested(&mut self, name: &str, value: &Value, listed: bool) -> Result<(), Fault> {
         let known = self.schema.numbered.get(name);
-        if self.strict
+        if self.mode == Mode::Strict
             && known.is_some_and(|&it| self.schema.fields[it as usize].lead > 0)
             && !listed
         {

@@ -1,14 +1,42 @@
 //! The built-in types.
 
+mod bursts;
+mod change;
 mod classify;
+mod communities;
 mod features;
+mod itemsets;
+mod kmeans;
+mod lanes;
 
 use harken_lang::{Object, Value};
 
-use crate::ModelType;
+use crate::state::Datum;
+use crate::{ModelType, Parameter};
 
 pub(crate) fn types() -> Vec<ModelType> {
-    vec![classify::naive_bayes()]
+    vec![
+        classify::naive_bayes(),
+        classify::hoeffding_tree(),
+        classify::ensemble(),
+        kmeans::kind(),
+        itemsets::kind(),
+        change::kind(),
+        bursts::kind(),
+        communities::kind(),
+    ]
+}
+
+fn seed() -> Parameter {
+    Parameter::whole("seed", 0..=u32::MAX).or(1_i64).fixed()
+}
+
+/// In order, and each once.
+fn distinct(items: &[Value]) -> Vec<Datum> {
+    let mut items: Vec<_> = items.iter().cloned().map(Datum).collect();
+    items.sort_unstable();
+    items.dedup();
+    items
 }
 
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {

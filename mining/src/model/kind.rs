@@ -12,6 +12,7 @@ use super::{Argument, Model, Parameter, Registry, Settings, SetupError, Work};
 pub struct Task {
     name: Text,
     pub(super) uses: Option<Vec<Text>>,
+    pub(super) optional: Vec<Text>,
     pub(super) whole: bool,
     pub(super) forgets: bool,
     pub(super) reports: bool,
@@ -24,6 +25,7 @@ impl Task {
         Task {
             name: name.into(),
             uses: None,
+            optional: Vec::new(),
             whole: true,
             forgets: false,
             reports: false,
@@ -36,6 +38,12 @@ impl Task {
     pub fn using(mut self, parameters: &[&str]) -> Task {
         self.uses = Some(parameters.iter().map(Text::new).collect());
         self.whole = false;
+        self
+    }
+
+    /// Says that it also reads the field that this parameter names, and none if that is left out.
+    pub fn naming(mut self, parameter: &str) -> Task {
+        self.optional.push(parameter.into());
         self
     }
 
@@ -131,6 +139,7 @@ pub struct ModelType {
     tasks: Vec<Task>,
     pub(super) flows: Vec<(Text, Flow)>,
     pub(super) make: Arc<Make>,
+    pub(super) rule: fn(&Settings) -> Result<(), SetupError>,
 }
 
 impl ModelType {
@@ -146,6 +155,7 @@ impl ModelType {
             parameters: Vec::new(),
             tasks: Vec::new(),
             flows: Vec::new(),
+            rule: |_| Ok(()),
             make: Arc::new(move |settings, registry| Ok(Arc::new(make(settings, registry)?))),
         }
     }
@@ -159,6 +169,12 @@ impl ModelType {
     /// Adds a parameter.
     pub fn parameter(mut self, parameter: Parameter) -> ModelType {
         self.parameters.push(parameter);
+        self
+    }
+
+    /// Checks how the parameters go together, for each task of a run.
+    pub fn checking(mut self, rule: fn(&Settings) -> Result<(), SetupError>) -> ModelType {
+        self.rule = rule;
         self
     }
 

@@ -67,7 +67,15 @@ impl Registry {
 
     /// A new instance of the type `name`. For a private one, pass the run's `using` here.
     pub fn instance(&self, name: &str, arguments: &[Argument]) -> Result<Instance, SetupError> {
-        let kind = self.find(name)?;
+        self.instance_of(self.find(name)?, arguments)
+    }
+
+    pub(crate) fn instance_of(
+        &self,
+        kind: &Arc<ModelType>,
+        arguments: &[Argument],
+    ) -> Result<Instance, SetupError> {
+        let name = kind.name();
         let settings = kind.settings(arguments)?;
         let mut fixed = kind.parameters().iter().filter(|it| it.is_fixed());
         if let Some(missing) = fixed.find(|it| !settings.has(it.name())) {

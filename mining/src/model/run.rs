@@ -78,8 +78,9 @@ impl Run {
         let (mut needs, mut whole) = (Vec::new(), false);
         for step in compiler.steps.iter().filter(|step| !step.piped) {
             whole |= step.task.whole;
-            for name in step.task.uses.iter().flatten() {
-                whole |= step.settings.value(name).is_null();
+            let uses = step.task.uses.iter().flatten();
+            whole |= uses.clone().any(|name| step.settings.value(name).is_null());
+            for name in uses.chain(&step.task.optional) {
                 for path in step.settings.paths(name) {
                     if !needs.contains(path) {
                         needs.push(path.clone());
@@ -119,6 +120,7 @@ impl Run {
                 };
                 return Err(SetupError::new(message).about(name));
             }
+            (kind.rule)(settings)?;
         }
         Ok(())
     }
@@ -142,6 +144,16 @@ impl Run {
             step.settings.time_field = field.map(spell);
         }
         self
+    }
+
+    /// Makes this a run inside `call`, with the same cap and time field.
+    pub(crate) fn within(mut self, call: &Call<'_>) -> Run {
+        for step in &mut self.steps {
+            step.settings
+                .time_field
+                .clone_from(&call.settings.time_field);
+        }
+        self.cap(call.cap)
     }
 
     /// Leaves slow work to the caller, in [`Output::jobs`]. By default it is done in line.

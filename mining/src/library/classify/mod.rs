@@ -1,14 +1,17 @@
 //! What the classifiers share: their tasks, their labels, and the form of their results.
 
 mod bayes;
+mod ensemble;
 mod moments;
+mod symbols;
+mod tree;
 
 use harken_lang::Value;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::extended;
-use super::features::{Example, Schema, unfit};
+use super::features::{Example, Mode, Schema, unfit};
 use crate::state::{self, Datum};
 use crate::{Call, Fault, Model, ModelType, Parameter, RestoreError, Settings, Task};
 
@@ -21,6 +24,15 @@ const CLASSIFY: usize = 1;
 pub(super) fn naive_bayes() -> ModelType {
     let make = |_: &_, _: &_| Ok(Classifier::new(bayes::Bayes::default()));
     with_tasks(ModelType::new("naive_bayes", make), true)
+}
+
+pub(super) fn hoeffding_tree() -> ModelType {
+    let make = |_: &_, _: &_| Ok(Classifier::new(tree::Tree::alone()));
+    with_tasks(ModelType::new("hoeffding_tree", make), false)
+}
+
+pub(super) fn ensemble() -> ModelType {
+    with_tasks(ensemble::kind(), false)
 }
 
 fn with_tasks(kind: ModelType, forgets: bool) -> ModelType {
@@ -37,6 +49,9 @@ fn with_tasks(kind: ModelType, forgets: bool) -> ModelType {
 
 /// A classifier of verticalized events, whose classes are numbered from 0.
 trait Learner: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// Whether it must have scored an example just before it learns it.
+    const TESTS_FIRST: bool = false;
+
     /// Learns an example `weight` times.
     fn learn(&mut self, example: &Example, class: usize, weight: u32);
 
@@ -44,7 +59,7 @@ trait Learner: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     fn forget(&mut self, _example: &Example, _class: usize) {}
 
     /// Writes a score for each class, in proportion to its probability; all zero if it has no idea.
-    fn score(&self, example: &Example, scores: &mut [f64]);
+    fn score(&mut self, example: &Example, scores: &mut [f64]);
 
     fn entries(&self) -> usize;
 
@@ -75,12 +90,16 @@ impl Classes {
             .map(|at| self.sorted[at])
     }
 
+    fn has_room_for(&self, label: &Value) -> bool {
+        self.len() < CLASSES || self.search(label).is_ok()
+    }
+
     /// The event's label, if it has one that can be learnt.
     fn read(&self, event: &Value, settings: &Settings) -> Result<Value, Fault> {
         let label = settings.read("label", event);
         let problem = if !label.is_scalar() {
             "is no label: that is a text, a number or a Boolean"
-        } else if self.len() == CLASSES && self.search(&label).is_err() {
+        } else if !self.has_room_for(&label) {
             "would be one class more than the 1000 that a model can have"
         } else {
             return Ok(label);
@@ -115,6 +134,27 @@ impl Classes {
             ],
         )
     }
+}
+
+/// The element at `at`, which is made if it is not there.
+fn grown<T: Default>(list: &mut Vec<T>, at: usize) -> &mut T {
+    if list.len() <= at {
+        list.resize_with(at + 1, T::default);
+    }
+    &mut list[at]
+}
+
+/// The place of the first of the greatest.
+fn greatest(scores: &[f64]) -> usize {
+    (1..scores.len()).fold(
+        0,
+        |best, at| if scores[at] > scores[best] { at } else { best },
+    )
+}
+
+/// Whether a field with this mean and variance is constant but for rounding, and tells nothing.
+fn is_constant(mean: f64, variance: f64) -> bool {
+    variance <= 1e-28 * mean * mean + 1e-100
 }
 
 /// Turns logarithms into scores, of which the greatest is 1.
@@ -160,10 +200,12 @@ impl<L: Learner> Model for Classifier<L> {
             _ => Some(self.classes.read(event, call.settings())?),
         };
         self.schema
-            .read(event, call.settings(), true, &mut self.example)?;
-        if call.task() != LEARN {
+            .read(event, call.settings(), Mode::Strict, &mut self.example)?;
+        if call.task() != LEARN || L::TESTS_FIRST {
             self.scores.resize(self.classes.len(), 0.0);
             self.learner.score(&self.example, &mut self.scores);
+        }
+        if call.task() != LEARN {
             call.emit(self.classes.verdict(event, &self.scores));
         }
         if let Some(label) = label {
@@ -176,7 +218,7 @@ impl<L: Learner> Model for Classifier<L> {
 
     fn leave(&mut self, call: &mut Call<'_>, event: &Value) -> Result<(), Fault> {
         self.schema
-            .read(event, call.settings(), false, &mut self.example)?;
+            .read(event, call.settings(), Mode::Lenient, &mut self.example)?;
         if let Ok(class) = self.classes.search(&call.settings().read("label", event)) {
             self.learner.forget(&self.example, class);
         }
