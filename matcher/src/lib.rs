@@ -10,7 +10,7 @@
 //! | `index` | finds the conditions that an event meets |
 //! | `tiers` | what comes after the index: columns, windows, sequences, joins and the monitor |
 //! | `catalog` | names, order and dependencies of subscriptions |
-//! | `engine` | the order of events, results and deadlines; clock domains |
+//! | `engine` | the order of events, results and deadlines; clock domains; changes; starting from the past |
 //! | `checkpoint`, `cow` | the stored form of all state, and containers that can be saved while they change |
 //!
 //! ```
@@ -41,7 +41,9 @@ mod tiers;
 
 pub use catalog::{Applied, Info, Mode, Pause, Refusal};
 pub use checkpoint::{BadCheckpoint, Checkpoint, Part, Revision};
-pub use engine::{Engine, Input, Notice, Output, TimeField, Timing};
+pub use engine::{
+    Cohort, CohortId, Engine, Input, Notice, Output, Past, Staged, TimeField, Timing,
+};
 pub use explain::{Explanation, explain};
 pub use reader::{BadEvent, Scanner};
 pub use tiers::Holding;

@@ -29,6 +29,9 @@ pub(crate) enum Taker {
 pub(crate) struct Target(NonZeroU64);
 
 impl Target {
+    /// No target comes after it.
+    pub(crate) const LAST: Target = Target(NonZeroU64::MAX);
+
     pub(crate) fn new(taker: Taker, serial: u64, slot: usize) -> Target {
         assert!(
             serial < 1 << SERIAL_BITS && slot < MOST_SLOTS,

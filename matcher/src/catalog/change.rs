@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use harken_lang::{Code, Diagnostic, Subscription, Tables, Topic, nearest};
 
-use super::Catalog;
+use super::{Catalog, Pause};
 use crate::target::MOST_SLOTS;
+use crate::tiers::CohortId;
 
 /// What to do about a name that is taken, or is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,20 +26,28 @@ pub enum Mode {
 pub struct Applied {
     /// New subscriptions.
     pub added: usize,
-    /// Those that got another query, and start afresh.
+    /// Those that got another query or tag, or were restarted after going past their cap.
     pub changed: usize,
+    /// Of the changed, those whose state carries on.
+    pub kept: usize,
+    /// Of the changed, those that had state and start afresh. The rest had none.
+    pub reset: usize,
+    /// Others that start afresh: they read a changed topic, and must now wait for another clock.
+    pub readers_reset: usize,
     /// Those that were left alone.
     pub unchanged: usize,
+    /// Those that wait for their past, if any do.
+    pub cohort: Option<CohortId>,
 }
 
 /// Suggestions look no further, so that an error costs little in a large catalog.
 const MOST_CANDIDATES: usize = 10_000;
 
 impl Catalog {
-    /// Whether `slot` already is this subscription, and running.
+    /// Whether `slot` already is this subscription, and runs unless its user has paused it.
     pub(crate) fn is_same(&self, slot: usize, subscription: &Subscription, tag: u64) -> bool {
         let held = self.info(slot);
-        !held.is_paused()
+        held.pause().is_none_or(|why| why == Pause::ByUser)
             && (held.text(), held.parameters(), held.tag())
                 == (subscription.text(), subscription.parameters(), tag)
     }

@@ -63,6 +63,7 @@ pub(crate) struct Entry {
     owner: u32,
     name_length: u8,
     tier: Tier,
+    is_preparing: bool,
 }
 
 /// What few subscriptions have.
@@ -144,6 +145,12 @@ impl<'a> Info<'a> {
     /// Whether it sees no events at present.
     pub fn is_paused(&self) -> bool {
         self.pause().is_some()
+    }
+
+    /// Whether it waits for its past, or for that of a topic that it reads. It misses no event
+    /// meanwhile, but live results come only once its [`Cohort`](crate::Cohort) has joined.
+    pub fn is_preparing(&self) -> bool {
+        self.entry.is_preparing
     }
 
     /// Why it is paused, if it is.
@@ -231,14 +238,18 @@ impl Catalog {
     /// The published subjects behind a subscription, through the topics that it reads too.
     pub(crate) fn roots(&self, subscription: &Subscription) -> BTreeSet<Pattern> {
         let mut roots: BTreeSet<_> = subscription.sources().iter().cloned().collect();
-        let mut ahead: Vec<_> = subscription
-            .topics()
-            .filter_map(|topic| self.find(topic))
-            .collect();
-        let mut seen = BTreeSet::new();
+        for slot in self.upstream(subscription.topics()) {
+            roots.extend(self.info(slot).compile().sources().iter().cloned());
+        }
+        roots
+    }
+
+    /// Those that make these topics, and all that they read, directly or not.
+    pub(crate) fn upstream<'a>(&self, topics: impl Iterator<Item = &'a Topic>) -> BTreeSet<usize> {
+        let mut ahead: Vec<_> = topics.filter_map(|topic| self.find(topic)).collect();
+        let mut found = BTreeSet::new();
         while let Some(slot) = ahead.pop() {
-            if seen.insert(slot) {
-                roots.extend(self.info(slot).compile().sources().iter().cloned());
+            if found.insert(slot) {
                 ahead.extend(
                     self.info(slot)
                         .topics()
@@ -246,7 +257,7 @@ impl Catalog {
                 );
             }
         }
-        roots
+        found
     }
 
     /// Lists a new subscription, last in the order and not yet served.
@@ -272,6 +283,7 @@ impl Catalog {
             owner: self.owners.acquire(owner.clone()).0,
             name_length: name.as_str().len() as u8,
             tier: subscription.tier(),
+            is_preparing: false,
         }
     }
 
@@ -281,7 +293,7 @@ impl Catalog {
             .insert_unique(hash(&(slot as u32)), slot as u32, hash);
     }
 
-    /// Gives a subscription that is not being served another query.
+    /// Gives a subscription another query.
     pub(crate) fn replace(&mut self, slot: usize, subscription: &Subscription, tag: u64) {
         self.forget(slot);
         self.entries[slot].text = [subscription.topic().name.as_str(), subscription.text()]
@@ -291,7 +303,7 @@ impl Catalog {
         self.link(slot);
     }
 
-    /// Moves a subscription that is not being served to the end of the order.
+    /// Moves a subscription to the end of the order.
     pub(crate) fn move_last(&mut self, slot: usize) {
         self.entries[slot].target = self.last_place(slot);
     }
@@ -307,8 +319,9 @@ impl Catalog {
         self.owners.release(entry.owner);
     }
 
-    pub(crate) fn set_body(&mut self, slot: usize, body: Body) -> Body {
-        std::mem::replace(&mut self.entries[slot].body, body)
+    pub(crate) fn set_body(&mut self, slot: usize, body: Body, is_preparing: bool) {
+        let entry = &mut self.entries[slot];
+        (entry.body, entry.is_preparing) = (body, is_preparing);
     }
 
     fn last_place(&mut self, slot: usize) -> Target {

@@ -260,6 +260,17 @@ impl<T: Codec + Clone + Default> Codec for crate::cow::Page<T> {
     }
 }
 
+impl Codec for roaring::RoaringBitmap {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.len());
+        self.iter().for_each(|number| out.put(&number));
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Self> {
+        input.list::<u32, _>()
+    }
+}
+
 macro_rules! tuple {
     ($($any:ident $at:tt),*) => {
         impl<$($any: Codec),*> Codec for ($($any,)*) {

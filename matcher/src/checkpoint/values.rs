@@ -188,6 +188,7 @@ impl Codec for Arc<Record> {
         out.put(&self.time);
         out.put(&self.number);
         out.put(&self.arrival);
+        out.put(&self.is_past);
         out.put(&self.causes);
         out.put(&self.headers);
         out.put(&self.fields);
@@ -204,6 +205,7 @@ impl Codec for Arc<Record> {
             time: input.get()?,
             number: input.get()?,
             arrival: input.get()?,
+            is_past: input.get()?,
             causes: input.get()?,
             headers: input.get()?,
             fields: input.get()?,

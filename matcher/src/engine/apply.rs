@@ -1,4 +1,4 @@
-//! Adds, edits and removes subscriptions, all of a script or none of it.
+//! Adds, edits, pauses and removes subscriptions; all of a script or none of it.
 //!
 //! A script may be too large to hold, so new subscriptions go in as they are read, and come out
 //! again if a later one is refused. Edits, which cannot be undone, wait for the end.
@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 use harken_lang::{Code, Diagnostic, Subscription, Topic};
 use roaring::RoaringBitmap;
 
-use super::domain::AT_ONCE;
-use super::{Engine, Notice};
-use crate::catalog::{Applied, Body, Mode, Refusal};
-use crate::tiers;
+use super::{CohortId, Engine, Past};
+use crate::catalog::{Applied, Mode, Pause, Refusal};
+use crate::index::LeafId;
 
 /// A file with more errors than this is probably no script at all.
 const MOST_ERRORS: usize = 20;
 
-#[derive(Default)]
-struct Change {
+pub(super) struct Change {
+    mode: Mode,
+    tag: u64,
     added: RoaringBitmap,
     edits: BTreeMap<usize, Subscription>,
     named: RoaringBitmap,
@@ -27,65 +27,92 @@ struct Change {
 impl Engine {
     /// Makes the subscriptions of `script`, which see the next event. `tag` is the caller's own,
     /// and comes back with each result; a subscription whose tag differs counts as changed.
+    ///
+    /// One that is changed keeps its state if that suits its new query. One that its user has
+    /// paused stays paused.
     pub fn apply(
         &mut self,
         script: impl IntoIterator<Item = Result<Subscription, Diagnostic>>,
         mode: Mode,
         tag: u64,
     ) -> Result<Applied, Vec<Diagnostic>> {
-        let mut change = Change::default();
+        self.apply_with(script, mode, tag, Past::Unseen)
+    }
+
+    /// Like [`Engine::apply`], but those that need the `past` form a [`Cohort`](super::Cohort).
+    pub fn apply_with(
+        &mut self,
+        script: impl IntoIterator<Item = Result<Subscription, Diagnostic>>,
+        mode: Mode,
+        tag: u64,
+        past: Past,
+    ) -> Result<Applied, Vec<Diagnostic>> {
+        let mut change = self.begin_change(mode, tag, past);
         for subscription in script {
-            let outcome = subscription.and_then(|it| self.stage(it, mode, tag, &mut change));
-            // After an error, a missing topic is most likely the one that was refused.
-            let is_news = |error: &Diagnostic| {
-                change.errors.is_empty() || error.code() != Code::UnknownTopic.as_str()
-            };
-            change.errors.extend(outcome.err().filter(is_news));
-            if change.errors.len() == MOST_ERRORS {
+            let outcome = subscription.and_then(|it| self.take_in(it, None, &mut change));
+            if change.gives_up(outcome.err()) {
                 break;
             }
         }
-        if !change.errors.is_empty() {
-            let mut added: Vec<_> = change
-                .added
-                .iter()
-                .map(|slot| self.catalog.info(slot as usize).entry.target)
-                .collect();
-            added.sort();
-            for newest in added.into_iter().rev() {
-                self.stop(newest.slot());
-                self.catalog.remove(newest.slot());
-            }
-            return Err(change.errors);
-        }
-        let (added, changed) = (change.added.len() as usize, change.edits.len());
-        self.edit(change.edits, tag);
-        Ok(Applied {
-            added,
-            changed,
-            unchanged: change.named.len() as usize - added - changed,
-        })
+        self.end_change(change)
     }
 
     /// Removes a subscription that no other reads.
     pub fn remove(&mut self, topic: &Topic) -> Result<(), Refusal> {
-        let slot = self
-            .catalog
-            .find(topic)
-            .ok_or_else(|| Refusal::not_found("subscription", &topic.owner, &topic.name))?;
+        let slot = self.slot_of(topic)?;
         self.catalog.check_unread(slot)?;
         self.stop(slot);
         self.catalog.remove(slot);
         Ok(())
     }
 
-    fn stage(
+    /// Stops a subscription until it is resumed. Its state goes, open windows and deadlines
+    /// included: what it would say of them would rest on events that it has not seen.
+    pub fn pause(&mut self, topic: &Topic) -> Result<(), Refusal> {
+        self.slot_of(topic)
+            .map(|slot| self.suspend(slot, Pause::ByUser))
+    }
+
+    /// Starts a paused subscription as if it were new, whyever it was paused. Gives its cohort, if
+    /// it needs the `past` and can wait for it: it cannot if something with state reads its topic.
+    pub fn resume(&mut self, topic: &Topic, past: Past) -> Result<Option<CohortId>, Refusal> {
+        let slot = self.slot_of(topic)?;
+        if !self.catalog.info(slot).is_paused() {
+            return Ok(None);
+        }
+        let (subscription, added) = (self.catalog.info(slot).compile(), RoaringBitmap::new());
+        self.begin_cohort(past);
+        if self.can_wait(slot, &added) {
+            self.enrol_if_needed(slot, &subscription);
+        }
+        self.start(slot, &subscription, None);
+        Ok(self.end_cohort(&added))
+    }
+
+    fn slot_of(&self, topic: &Topic) -> Result<usize, Refusal> {
+        let slot = self.catalog.find(topic);
+        slot.ok_or_else(|| Refusal::not_found("subscription", &topic.owner, &topic.name))
+    }
+
+    pub(super) fn begin_change(&mut self, mode: Mode, tag: u64, past: Past) -> Change {
+        self.begin_cohort(past);
+        Change {
+            mode,
+            tag,
+            added: RoaringBitmap::new(),
+            edits: BTreeMap::new(),
+            named: RoaringBitmap::new(),
+            errors: Vec::new(),
+        }
+    }
+
+    /// Gives the subscription back unless the change still needs it. `leaf` is that of its first step.
+    pub(super) fn take_in(
         &mut self,
         subscription: Subscription,
-        mode: Mode,
-        tag: u64,
+        leaf: Option<LeafId>,
         change: &mut Change,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<Option<Subscription>, Diagnostic> {
         let held = self.catalog.find(subscription.topic());
         if held.is_some_and(|slot| !change.named.insert(slot as u32)) {
             let message = format!(
@@ -99,152 +126,61 @@ impl Engine {
                 "rename one".into(),
             ));
         }
-        self.catalog.check_name(&subscription, held, mode, tag)?;
+        self.catalog
+            .check_name(&subscription, held, change.mode, change.tag)?;
         self.catalog.check_reads(
             &subscription,
             &change.edits,
             (!self.is_lenient).then_some(&self.tables),
         )?;
         match held {
-            Some(slot) if self.catalog.is_same(slot, &subscription, tag) => {}
-            Some(slot) => drop(change.edits.insert(slot, subscription)),
+            Some(slot) if self.catalog.is_same(slot, &subscription, change.tag) => {}
+            Some(slot) => return Ok(change.edits.insert(slot, subscription)),
             None => {
-                let slot = self.catalog.insert(&subscription, tag);
-                self.start(slot, &subscription);
+                let slot = self.catalog.insert(&subscription, change.tag);
+                self.enrol_if_needed(slot, &subscription);
+                self.start(slot, &subscription, leaf);
                 change.added.insert(slot as u32);
                 change.named.insert(slot as u32);
             }
         }
-        Ok(())
+        Ok(Some(subscription))
     }
 
-    /// An edited subscription keeps its place, and its readers their state, unless it now reads a
-    /// later topic or other sources. Then they all start afresh, at the end of the order.
-    fn edit(&mut self, mut edits: BTreeMap<usize, Subscription>, tag: u64) {
-        let roots = |engine: &Engine, it: &Subscription| {
-            engine
-                .clocks
-                .as_ref()
-                .map(|clocks| clocks.domain_key(engine.catalog.roots(it)))
+    pub(super) fn end_change(&mut self, change: Change) -> Result<Applied, Vec<Diagnostic>> {
+        if !change.errors.is_empty() {
+            let added = change.added.iter();
+            let mut added: Vec<_> = added
+                .map(|slot| self.catalog.info(slot as usize).entry.target)
+                .collect();
+            added.sort();
+            for newest in added.into_iter().rev() {
+                self.stop(newest.slot());
+                self.catalog.remove(newest.slot());
+            }
+            self.cohorts.abandon();
+            return Err(change.errors);
+        }
+        let (added, changed) = (change.added.len() as usize, change.edits.len());
+        let edited = self.edit(change.edits, change.tag, &change.added);
+        Ok(Applied {
+            added,
+            changed,
+            unchanged: change.named.len() as usize - added - changed,
+            cohort: self.end_cohort(&change.added),
+            ..edited
+        })
+    }
+}
+
+impl Change {
+    /// Notes an error, and says whether there are now enough.
+    pub(super) fn gives_up(&mut self, error: Option<Diagnostic>) -> bool {
+        // After an error, a missing topic is most likely the one that was refused.
+        let is_news = |error: &Diagnostic| {
+            self.errors.is_empty() || error.code() != Code::UnknownTopic.as_str()
         };
-        let read: Vec<_> = edits
-            .keys()
-            .copied()
-            .filter(|slot| self.catalog.is_read(*slot))
-            .collect();
-        let roots_before: Vec<_> = read
-            .iter()
-            .map(|slot| roots(self, &self.catalog.info(*slot).compile()))
-            .collect();
-        for (&slot, subscription) in &edits {
-            self.stop(slot);
-            self.catalog.replace(slot, subscription, tag);
-        }
-        let rerooted = read
-            .into_iter()
-            .zip(roots_before)
-            .filter(|(slot, before)| roots(self, &edits[slot]) != *before);
-        let mut restarted: Vec<_> = rerooted
-            .flat_map(|(slot, _)| self.catalog.downstream(slot))
-            .collect();
-        // Moving one may put it after a reader, which then moves too. There is no cycle, so it ends.
-        let mut unsure: BTreeMap<_, _> = edits
-            .keys()
-            .map(|&slot| (self.catalog.info(slot).entry.target, slot))
-            .collect();
-        while let Some((_, slot)) = unsure.pop_first() {
-            let place = |slot| self.catalog.info(slot).entry.target;
-            let is_later = |topic| {
-                self.catalog
-                    .find(topic)
-                    .is_some_and(|it| place(it) > place(slot))
-            };
-            if self.catalog.info(slot).topics().any(is_later) {
-                unsure.extend(
-                    self.catalog
-                        .downstream(slot)
-                        .into_iter()
-                        .map(|reader| (place(reader), reader)),
-                );
-                self.restage(slot, &mut edits);
-                self.catalog.move_last(slot);
-            }
-        }
-        restarted
-            .drain(..)
-            .for_each(|slot| self.restage(slot, &mut edits));
-        let mut stopped: Vec<_> = edits.into_iter().collect();
-        stopped.sort_by_key(|(slot, _)| self.catalog.info(*slot).entry.target);
-        stopped
-            .iter()
-            .for_each(|(slot, subscription)| self.start(*slot, subscription));
-    }
-
-    /// Stops a subscription, to be started again with the edits.
-    fn restage(&mut self, slot: usize, edits: &mut BTreeMap<usize, Subscription>) {
-        if !self.catalog.info(slot).is_paused() {
-            edits.insert(slot, self.catalog.info(slot).compile());
-            self.stop(slot);
-        }
-    }
-
-    pub(super) fn start(&mut self, slot: usize, subscription: &Subscription) {
-        let (plan, target) = (subscription.plan(), self.catalog.info(slot).entry.target);
-        let body = if tiers::needs_only_the_index(plan) {
-            let leaf = self.index.acquire(
-                &plan.query.first.sources,
-                plan.query.first.condition.conjuncts(),
-            );
-            self.index.attach(leaf, target);
-            Body::Leaf(leaf)
-        } else {
-            let domain = match self.clocks.as_ref().filter(|_| subscription.needs_order()) {
-                Some(clocks) => self
-                    .domains
-                    .acquire(clocks.domain_key(self.catalog.roots(subscription)), clocks),
-                None => AT_ONCE,
-            };
-            let waiting_until = self.domains[domain].buffer.last().map(|place| place.time);
-            let start = tiers::Start {
-                domain,
-                since: self.released,
-                waiting_until,
-            };
-            Body::Operator(
-                self.tiers
-                    .install(subscription, target, start, &mut self.index),
-            )
-        };
-        self.catalog.set_body(slot, body);
-    }
-
-    pub(super) fn stop(&mut self, slot: usize) {
-        match self.catalog.set_body(slot, Body::STOPPED) {
-            Body::Leaf(leaf) => {
-                self.index
-                    .detach(leaf, self.catalog.info(slot).entry.target);
-                self.index.release(leaf);
-            }
-            Body::Operator(operator) => {
-                let domain = self.tiers.uninstall(operator, &mut self.index);
-                self.domains.release(domain);
-            }
-            paused @ Body::Paused(_) => drop(self.catalog.set_body(slot, paused)),
-        }
-    }
-
-    /// Stops those that have gone past the cap on state.
-    pub(super) fn pause_overgrown(&mut self) {
-        while let Some(target) = self.tiers.overgrown.pop_first() {
-            self.stop(target.slot());
-            let reason = format!(
-                "it needs more than {} entries of state; narrow its condition or shorten its time, and apply it again",
-                self.tiers.cap
-            );
-            self.notices.push(Notice::Paused {
-                topic: self.catalog.info(target.slot()).topic(),
-                reason,
-            });
-        }
+        self.errors.extend(error.filter(is_news));
+        self.errors.len() == MOST_ERRORS
     }
 }

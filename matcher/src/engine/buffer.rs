@@ -22,12 +22,15 @@ pub(super) struct Waiting {
     pub targets: Vec<Target>,
     /// As they were when it arrived, if anything here reads them after the index.
     pub tables: Option<Arc<Tables>>,
+    /// Whether its results come too late, or too early, for anything with state.
+    pub is_barred: bool,
 }
 
 codec!(Waiting {
     record,
     targets,
-    tables
+    tables,
+    is_barred
 });
 
 /// Invariant: a page is empty only if it is the only one.
@@ -86,6 +89,18 @@ impl Buffer {
             self.len += 1;
         }
         &mut page[at].1
+    }
+
+    /// Takes in all that waits in `other`.
+    pub(super) fn merge(&mut self, other: Buffer) {
+        for (place, mut waiting) in other.pages.into_iter().flat_map(Page::into_inner) {
+            let (mut targets, tables) =
+                (std::mem::take(&mut waiting.targets), waiting.tables.take());
+            let merged = self.at(&place, || waiting);
+            merged.tables = merged.tables.take().or(tables);
+            merged.targets.append(&mut targets);
+            merged.targets.sort();
+        }
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Waiting> {

@@ -3,6 +3,9 @@
 //! An event is matched once, when it arrives, and waits in each domain with the targets that it has
 //! there. Results wait too, under the place that they would have had in a run over sorted files.
 //! So however the domains' clocks differ, each sees that one order.
+//!
+//! A *held* domain waits for cohorts to be prepared. It takes the live events that its *home*, the
+//! ordinary domain of its sources, would take, and in the end it becomes part of that.
 
 use harken_lang::{Pattern, Time};
 use slab::Slab;
@@ -10,8 +13,9 @@ use smallvec::SmallVec;
 
 use super::buffer::Buffer;
 use super::clock::{Clocks, DomainKey};
-use crate::checkpoint::{Codec, Read, Reader, Writer, codec, require};
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec, damaged, require};
 use crate::target::{MOST_SLOTS, Target};
+use crate::tiers::CohortId;
 
 /// The domain in which nothing waits. It has what keeps no state, and in an engine that is not
 /// live, everything.
@@ -29,6 +33,8 @@ pub(super) struct Place {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cause {
+    /// An event that a cohort is fed, which arrived before any live one.
+    Past(u64),
     Input(u64),
     Deadline(Target),
 }
@@ -55,7 +61,7 @@ impl Place {
     /// a deadline follows all of that.
     pub(super) fn due(&self) -> Time {
         match self.cause {
-            Cause::Input(_) => self.time,
+            Cause::Past(_) | Cause::Input(_) => self.time,
             Cause::Deadline(_) => self.time + harken_lang::Duration::NANOSECOND,
         }
     }
@@ -73,6 +79,7 @@ impl Codec for Cause {
         match self {
             Cause::Input(number) => out.variant(0, number),
             Cause::Deadline(whose) => out.variant(1, whose),
+            Cause::Past(number) => out.variant(2, number),
         }
     }
 
@@ -80,13 +87,31 @@ impl Codec for Cause {
         match input.get::<u8>()? {
             0 => input.get().map(Cause::Input),
             1 => input.get().map(Cause::Deadline),
+            2 => input.get().map(Cause::Past),
             _ => input.unknown(),
         }
     }
 }
 
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Hold {
+    /// [`AT_ONCE`] for subscriptions that keep no state.
+    pub home: u32,
+    /// The cohort whose past it is fed, if it is not merely a reader of one.
+    pub cohort: Option<CohortId>,
+    /// The cohorts that it still waits for, its own included.
+    pub awaited: Vec<CohortId>,
+}
+
+codec!(Hold {
+    home,
+    cohort,
+    awaited
+});
+
 pub(super) struct Domain {
-    key: DomainKey,
+    pub key: DomainKey,
+    pub hold: Option<Hold>,
     pub members: Vec<Pattern>,
     /// Never goes back.
     pub clock: Time,
@@ -94,12 +119,14 @@ pub(super) struct Domain {
     subscriptions: usize,
 }
 
-codec!(Domain { key, members, clock, buffer } with { subscriptions: 0 });
+codec!(Domain { key, hold, members, clock, buffer } with { subscriptions: 0 });
 
 pub(super) struct Domains {
     all: Slab<Domain>,
     /// Those that wait, each after any that can feed it.
     pub in_order: Vec<u32>,
+    /// Those that are held, which are not among them.
+    pub held: Vec<u32>,
 }
 
 impl Codec for Domains {
@@ -110,6 +137,7 @@ impl Codec for Domains {
             out.put(domain);
         }
         out.put(&self.in_order);
+        out.put(&self.held);
     }
 
     fn read(input: &mut Reader<'_>) -> Read<Domains> {
@@ -118,12 +146,25 @@ impl Codec for Domains {
             all.iter().all(|(id, _)| *id < MOST_SLOTS),
             "a number is too large",
         )?;
-        let domains = Domains {
+        let mut domains = Domains {
             all: all.into_iter().collect(),
             in_order: input.get()?,
+            held: input.get()?,
         };
-        let mut listed = domains.in_order.iter().chain(&[AT_ONCE]);
+        let mut listed = domains
+            .in_order
+            .iter()
+            .chain(&domains.held)
+            .chain(&[AT_ONCE]);
         require(listed.all(|id| domains.contains(*id)), "a clock is missing")?;
+        for id in domains.held.clone() {
+            let home = domains[id]
+                .hold
+                .as_ref()
+                .map(|it| it.home)
+                .filter(|it| domains.contains(*it));
+            domains.retain(home.ok_or_else(|| damaged("a clock is missing"))?);
+        }
         Ok(domains)
     }
 }
@@ -133,6 +174,7 @@ impl Default for Domains {
         Domains {
             all: Slab::from_iter([(AT_ONCE as usize, Domain::new(DomainKey::new(), Vec::new()))]),
             in_order: Vec::new(),
+            held: Vec::new(),
         }
     }
 }
@@ -141,6 +183,7 @@ impl Domain {
     fn new(key: DomainKey, members: Vec<Pattern>) -> Domain {
         Domain {
             key,
+            hold: None,
             members,
             clock: Time::MIN,
             buffer: Buffer::default(),
@@ -171,6 +214,40 @@ impl Domains {
         id
     }
 
+    /// Takes over one use of the hold's home, and counts one of the domain that is held so.
+    pub(super) fn acquire_held(&mut self, hold: Hold) -> u32 {
+        let (home, hold) = (hold.home, Some(hold));
+        let id = match self.held.iter().find(|id| self[**id].hold == hold) {
+            Some(&known) => {
+                self.release(home);
+                known
+            }
+            None => {
+                let like_home = Domain::new(self[home].key.clone(), self[home].members.clone());
+                let id = self.all.insert(Domain { hold, ..like_home }) as u32;
+                self.held.push(id);
+                id
+            }
+        };
+        self.retain(id);
+        id
+    }
+
+    /// Makes a held domain part of its home.
+    pub(super) fn dissolve(&mut self, id: u32, home: u32) {
+        let domain = self.all.remove(id as usize);
+        self.held.retain(|it| *it != id);
+        if home != AT_ONCE {
+            self[home].subscriptions += domain.subscriptions - 1;
+            self[home].buffer.merge(domain.buffer);
+        }
+    }
+
+    /// Whether it is held, and its subscriptions have no state that needs a clock.
+    pub(super) fn is_unclocked(&self, id: u32) -> bool {
+        self[id].hold.as_ref().is_some_and(|it| it.home == AT_ONCE)
+    }
+
     /// Counts one more subscription in a domain.
     pub(super) fn retain(&mut self, id: u32) {
         self[id].subscriptions += usize::from(id != AT_ONCE);
@@ -184,6 +261,7 @@ impl Domains {
                 id,
                 Domain {
                     key: domain.key.clone(),
+                    hold: domain.hold.clone(),
                     members: domain.members.clone(),
                     buffer,
                     ..*domain
@@ -193,6 +271,7 @@ impl Domains {
         Domains {
             all: all.collect(),
             in_order: self.in_order.clone(),
+            held: self.held.clone(),
         }
     }
 
@@ -200,8 +279,10 @@ impl Domains {
         if id != AT_ONCE {
             self[id].subscriptions -= 1;
             if self[id].subscriptions == 0 {
-                self.all.remove(id as usize);
+                let hold = self.all.remove(id as usize).hold;
                 self.in_order.retain(|it| *it != id);
+                self.held.retain(|it| *it != id);
+                hold.into_iter().for_each(|hold| self.release(hold.home));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The order of things: an event goes to all subscriptions, its results follow first in, first
 //! out, and a deadline fires after all input at its time.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use harken_lang::eval::Document;
@@ -13,7 +14,7 @@ use super::live::{Admission, late};
 use super::{Engine, Input, Notice, Output};
 use crate::reader::{BadEvent, Causes, Record};
 use crate::target::{Taker, Target};
-use crate::tiers::Context;
+use crate::tiers::{CohortId, Context};
 
 /// A result on its way to the subscriptions that read its topic.
 pub(super) struct Composite {
@@ -22,6 +23,18 @@ pub(super) struct Composite {
     time: Option<Time>,
     causes: Causes,
     place: Place,
+    muted: Option<CohortId>,
+}
+
+/// Who may see an event.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Audience {
+    /// Nothing that keeps state.
+    pub is_barred: bool,
+    /// Not all that does.
+    pub is_late: bool,
+    /// Only this cohort.
+    pub cohort: Option<CohortId>,
 }
 
 impl Engine {
@@ -36,13 +49,7 @@ impl Engine {
     ) -> Result<(), BadEvent> {
         let mut shared = self.spare.take().unwrap_or_default();
         let record = Arc::make_mut(&mut shared);
-        self.index.wanted.read(input.json, record)?;
-        if record.subject != input.subject {
-            record.subject = input.subject.into();
-        }
-        input.headers.clone_into(&mut record.headers);
-        record.causes.clear();
-        record.causes.extend(input.position);
+        self.read(&input, record)?;
         let admission = match input.stamp {
             Stamp::None => Admission::clear(None),
             Stamp::At(time) => Admission::clear(Some(time)),
@@ -55,9 +62,14 @@ impl Engine {
         }
         self.arrived += 1;
         let place = Place::new(record.instant(), Cause::Input(self.arrived));
-        let fault = self.route(shared, input.json, &place, admission.is_barred, sink);
+        let audience = Audience {
+            is_barred: admission.is_barred,
+            is_late: admission.fault.is_some(),
+            cohort: None,
+        };
+        let fault = self.route(shared, input.json, &place, audience, sink);
         let noticed = self.notices.len();
-        self.settle(admission.is_barred, sink);
+        self.settle(audience, sink);
         if admission.fault.is_some() {
             // Its results are as late as it is, and the refusal says so once.
             let since = self.notices.split_off(noticed);
@@ -76,12 +88,25 @@ impl Engine {
             .map_or(Ok(()), |fault| Err(BadEvent::new(0, fault)))
     }
 
+    #[inline]
+    pub(super) fn read(&self, input: &Input<'_>, record: &mut Record) -> Result<(), BadEvent> {
+        self.index.wanted.read(input.json, record)?;
+        if record.subject != input.subject {
+            record.subject = input.subject.into();
+        }
+        input.headers.clone_into(&mut record.headers);
+        record.causes.clear();
+        record.causes.extend(input.position);
+        Ok(())
+    }
+
     /// Fires the deadlines before `time`, in an engine that is not live.
     pub fn advance(&mut self, time: Time, sink: &mut impl FnMut(Output<'_>)) {
         self.run_domain(AT_ONCE, time, sink);
     }
 
-    /// Ends the input: the clock runs on until every deadline has fired.
+    /// Ends the input: the clock runs on until every deadline has fired. Cohorts that are still
+    /// preparing give nothing.
     pub fn finish(&mut self, sink: &mut impl FnMut(Output<'_>)) {
         for domain in [AT_ONCE].into_iter().chain(self.domains.in_order.clone()) {
             self.run_domain(domain, Time::MAX, sink);
@@ -99,6 +124,9 @@ impl Engine {
                 self.run_domain(domain, clock, sink);
             }
         }
+        if !self.domains.held.is_empty() {
+            self.pause_overtaken();
+        }
     }
 
     /// Moves a domain's clock, and goes through the events and deadlines that it passes.
@@ -106,46 +134,53 @@ impl Engine {
     fn run_domain(&mut self, id: u32, clock: Time, sink: &mut impl FnMut(Output<'_>)) {
         // A domain goes with its last subscription, which may be paused on the way.
         while self.domains.contains(id) {
-            let domain = &mut self.domains[id];
-            let clock = clock.max(domain.clock);
-            let deadline = self
-                .tiers
-                .next_deadline(id)
-                .map(|(time, whose)| Place::new(time, Cause::Deadline(whose)));
-            let event = domain
-                .buffer
-                .first()
-                .filter(|it| deadline.as_ref().is_none_or(|deadline| *it < deadline));
-            match (event, deadline) {
-                (Some(event), _) if event.due() <= clock => {
-                    let (
-                        place,
-                        Waiting {
-                            mut record,
-                            mut targets,
-                            tables,
-                        },
-                    ) = domain.buffer.pop_first().expect("it is first");
-                    targets.retain(|target| self.tiers.domain_of(*target) == Some(id));
-                    self.number(&mut record);
-                    self.dispatch(
-                        id,
-                        &record,
-                        &record.json,
-                        &targets,
-                        &place,
-                        tables.as_deref(),
-                        sink,
-                    );
-                }
-                (None, Some(place)) if place.due() <= clock => self.fire(id, &place, sink),
-                _ => {
-                    domain.clock = clock;
-                    return self.tiers.sweep(id, clock, &mut self.index);
-                }
+            let clock = clock.max(self.domains[id].clock);
+            if self.next_place(id).is_none_or(|place| place.due() > clock) {
+                self.domains[id].clock = clock;
+                return self.tiers.sweep(id, clock, &mut self.index);
             }
-            self.settle(false, sink);
+            self.step(id, sink);
         }
+    }
+
+    /// The place of a domain's next event or deadline.
+    #[inline]
+    pub(super) fn next_place(&self, id: u32) -> Option<Cow<'_, Place>> {
+        let deadline = self
+            .tiers
+            .next_deadline(id)
+            .map(|(time, whose)| Place::new(time, Cause::Deadline(whose)));
+        let event = self.domains[id].buffer.first();
+        let event = event.filter(|it| deadline.as_ref().is_none_or(|deadline| *it < deadline));
+        event.map(Cow::Borrowed).or(deadline.map(Cow::Owned))
+    }
+
+    /// Goes through a domain's next event or deadline, and its results.
+    pub(super) fn step(&mut self, id: u32, sink: &mut impl FnMut(Output<'_>)) {
+        let mut audience = Audience::default();
+        if let Some(Cow::Owned(deadline)) = self.next_place(id) {
+            self.fire(id, &deadline, sink);
+        } else if let Some((place, waiting)) = self.domains[id].buffer.pop_first() {
+            let Waiting {
+                mut record,
+                mut targets,
+                tables,
+                is_barred,
+            } = waiting;
+            targets.retain(|target| self.tiers.domain_of(*target) == Some(id));
+            self.number(&mut record);
+            self.dispatch(
+                id,
+                &record,
+                &record.json,
+                &targets,
+                &place,
+                tables.as_deref(),
+                sink,
+            );
+            audience.is_barred = is_barred;
+        }
+        self.settle(audience, sink);
     }
 
     fn number<'a>(&mut self, record: &'a mut Arc<Record>) -> &'a mut Record {
@@ -158,12 +193,12 @@ impl Engine {
     /// Matches an event, serves what takes it at once, and leaves it waiting for the rest. Says why
     /// if something with state could not take it.
     #[inline]
-    fn route(
+    pub(super) fn route(
         &mut self,
         mut record: Arc<Record>,
         json: &[u8],
         place: &Place,
-        is_barred: bool,
+        audience: Audience,
         sink: &mut impl FnMut(Output<'_>),
     ) -> Option<String> {
         let mut targets = std::mem::take(&mut self.targets);
@@ -173,12 +208,15 @@ impl Engine {
             &Context::new(&self.tables, &self.words),
             &mut targets,
         );
+        if let Some(cohort) = audience.cohort {
+            targets.retain(|target| self.takes_past(*target, cohort));
+        }
         let mut fault = None;
         if !targets.is_empty() {
             let numbered = self.number(&mut record);
-            numbered.arrival = numbered.number;
+            (numbered.arrival, numbered.is_past) = (numbered.number, audience.cohort.is_some());
             if targets[targets.len() - 1].taker() != Taker::Subscription {
-                fault = self.set_aside(&record, &mut targets, place, is_barred);
+                fault = self.set_aside(&record, &mut targets, place, audience);
             }
             self.dispatch(AT_ONCE, &record, json, &targets, place, None, sink);
         }
@@ -193,7 +231,7 @@ impl Engine {
         record: &Arc<Record>,
         targets: &mut Vec<Target>,
         place: &Place,
-        is_barred: bool,
+        audience: Audience,
     ) -> Option<String> {
         let is_in_order = self.clocks.is_none()
             && (record.time.is_none() || place.time >= self.domains[AT_ONCE].clock);
@@ -203,15 +241,17 @@ impl Engine {
                 return true;
             }
             let id = self.tiers.domain_of(target).expect("the index reported it");
+            let (clock, is_unclocked) = (self.admitting_from(id), self.domains.is_unclocked(id));
             let domain = &mut self.domains[id];
-            if place.time < domain.clock {
-                passed = Some(domain.clock);
-            } else if !is_barred {
+            if place.time < clock {
+                passed = Some(clock);
+            } else if !audience.is_barred || is_unclocked {
                 let tables = || self.tiers.reads_tables(id).then(|| self.tables.clone());
                 let waiting = || Waiting {
                     record: record.clone(),
                     targets: Vec::new(),
                     tables: tables(),
+                    is_barred: is_unclocked && (audience.is_barred || audience.is_late),
                 };
                 domain.buffer.at(place, waiting).targets.push(target);
             }
@@ -269,44 +309,54 @@ impl Engine {
             clocks,
             ..
         } = self;
-        let mut deliver = |target: Target, data: &[u8], causes: &[u64], suppressed| {
-            let output = Output {
-                catalog,
-                target,
-                time,
-                data,
-                suppressed,
-                causes,
-            };
-            sink(output);
-            if catalog.is_read(target.slot()) {
-                // Where nothing waits, the queue alone keeps the order.
-                let place = if clocks.is_some() {
-                    place.of_result(target, composites.len() as u32)
-                } else {
-                    place.clone()
-                };
-                composites.push_back(Composite {
-                    topic: output.topic(),
-                    data: data.into(),
+        let mut deliver =
+            |target: Target, data: &[u8], causes: &[u64], suppressed, muted: Option<CohortId>| {
+                let output = Output {
+                    catalog,
+                    target,
                     time,
-                    causes: causes.into(),
-                    place,
-                });
-            }
-        };
+                    data,
+                    suppressed,
+                    causes,
+                };
+                if muted.is_none() {
+                    sink(output);
+                }
+                if catalog.is_read(target.slot()) {
+                    // Where nothing waits, the queue alone keeps the order.
+                    let place = if clocks.is_some() {
+                        place.of_result(target, composites.len() as u32)
+                    } else {
+                        place.clone()
+                    };
+                    composites.push_back(Composite {
+                        topic: output.topic(),
+                        data: data.into(),
+                        time,
+                        causes: causes.into(),
+                        place,
+                        muted,
+                    });
+                }
+            };
         for (draft, data) in drafts.iter() {
             while let [earlier, rest @ ..] = plain
                 && *earlier < draft.subscription
             {
-                deliver(*earlier, json, causes, 0);
+                deliver(*earlier, json, causes, 0, None);
                 plain = rest;
             }
-            deliver(draft.subscription, data, &draft.causes, draft.suppressed);
+            deliver(
+                draft.subscription,
+                data,
+                &draft.causes,
+                draft.suppressed,
+                draft.muted,
+            );
         }
         plain
             .iter()
-            .for_each(|&target| deliver(target, json, causes, 0));
+            .for_each(|&target| deliver(target, json, causes, 0, None));
         drafts.clear();
         if !self.tiers.overgrown.is_empty() {
             self.pause_overgrown();
@@ -315,13 +365,14 @@ impl Engine {
 
     /// Reads the results that have readers as events, and their results, until none is left.
     #[inline]
-    fn settle(&mut self, is_barred: bool, sink: &mut impl FnMut(Output<'_>)) {
+    pub(super) fn settle(&mut self, audience: Audience, sink: &mut impl FnMut(Output<'_>)) {
         while let Some(Composite {
             topic,
             data,
             time,
             causes,
             place,
+            muted,
         }) = self.composites.pop_front()
         {
             let mut shared = self.spare.take().unwrap_or_default();
@@ -330,14 +381,28 @@ impl Engine {
                 (topic.pattern().as_str().into(), time, causes);
             record.headers.clear();
             let fault = match self.index.wanted.read(&data, record) {
-                Ok(()) => self.route(shared, &data, &place, is_barred, sink),
+                Ok(()) => self.route(
+                    shared,
+                    &data,
+                    &place,
+                    Audience {
+                        cohort: muted,
+                        ..audience
+                    },
+                    sink,
+                ),
                 Err(bad) => Some(bad.to_string()),
             };
-            self.notices.extend(fault.map(|reason| Notice::Unread {
-                topic,
-                data,
-                reason,
-            }));
+            // Nobody was given a muted result, so nobody misses it.
+            self.notices.extend(
+                fault
+                    .filter(|_| muted.is_none())
+                    .map(|reason| Notice::Unread {
+                        topic,
+                        data,
+                        reason,
+                    }),
+            );
         }
     }
 }

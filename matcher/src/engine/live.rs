@@ -77,7 +77,20 @@ impl Engine {
         readers.iter().for_each(|slot| self.stop(*slot));
         readers
             .into_iter()
-            .for_each(|slot| self.start(slot, &self.catalog.info(slot).compile()));
+            .for_each(|slot| self.start(slot, &self.catalog.info(slot).compile(), None));
+    }
+
+    /// Tells it that a source that is timed by a field has had an event dated `newest`, which did
+    /// not come this way but, say, straight into the archive. Cohorts get no further through the
+    /// past than their sources' clocks. They move with the next event or tick.
+    pub fn advance_source(&mut self, pattern: &Pattern, newest: Time) {
+        let source = self
+            .clocks
+            .as_mut()
+            .and_then(|it| it.sources.get_mut(pattern));
+        if let Some(source) = source.filter(|it| it.timing.field.is_some()) {
+            source.newest = source.newest.max(Some(newest));
+        }
     }
 
     /// Forgets a source, which then holds no clock back.

@@ -3,27 +3,35 @@
 mod apply;
 mod buffer;
 mod clock;
+mod cohort;
 mod domain;
+mod edit;
 mod flow;
 mod io;
 mod live;
 mod save;
+mod serve;
+mod stage;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use clock::Clocks;
 pub use clock::Timing;
+use cohort::Cohorts;
+pub use cohort::{Cohort, Past};
 use domain::Domains;
 use flow::Composite;
 use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topic, Value};
 pub use io::{Input, Notice, Output, TimeField};
+pub use stage::Staged;
 
 use crate::catalog::{Body, Catalog, Info, Refusal};
 use crate::checkpoint::Revision;
 use crate::index::Index;
 use crate::reader::Record;
 use crate::target::Target;
+pub use crate::tiers::CohortId;
 use crate::tiers::{Context, Drafts, Holding, Tiers, WordCache};
 
 /// Matches events against subscriptions. Equal calls give equal results, in equal order.
@@ -42,6 +50,7 @@ pub struct Engine {
     clocks: Option<Clocks>,
 
     domains: Domains,
+    cohorts: Cohorts,
     /// Results that are yet to be read as events.
     composites: VecDeque<Composite>,
     notices: Vec<Notice>,
@@ -75,7 +84,8 @@ impl Engine {
         self
     }
 
-    /// The most entries of state that one subscription may hold; a million unless set.
+    /// The most entries of state that one subscription may hold, and the most events that may wait
+    /// for it to be prepared; a million unless set.
     pub fn state_cap(mut self, entries: usize) -> Engine {
         self.tiers.cap = entries;
         self

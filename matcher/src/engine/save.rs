@@ -7,6 +7,7 @@ use std::thread;
 use harken_lang::{Path, TableName, Tables, Topic};
 
 use super::clock::Clocks;
+use super::cohort::Cohorts;
 use super::domain::Domains;
 use super::{Engine, Notice};
 use crate::catalog::{Body, Definition, compile_block};
@@ -37,6 +38,7 @@ struct Saved {
     notices: Vec<Notice>,
     clocks: Option<Clocks>,
     domains: Domains,
+    cohorts: Cohorts,
     tiers: SavedTiers,
 }
 
@@ -51,6 +53,7 @@ codec!(Saved {
     notices,
     clocks,
     domains,
+    cohorts,
     tiers
 });
 
@@ -82,6 +85,7 @@ impl Engine {
             notices: self.notices.clone(),
             clocks: self.clocks.clone(),
             domains: self.domains.share(),
+            cohorts: self.cohorts.clone(),
             tiers: self.tiers.save(),
         };
         let first = Part::new(Revision::next(), move |out| {
@@ -138,6 +142,7 @@ impl Engine {
             is_lenient: saved.is_lenient,
             clocks: saved.clocks,
             domains: saved.domains,
+            cohorts: saved.cohorts,
             notices: saved.notices,
             arrived: saved.arrived,
             released: saved.released,
@@ -172,19 +177,23 @@ impl Engine {
                         !subscription.needs_order(),
                         "a subscription's state is missing",
                     )?;
-                    engine.start(target.slot(), &subscription);
+                    engine.start(target.slot(), &subscription, None);
                     continue;
                 };
                 let domain = saved.tiers.domain(at);
                 require(engine.domains.contains(domain), "a clock is missing")?;
                 engine.domains.retain(domain);
-                slots[at] =
-                    engine
-                        .tiers
-                        .reinstall(&subscription, &saved.tiers, at, &mut engine.index);
+                let is_held = engine.domains[domain].hold.is_some();
+                slots[at] = engine.tiers.reinstall(
+                    &subscription,
+                    &saved.tiers,
+                    at,
+                    is_held,
+                    &mut engine.index,
+                );
                 engine
                     .catalog
-                    .set_body(target.slot(), Body::Operator(slots[at]));
+                    .set_body(target.slot(), Body::Operator(slots[at]), is_held);
             }
         }
         require(

@@ -116,6 +116,12 @@ impl Index {
         LeafId(id)
     }
 
+    /// Counts one more use of a leaf.
+    pub(crate) fn retain(&mut self, leaf: LeafId) -> LeafId {
+        self.leaves[leaf.0 as usize].uses += 1;
+        leaf
+    }
+
     fn insert(&mut self, source: Literal, rows: Canonical, hash: NonZeroU32) -> u32 {
         let id = self.leaves.vacant_key() as u32;
         self.predicates.retain(source);

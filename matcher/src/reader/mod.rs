@@ -25,6 +25,8 @@ pub(crate) struct Record {
     pub number: u64,
     /// The number that it had when it met the index, before any wait.
     pub arrival: u64,
+    /// Whether it was fed to a cohort from the past, or is a result that was not delivered.
+    pub is_past: bool,
     pub causes: Causes,
     pub headers: Vec<(Text, Text)>,
     /// As they stand in the event, so that of two equal keys the last counts.

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use harken_lang::Value;
 use harken_lang::eval::{Outcome, Scope, rank};
 use harken_lang::ir::Top;
+use harken_lang::{Time, Value};
 
+use super::debut::{CohortId, Trigger};
 use super::view::View;
 use crate::reader::{Causes, MOST_CAUSES, Record};
 use crate::target::Target;
@@ -17,6 +18,8 @@ pub(crate) struct Draft {
     pub subscription: Target,
     pub causes: Causes,
     pub suppressed: u64,
+    /// If it is not to be delivered: the cohort that alone may read it.
+    pub muted: Option<CohortId>,
     pub(super) is_kept: bool,
     pub(super) limits: Option<Box<Limits>>,
     order: Order,
@@ -34,6 +37,8 @@ pub(super) struct Limits {
 pub(crate) struct Drafts {
     all: Vec<Draft>,
     json: Vec<u8>,
+    /// Of the event or the deadline.
+    pub(super) now: Time,
 }
 
 impl Drafts {
@@ -43,7 +48,7 @@ impl Drafts {
         &mut self,
         view: &View<'_>,
         scope: &mut Scope<'_, Record>,
-        order: Order,
+        (order, trigger): (Order, Trigger),
         causes: impl DoubleEndedIterator<Item = u64>,
         plain: impl FnOnce(&mut Vec<u8>),
     ) -> Outcome<bool> {
@@ -89,6 +94,12 @@ impl Drafts {
             subscription,
             causes,
             suppressed: 0,
+            muted: view
+                .head
+                .debut
+                .as_ref()
+                .filter(|it| it.mutes(trigger, self.now))
+                .map(|it| it.cohort),
             is_kept: true,
             limits: limits.map(Box::new),
             order,

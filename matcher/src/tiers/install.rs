@@ -1,6 +1,6 @@
 //! Sets up the operator and the shared state that a plan needs, and takes them down again.
 
-use harken_lang::ir::{Aggregate, Expr, Mode, Sequence, Shape, Step, Var};
+use harken_lang::ir::{Expr, Mode, Query, Sequence, Shape, Step, Var};
 use harken_lang::plan::{Plan, Split};
 use harken_lang::{Duration, Subscription, Time};
 
@@ -9,21 +9,23 @@ use super::program::{Inner, Program, first_step};
 use super::sequence::Attempts;
 use super::shared::Claim;
 use super::throttle::Throttle;
-use super::timers::{Chore, Timer};
+use super::timers::Chore;
 use super::view::Lookup;
-use super::{Head, Kind, Operator, Tiers, join, summary};
+use super::{Debut, Head, Kind, Operator, Tiers, join, summary};
 use crate::index::{Index, LeafId};
 use crate::interner::slot;
 use crate::target::{Taker, Target};
 
 /// Whether a plan's result is every event that meets a leaf, as it is.
 pub(crate) fn needs_only_the_index(plan: &Plan) -> bool {
-    let query = &plan.query;
-    let is_bare = query.select.is_none()
+    is_bare(&plan.query) && plan.tier <= harken_lang::Tier::Boolean
+}
+
+pub(super) fn is_bare(query: &Query) -> bool {
+    query.select.is_none()
         && query.each.is_none()
         && query.throttle.is_none()
-        && query.having == Expr::TRUE;
-    is_bare && plan.tier <= harken_lang::Tier::Boolean
+        && query.having == Expr::TRUE
 }
 
 /// Where a new operator joins the flow of events.
@@ -34,6 +36,11 @@ pub(crate) struct Start {
     pub since: u64,
     /// The time of the last event that was matched without it, and still waits for the clock.
     pub waiting_until: Option<Time>,
+    pub debut: Option<Debut>,
+    /// Whether its events wait in the domain, even if it has no state.
+    pub is_held: bool,
+    /// The leaf of its first step, if that is known.
+    pub leaf: Option<LeafId>,
 }
 
 impl Head {
@@ -44,11 +51,12 @@ impl Head {
             domain: self.domain,
             born: self.since,
             is_behind: self.is_behind,
+            cohort: self.debut.as_ref().map(|it| it.cohort),
         }
     }
 }
 
-fn leaf_of(step: &Step, index: &mut Index) -> LeafId {
+pub(super) fn leaf_of(step: &Step, index: &mut Index) -> LeafId {
     index.acquire(&step.sources, &Split::of(&step.condition, step.var).local)
 }
 
@@ -66,12 +74,15 @@ impl Tiers {
             domain,
             since,
             waiting_until,
+            debut,
+            is_held,
+            leaf,
         } = start;
         let program = self.acquire_program(plan, index);
         slot(&mut self.timers, domain);
         slot(&mut self.members, domain);
         *slot(&mut self.table_readers, domain) += u32::from(self.programs[program].reads_tables());
-        let (own, keeps_state) = (self.next_target(), subscription.needs_order());
+        let (own, keeps_state) = (self.next_target(), subscription.needs_order() || is_held);
         let mut head = Head {
             subscription: target,
             own,
@@ -81,6 +92,7 @@ impl Tiers {
             since,
             is_behind: waiting_until.is_some(),
             lookups: Box::default(),
+            debut: debut.map(Box::new),
             keeps_state,
         };
 
@@ -92,7 +104,10 @@ impl Tiers {
         head.lookups = (0..self.programs[program].subqueries.len())
             .map(|at| self.open_lookup(at, &head, delay, index))
             .collect();
-        let first = index.acquire(&query.first.sources, &first_step(query));
+        let first = match leaf {
+            Some(leaf) => index.retain(leaf),
+            None => index.acquire(&query.first.sources, &first_step(query)),
+        };
         head.leaf = Some(first);
         let kind = match &query.shape {
             Shape::Single if plan.look_ahead().is_some() => Kind::Monitor(Box::default()),
@@ -131,7 +146,7 @@ impl Tiers {
                 second.partner = slot;
             }
         }
-        if keeps_state {
+        if keeps_state || debut.is_some() {
             self.members[domain as usize].insert(slot);
         }
         slot
@@ -139,14 +154,18 @@ impl Tiers {
 
     /// Gives the domain that the operator was in.
     pub(crate) fn uninstall(&mut self, slot: u32, index: &mut Index) -> u32 {
-        let Operator { head, kind, .. } = self.unlist(slot, index);
+        let operator = self.unlist(slot, index);
+        for timer in operator.timers() {
+            self.timers[operator.head.domain as usize]
+                .deadlines
+                .remove(&timer);
+        }
+        let Operator { head, kind, .. } = operator;
         self.members[head.domain as usize].remove(slot);
-        let mut timers: Vec<Timer> = Vec::new();
+
         match kind {
-            Kind::Select => {}
-            Kind::Monitor(monitor) => timers.extend(monitor.timers(&head)),
+            Kind::Select | Kind::Monitor(_) => {}
             Kind::Sequence(attempts) => {
-                timers.extend(attempts.timer(&head));
                 for channel in attempts.channels.iter().flatten() {
                     self.channels
                         .all
@@ -165,9 +184,7 @@ impl Tiers {
             }
             Kind::Window(reader) => self.leave_window(*reader, &head, index),
         }
-        for timer in timers {
-            self.timers[head.domain as usize].deadlines.remove(&timer);
-        }
+
         for lookup in &head.lookups {
             let claim = head.claim(lookup.retention);
             lookup
@@ -182,13 +199,17 @@ impl Tiers {
         }
         self.table_readers[head.domain as usize] -=
             u32::from(self.programs[head.program].reads_tables());
-        if let Some(program) = self.programs.release(head.program) {
-            program.paths(|path| index.wanted.remove(path));
-        }
+        self.release_program(head.program, index);
         head.domain
     }
 
-    fn acquire_program(&mut self, plan: &Plan, index: &mut Index) -> u32 {
+    pub(crate) fn release_program(&mut self, program: u32, index: &mut Index) {
+        if let Some(program) = self.programs.release(program) {
+            program.paths(|path| index.wanted.remove(path));
+        }
+    }
+
+    pub(crate) fn acquire_program(&mut self, plan: &Plan, index: &mut Index) -> u32 {
         let outline = Program::outline(plan);
         if let Some(known) = self.programs.find(&outline) {
             self.programs.retain(known);
@@ -239,18 +260,11 @@ impl Tiers {
             (subquery.reach.back + delay).max(Duration::ZERO)
         };
         let claim = head.claim(retention);
-        let rebased = |it: &Aggregate| Aggregate {
-            var: Var::FIRST,
-            over: Var::FIRST,
-            argument: it.argument.rebased(subquery.var),
-            filter: it.filter.rebased(subquery.var),
-            ..*it
-        };
         let summaries = [0, 1].map(|part| {
             let (lag, sides) = (*inner.summaries.get(part)?, inner.ties.own.elements.clone());
             let definition = summary::Definition {
                 sides,
-                aggregates: inner.aggregates().iter().map(rebased).collect(),
+                aggregates: inner.rebased_aggregates(),
                 lag,
             };
             Some(

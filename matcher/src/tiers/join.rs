@@ -7,6 +7,7 @@ use harken_lang::eval::Scope;
 use harken_lang::{Duration, Value};
 
 use super::Work;
+use super::debut::Trigger;
 use super::sequence::write_steps;
 use super::store::Stretch;
 use crate::reader::Record;
@@ -67,7 +68,10 @@ impl Side {
                     .add(
                         view,
                         &mut scope,
-                        [pair[0].number, pair[1].number, 0],
+                        (
+                            [pair[0].number, pair[1].number, 0],
+                            Trigger::event(record.is_past && other.is_past),
+                        ),
                         causes,
                         plain,
                     )

@@ -13,10 +13,13 @@
 //! wait. So an event reaches an operator only if it starts something there, or finds something
 //! filed under its own keys.
 //!
-//! `save` says how state gets into a checkpoint and out again.
+//! `save` says how state gets into a checkpoint and out again, `edit` when it outlives a
+//! change to its query, and `debut` what differs for an operator that starts from the past.
 
 mod channel;
+mod debut;
 mod drafts;
+mod edit;
 mod filing;
 mod holding;
 mod install;
@@ -39,6 +42,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use channel::{Channels, Hit};
+pub use debut::CohortId;
+pub(crate) use debut::{Debut, looks_back, span};
 pub(crate) use drafts::Drafts;
 use harken_lang::{Duration, Time};
 pub use holding::Holding;
@@ -105,7 +110,11 @@ struct Head {
     is_behind: bool,
     /// Where each of the program's subqueries looks.
     lookups: Box<[Lookup]>,
+
+    /// Whether its events wait for a clock.
     keeps_state: bool,
+    /// If it was prepared from the past.
+    debut: Option<Box<Debut>>,
 }
 
 enum Kind {
@@ -193,6 +202,10 @@ impl Tiers {
         self.operators[slot as usize].head.domain
     }
 
+    pub(crate) fn operator_keeps_state(&self, slot: u32) -> bool {
+        self.operators[slot as usize].head.keeps_state
+    }
+
     pub(crate) fn keeps_state(&self, target: Target) -> bool {
         match target.taker() {
             Taker::Subscription => false,
@@ -255,6 +268,7 @@ impl Tiers {
         drafts: &mut Drafts,
     ) {
         let now = record.instant();
+        drafts.now = now;
         let (filing, working) =
             targets.split_at(targets.partition_point(|it| it.taker() <= Taker::Channel));
         // Those that wait are found before anything starts, or an event would answer itself.
@@ -344,6 +358,7 @@ impl Tiers {
         let Some(due @ (now, _)) = self.next_deadline(domain) else {
             return;
         };
+        drafts.now = now;
         while let Some(deadline) = self.timers[domain as usize].pop_deadline(due) {
             match deadline {
                 Deadline::Window(window, group) => self.close_window(window as usize, group, now),

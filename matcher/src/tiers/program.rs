@@ -4,7 +4,8 @@
 use std::hash::{Hash, Hasher};
 
 use harken_lang::ir::{
-    Comparison, Expr, Mode, Quantified, Query, Question, Range, Shape, Side, Step, Subquery, Var,
+    Aggregate, Comparison, Expr, Mode, Quantified, Query, Question, Range, Shape, Side, Step,
+    Subquery, Var,
 };
 use harken_lang::plan::{Plan, Split, is_summary, is_tied_alone};
 use harken_lang::{Duration, Path, Value};
@@ -265,7 +266,19 @@ impl Inner {
         }
     }
 
-    pub(super) fn aggregates(&self) -> &[harken_lang::ir::Aggregate] {
+    /// As a summary has them, whichever subquery they are of.
+    pub(super) fn rebased_aggregates(&self) -> Vec<Aggregate> {
+        let rebased = |it: &Aggregate| Aggregate {
+            var: Var::FIRST,
+            over: Var::FIRST,
+            argument: it.argument.rebased(self.subquery.var),
+            filter: it.filter.rebased(self.subquery.var),
+            ..*it
+        };
+        self.aggregates().iter().map(rebased).collect()
+    }
+
+    pub(super) fn aggregates(&self) -> &[Aggregate] {
         match &self.subquery.question {
             Question::Select(aggregates, _) => aggregates,
             _ => &[],

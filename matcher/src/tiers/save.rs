@@ -17,7 +17,7 @@ use super::timers::Chore;
 use super::view::{Context, View};
 use super::window::Window;
 use super::{
-    Drafts, Kind, Operator, Start, Tiers, Work, monitor, sequence, store, summary, throttle,
+    Debut, Drafts, Kind, Operator, Start, Tiers, Work, monitor, sequence, store, summary, throttle,
 };
 use crate::checkpoint::{Codec, Read, Reader, Writer, codec, damaged, require};
 use crate::index::Index;
@@ -44,6 +44,7 @@ struct SavedOperator {
     own: Target,
     domain: u32,
     since: u64,
+    debut: Option<Box<Debut>>,
 
     chore: Chore,
     wiring: Wiring,
@@ -74,6 +75,7 @@ codec!(SavedOperator {
     own,
     domain,
     since,
+    debut,
     chore,
     wiring,
     kind,
@@ -185,6 +187,7 @@ impl Tiers {
             own: head.own,
             domain: head.domain,
             since: head.since,
+            debut: head.debut.clone(),
 
             chore: *chore,
             wiring,
@@ -199,6 +202,7 @@ impl Tiers {
         subscription: &Subscription,
         saved: &SavedTiers,
         at: usize,
+        is_held: bool,
         index: &mut Index,
     ) -> u32 {
         let saved = &saved.operators[at];
@@ -210,6 +214,9 @@ impl Tiers {
             domain: saved.domain,
             since: saved.since,
             waiting_until: None,
+            debut: saved.debut.as_deref().copied(),
+            is_held,
+            leaf: None,
         };
         self.install(subscription, saved.subscription, start, index)
     }
@@ -222,7 +229,7 @@ impl Tiers {
         context: Context<'_>,
     ) -> Read<Renamed> {
         self.cap = saved.cap;
-        let mut windows: Vec<_> = saved.windows.iter().map(|it| it.target).collect();
+        let windows: Vec<_> = saved.windows.iter().map(|it| it.target).collect();
         let (timers, mut renamed) = (&mut self.timers, Renamed::default());
         self.past
             .stores
@@ -238,11 +245,7 @@ impl Tiers {
         for (operator, slot) in saved.operators.into_iter().zip(slots) {
             self.restore_operator(*slot as usize, operator, context, &mut renamed)?;
         }
-        // Elders first.
-        windows.sort();
-        for window in windows {
-            self.resume_window(renamed[&window].slot(), &renamed);
-        }
+        self.resume_windows(&windows, &renamed);
         Ok(renamed)
     }
 

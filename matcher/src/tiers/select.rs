@@ -7,6 +7,7 @@ use harken_lang::eval::Scope;
 use harken_lang::ir::Var;
 
 use super::Work;
+use super::debut::Trigger;
 use super::view::View;
 use crate::checkpoint::codec;
 use crate::reader::Record;
@@ -58,7 +59,10 @@ impl Row {
     ) -> harken_lang::eval::Outcome<bool> {
         let (mut scope, record) = (self.scope(view), &self.record);
         let (order, causes) = (
-            [record.number, self.place, 0],
+            (
+                [record.number, self.place, 0],
+                Trigger::event(record.is_past),
+            ),
             record.causes.iter().copied(),
         );
         Ok(scope.holds(&view.program.query.first.condition)?

@@ -12,6 +12,7 @@ use harken_lang::{Duration, Time, Value};
 use smallvec::{SmallVec, smallvec};
 
 use super::channel::{Channels, Hit, Waiter};
+use super::debut::Trigger;
 use super::filing::{Filing, Keys};
 use super::program::Program;
 use super::timers::{Deadline, Timer};
@@ -452,7 +453,13 @@ impl Attempts {
         };
         let passed = work
             .drafts
-            .add(view, &mut scope, [first.number, serial, 0], causes, plain)
+            .add(
+                view,
+                &mut scope,
+                ([first.number, serial, 0], Trigger::event(first.is_past)),
+                causes,
+                plain,
+            )
             .expect("it does not look ahead");
         if let Some(rivals) = self.rivals.as_mut().filter(|_| passed) {
             rivals.winner = last.map_or(0, |record| record.number);

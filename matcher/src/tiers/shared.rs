@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::Hash;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::{Deref, DerefMut};
 
 use foldhash::HashMap;
 use harken_lang::{Duration, Time};
 use slab::Slab;
 
+use super::debut::CohortId;
 use super::save::Renamed;
 use super::timers::{Chore, Timers};
 use super::view::Context;
@@ -45,7 +47,9 @@ pub(super) struct Item<S: State> {
     pub definition: Box<S::Definition>,
     pub state: S,
     pub domain: u32,
-    leaf: LeafId,
+    pub leaf: LeafId,
+    /// The cohort that it was made for, whose muted results it gets.
+    pub cohort: Option<CohortId>,
     target: Target,
     /// How long each subscription needs events kept, and how many times it uses the item.
     users: BTreeMap<(Duration, Target), u32>,
@@ -63,10 +67,11 @@ pub(super) struct SavedItem<T> {
     chore: Chore,
     born: u64,
     is_newest: bool,
+    cohort: Option<CohortId>,
     state: T,
 }
 
-codec!(SavedItem<T> { target, chore, born, is_newest, state });
+codec!(SavedItem<T> { target, chore, born, is_newest, cohort, state });
 
 /// While a checkpoint is restored, each operator gets the very items that it had.
 #[derive(Default)]
@@ -87,6 +92,7 @@ pub(super) struct Claim {
     /// The number of the last event so far, and whether any still waits in the domain.
     pub born: u64,
     pub is_behind: bool,
+    pub cohort: Option<CohortId>,
 }
 
 pub(super) struct Shared<S: State> {
@@ -154,6 +160,7 @@ impl<S: State> Shared<S> {
                     retention,
                     chore: Chore::NONE,
                     born: claim.born,
+                    cohort: claim.cohort,
                     is_newest: true,
                 })
             }
@@ -171,6 +178,28 @@ impl<S: State> Shared<S> {
         if let Some(older) = self.newest.insert(kind, slot) {
             self.items[older].is_newest = false;
         }
+    }
+
+    /// Has newcomers ask this item, and no longer its twin.
+    pub(super) fn renew(&mut self, slot: usize) {
+        self.make_newest(self.items[slot].kind(), slot);
+        self.items[slot].is_newest = true;
+    }
+
+    /// Moves an item to another domain. Unless it `is_private`, newcomers there will ask it; or
+    /// else its twin, which is given.
+    pub(super) fn rehome(&mut self, slot: usize, domain: u32, is_private: bool) -> Option<Target> {
+        let item = &mut self.items[slot];
+        if item.domain == domain {
+            return None;
+        }
+        let kind = std::mem::take(&mut item.is_newest).then(|| item.kind());
+        item.domain = domain;
+        let (mut kind, _) = self.newest.remove_entry(&kind?).filter(|_| !is_private)?;
+        kind.0 = domain;
+        let newest = *self.newest.entry(kind).or_insert(slot);
+        item.is_newest = newest == slot;
+        (newest != slot).then(|| self.items[newest].target)
     }
 
     /// Gives the item back if that was its last use.
@@ -254,6 +283,7 @@ impl<S: State> Shared<S> {
             chore: item.chore,
             born: item.born,
             is_newest: item.is_newest,
+            cohort: item.cohort,
             state: item.state.save(&item.definition),
         });
         saved.collect()
@@ -289,6 +319,7 @@ impl<S: State> Shared<S> {
             let slot = slots.remove(&(saved.target.slot() as u32));
             let item = &mut self.items[slot.ok_or_else(|| damaged(MISFIT))?];
             (item.chore, item.born, item.is_newest) = (saved.chore, saved.born, saved.is_newest);
+            item.cohort = saved.cohort;
             item.state.restore(saved.state, &item.definition, context);
             timers[item.domain as usize].restore_chore(item.chore, item.target);
             renamed.insert(saved.target, item.target);
@@ -302,6 +333,20 @@ impl<S: State> Shared<S> {
 impl<S: State> Item<S> {
     pub(super) fn target(&self) -> Target {
         self.target
+    }
+
+    pub(super) fn rename_user(&mut self, before: Target, after: Target) {
+        // There are few lengths among many users.
+        let mut next = self.users.keys().next().map(|(retention, _)| *retention);
+        while let Some(retention) = next {
+            if let Some(uses) = self.users.remove(&(retention, before)) {
+                self.users.insert((retention, after), uses);
+            }
+            let mut longer = self
+                .users
+                .range((Excluded((retention, Target::LAST)), Unbounded));
+            next = longer.next().map(|((retention, _), _)| *retention);
+        }
     }
 
     fn kind(&self) -> (u32, LeafId, S::Definition) {

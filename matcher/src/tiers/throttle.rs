@@ -2,6 +2,9 @@
 //!
 //! A count waits for its key's next result, which may never come. So only the newest
 //! [`MOST_COUNTS`] are kept past their time: dropping duplicates must not fill the memory.
+//!
+//! A result that nobody was given must not hold back one that is delivered. So muted results are
+//! throttled only among themselves, until the first that is not.
 
 use std::collections::BTreeMap;
 
@@ -27,14 +30,20 @@ pub(super) struct Throttle {
     ages: Page<BTreeMap<u64, (Key, u64)>>,
     /// Each of those keys' place there.
     owed: HashMap<Key, u64>,
+    has_delivered: bool,
 }
 
 pub(super) struct Saved {
     opening: Queue<(Time, Key, u64)>,
     ages: Page<BTreeMap<u64, (Key, u64)>>,
+    has_delivered: bool,
 }
 
-codec!(Saved { opening, ages });
+codec!(Saved {
+    opening,
+    ages,
+    has_delivered
+});
 
 impl Throttle {
     pub(super) fn new(length: Duration) -> Throttle {
@@ -45,6 +54,7 @@ impl Throttle {
             opened: 0,
             ages: Page::default(),
             owed: HashMap::default(),
+            has_delivered: false,
         }
     }
 
@@ -52,10 +62,19 @@ impl Throttle {
         Saved {
             opening: self.opening.share(),
             ages: self.ages.share(),
+            has_delivered: self.has_delivered,
         }
     }
 
-    pub(super) fn restore(&mut self, Saved { opening, ages }: Saved) {
+    pub(super) fn restore(
+        &mut self,
+        Saved {
+            opening,
+            ages,
+            has_delivered,
+        }: Saved,
+    ) {
+        self.has_delivered = has_delivered;
         self.closed = opening
             .iter()
             .map(|(_, key, _)| key.clone())
@@ -68,7 +87,25 @@ impl Throttle {
         (self.opening, self.ages) = (opening, ages);
     }
 
+    /// Keys that are closed open as if it had always been this long.
+    pub(super) fn set_length(&mut self, length: Duration) {
+        for at in (0..self.opening.len()).take_while(|_| length != self.length) {
+            self.opening[at].0 = self.opening[at].0 - self.length + length;
+        }
+        self.length = length;
+    }
+
     pub(super) fn apply(&mut self, draft: &mut Draft, now: Time) {
+        match (draft.muted.is_some(), self.has_delivered) {
+            (true, true) => return,
+            (false, false) => {
+                *self = Throttle {
+                    has_delivered: true,
+                    ..Throttle::new(self.length)
+                }
+            }
+            _ => {}
+        }
         self.expire(now);
         let Some(key) = draft
             .limits

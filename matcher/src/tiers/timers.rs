@@ -62,6 +62,13 @@ impl Timers {
         }
     }
 
+    pub(super) fn merge(&mut self, other: Timers) {
+        self.deadlines.extend(other.deadlines);
+        for (time, targets) in other.chores {
+            self.chores.entry(time).or_default().extend(targets);
+        }
+    }
+
     pub(super) fn next_chore(&self) -> Option<Time> {
         self.chores.keys().next().copied()
     }

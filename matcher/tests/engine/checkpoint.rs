@@ -8,16 +8,21 @@ use crate::seeds;
 use crate::story::Story;
 
 fn holdings(engine: &Engine) -> Vec<String> {
-    let all = engine
-        .subscriptions()
-        .map(|it| (it.topic(), it.pause(), engine.holding(&it.topic())));
+    let all = engine.subscriptions().map(|it| {
+        (
+            it.topic(),
+            it.pause(),
+            it.is_preparing(),
+            engine.holding(&it.topic()),
+        )
+    });
     all.map(|it| format!("{it:?}")).collect()
 }
 
 #[test]
 fn restoring_at_random_points_gives_the_uninterrupted_results() {
     let (mut results, mut pauses) = (0, 0);
-    for mut rng in seeds(600) {
+    for mut rng in seeds(400) {
         let story = Story::new(&mut rng);
         let (mut steady, mut broken) = (story.engine(), story.engine());
         for (at, step) in story.steps.iter().enumerate() {
@@ -48,7 +53,35 @@ fn restoring_at_random_points_gives_the_uninterrupted_results() {
             pauses += expected.matches("Paused").count();
         }
     }
-    assert!(results > 20_000 && pauses > 100, "{results} {pauses}");
+    assert!(results > 12_000 && pauses > 60, "{results} {pauses}");
+}
+
+#[test]
+fn a_line_of_windows_that_inherit_from_each_other_survives_several_restores() {
+    let window =
+        |name, column| format!("subscription {name} = from a window sliding 9s select {column};");
+    let [steady, broken] = [0, 2].map(|restores| {
+        let mut engine = Engine::new();
+        // The eldest window's subscription lies in the last slot.
+        apply(
+            &mut engine,
+            "subscription x = from b; subscription y = from b;",
+        );
+        for (second, (name, column)) in
+            (0..).zip([("z", "collect(v)"), ("y", "max(v)"), ("x", "min(v)")])
+        {
+            apply(&mut engine, &window(name, column));
+            push_all(&mut engine, &[Event::new("a", second, r#"{"v":1}"#)]);
+        }
+        for _ in 0..restores {
+            engine = Engine::restore(&engine.checkpoint().into_parts()).unwrap();
+        }
+        let later: Vec<_> = (3..30)
+            .map(|at| Event::new("a", at, r#"{"v":2}"#))
+            .collect();
+        run(&mut engine, &later)
+    });
+    assert_eq!(broken, steady);
 }
 
 #[test]

@@ -61,6 +61,43 @@ pub(crate) fn subscriptions(rng: &mut Rng, count: usize, with_topics: bool) -> S
     (0..count).map(statement).collect()
 }
 
+/// Like [`subscriptions`], with no throttles.
+pub(crate) fn unthrottled(rng: &mut Rng, count: usize, with_topics: bool) -> String {
+    let text = subscriptions(rng, count, with_topics);
+    let bare = text.lines().map(|line| {
+        line.split(" throttle")
+            .next()
+            .unwrap()
+            .trim_end_matches(';')
+    });
+    bare.map(|line| format!("{line};\n")).collect()
+}
+
+/// The statement with one digit of its query changed, which may or may not touch its state.
+pub(crate) fn edited(rng: &mut Rng, statement: &str) -> String {
+    let digits = statement.match_indices(|it: char| it.is_ascii_digit());
+    let digits: Vec<_> = digits
+        .map(|(at, _)| at)
+        .filter(|at| statement[..*at].ends_with(' '))
+        .collect();
+    let mut text = statement.to_owned();
+    match rng.choice(digits).filter(|_| rng.bool()) {
+        Some(at) => text.replace_range(at..=at, &rng.u8(1..5).to_string()),
+        None => {
+            let (old, new) = [
+                ("select n, k,", "select k, n,"),
+                ("select n, k,", "select n, s, k,"),
+                (" min(n) as n,", " count() + 1 as n,"),
+                (" min(n) as n,", " max(n) as n,"),
+                (" having v > 1", ""),
+                (" as z", " as z, 7 as seven"),
+            ][rng.usize(..6)];
+            text = text.replacen(old, new, 1);
+        }
+    }
+    text
+}
+
 struct Writer {
     rng: Rng,
     /// Decides what follows a window's keys.

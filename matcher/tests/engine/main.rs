@@ -3,11 +3,13 @@
 //! Every case follows from its seed. `HARKEN_SEEDS=50` runs fifty times as many.
 
 mod catalog;
+mod changes;
 mod checkpoint;
 mod drive;
 mod filters;
 mod generate;
 mod live;
+mod past;
 mod reader;
 mod state;
 mod story;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use harken_lang::{Duration, Name, Object, Table, Time};
-use harken_matcher::{Engine, Input, Mode, Output, Timing};
+use harken_matcher::{Engine, Input, Mode, Output, Past, Timing};
 
 use crate::drive::{Event, script, seconds, topic};
 use crate::generate::{self, pick};
@@ -25,8 +25,14 @@ pub(crate) enum Step {
     /// With its position, and in a live engine the time of its arrival.
     Push(Event, u64, Option<Time>),
     Tick(Time),
-    Apply(String, u64),
+    Apply(String, u64, Past),
     Remove(String),
+    Pause(String),
+    Resume(String, Past),
+    /// To the oldest cohort.
+    PushPast(Event),
+    /// The oldest cohort, or the newest.
+    Join(bool),
     SetRow(&'static str, Option<i64>),
     PutTable(i64),
     Source(&'static str, Timing, Time),
@@ -56,8 +62,8 @@ impl Story {
         steps.extend(["a", "b"].map(|it| Step::Source(it, timing(rng), seconds(0))));
         let with_table = |rng: &mut Rng| format!("subscription w = {};", pick(rng, &WITH_TABLES));
         steps.extend([
-            Step::Apply(text.clone(), 0),
-            Step::Apply(with_table(rng), 0),
+            Step::Apply(text.clone(), 0, Past::Unseen),
+            Step::Apply(with_table(rng), 0, Past::Unseen),
         ]);
         let mut events = generate::events(rng);
         if is_live {
@@ -67,19 +73,21 @@ impl Story {
             }
         }
         let line = |rng: &mut Rng, text: &str| text.lines().nth(rng.usize(..5)).unwrap().to_owned();
+        let mut earlier = events.clone().into_iter();
         for (event, position) in events.into_iter().zip(1..) {
             let now = event.time;
             steps.push(Step::Push(event, position, is_live.then_some(now)));
             let name = format!("{}{}", pick(rng, &["t", "u"]), rng.u8(..5));
-            steps.push(match rng.u8(..32) {
+            let past = [Past::Unseen, Past::Warm, Past::Since(seconds(10))][rng.usize(..3)];
+            steps.push(match rng.u8(..40) {
                 // A twin, which shares state or inherits it.
-                0..3 => Step::Apply(line(rng, &text).replacen("ion t", "ion u", 1), 0),
-                3 => Step::Apply(line(rng, &text), rng.u64(..2)),
+                0..3 => Step::Apply(line(rng, &text).replacen("ion t", "ion u", 1), 0, past),
+                3 => Step::Apply(line(rng, &text), rng.u64(..2), past),
                 4 => {
                     let other = generate::subscriptions(rng, 5, true);
-                    Step::Apply(line(rng, &other), 0)
+                    Step::Apply(line(rng, &other), 0, past)
                 }
-                5 => Step::Apply(with_table(rng), 0),
+                5 => Step::Apply(with_table(rng), 0, past),
                 6..8 => Step::Remove(name),
                 8..14 => Step::SetRow(
                     pick(rng, &["1", "2", "x"]),
@@ -88,10 +96,23 @@ impl Story {
                 14 => Step::PutTable(rng.i64(0..3)),
                 15 => Step::Source(pick(rng, &["a", "b"]), timing(rng), now),
                 16..19 => Step::Tick(now + "1500ms".parse().unwrap()),
+                19 => Step::Pause(name),
+                20..22 => Step::Resume(name, past),
+                22..25 => {
+                    let statement = line(rng, &text);
+                    Step::Apply(generate::edited(rng, &statement), 0, past)
+                }
+                25 => Step::Apply(
+                    text.replace("ion t", "ion u").replace("topic t", "topic u"),
+                    0,
+                    past,
+                ),
+                26..32 => Step::PushPast(earlier.next().unwrap()),
+                32..35 => Step::Join(rng.u8(..4) > 0),
                 _ => continue,
             });
         }
-        steps.push(Step::Finish);
+        steps.extend([Step::Join(true), Step::Join(true), Step::Finish]);
         let cap = if rng.u8(..4) == 0 {
             rng.usize(2..12)
         } else {
@@ -140,11 +161,28 @@ impl Step {
                 format!("{:?}", engine.push(input, &mut sink))
             }
             Step::Tick(now) => format!("{:?}", engine.tick(*now, &mut sink)),
-            Step::Apply(text, tag) => {
-                let applied = engine.apply(script(text), Mode::Apply, *tag);
+            Step::Apply(text, tag, past) => {
+                let applied = engine.apply_with(script(text), Mode::Apply, *tag, *past);
                 format!("{:?}", applied.map_err(|errors| errors[0].to_string()))
             }
             Step::Remove(name) => format!("{:?}", engine.remove(&topic(name))),
+            Step::Pause(name) => format!("{:?}", engine.pause(&topic(name))),
+            Step::Resume(name, past) => format!("{:?}", engine.resume(&topic(name), *past)),
+            Step::PushPast(event) => {
+                let oldest = engine.cohorts().next().map(|it| it.id());
+                format!(
+                    "{:?}",
+                    oldest.map(|id| engine.push_past(id, event.input(), &mut sink))
+                )
+            }
+            Step::Join(is_oldest) => {
+                let all: Vec<_> = engine.cohorts().cloned().collect();
+                let chosen = if *is_oldest { all.first() } else { all.last() };
+                chosen
+                    .iter()
+                    .for_each(|it| engine.join_live(it.id(), &mut sink));
+                format!("{all:?}")
+            }
             Step::SetRow(key, Some(value)) => {
                 format!("{:?}", engine.set_row(&owner, &names, row(key, *value)))
             }

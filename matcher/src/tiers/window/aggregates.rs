@@ -22,7 +22,7 @@ const UNUSED: Aggregate = Aggregate {
     filter: Expr::FALSE,
 };
 
-fn nameless(aggregate: &Aggregate) -> Aggregate {
+pub(in crate::tiers) fn nameless(aggregate: &Aggregate) -> Aggregate {
     Aggregate {
         var: Var::FIRST,
         ..aggregate.clone()

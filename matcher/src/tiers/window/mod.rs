@@ -13,11 +13,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use aggregates::Aggregates;
+pub(super) use aggregates::nameless;
 use groups::{Groups, Report};
 use harken_lang::eval::Scope;
 use harken_lang::ir::{self, Expr, Named, Shape, WindowKind};
 use harken_lang::{Duration, Time, Value};
 
+use super::debut::Trigger;
 use super::program::Program;
 use super::select::Row;
 use super::shared::{Shared, State};
@@ -122,6 +124,11 @@ impl Window {
         }
     }
 
+    pub(super) fn rename_reader(&mut self, before: Target, after: Target, operator: usize) {
+        self.readers.remove(&(before, operator));
+        self.readers.insert((after, operator));
+    }
+
     pub(super) fn timers(&self, slot: u32) -> impl Iterator<Item = Timer> {
         self.groups.deadlines().filter_map(move |(time, group)| {
             Some((time, self.turn?, Deadline::Window(slot, group)))
@@ -148,11 +155,11 @@ impl Reader {
     pub(super) fn deliver_closed(&mut self, work: &mut Work<'_>) {
         self.closed_at = None;
         for report in std::mem::take(&mut self.closed) {
-            self.deliver(&report, work);
+            self.deliver(&report, Trigger::Closing, work);
         }
     }
 
-    fn deliver(&self, report: &Report, work: &mut Work<'_>) {
+    fn deliver(&self, report: &Report, trigger: Trigger, work: &mut Work<'_>) {
         let (view, query) = (&work.view, &work.view.program.query);
         let Shape::Window(window) = &query.shape else {
             return;
@@ -178,7 +185,7 @@ impl Reader {
             .add(
                 view,
                 &mut scope,
-                report.order,
+                (report.order, trigger),
                 report.causes.iter().copied(),
                 |_| {},
             )
@@ -187,7 +194,7 @@ impl Reader {
 }
 
 /// How long a row can stay, if time alone bounds that.
-fn lifetime(kind: &WindowKind) -> Option<Duration> {
+pub(super) fn lifetime(kind: &WindowKind) -> Option<Duration> {
     match kind {
         WindowKind::Sliding(length) => Some(*length),
         WindowKind::Fixed(grid) if grid.zone.is_none() => Some(grid.length),
@@ -244,6 +251,52 @@ impl Tiers {
             heir.aggregates.acquire_at(place, aggregate);
         }
         (heir.elder, of_elder.heir) = (Some(elder), Some(heir.target()));
+    }
+
+    /// Moves a window to another domain, which has its deadlines already. If it has a twin there
+    /// with no other aggregates, it becomes that one's heir.
+    pub(super) fn rehome_window(
+        &mut self,
+        slot: usize,
+        domain: u32,
+        is_private: bool,
+        waiting_until: Option<Time>,
+    ) {
+        let Some(twin) = self.windows.rehome(slot, domain, is_private) else {
+            return;
+        };
+        let (own, elder) = self.windows.pair_mut(slot, twin.slot());
+        let is_alone = own.elder.is_none() && own.heir.is_none() && own.catches_up.is_none();
+        let has = |(place, aggregate)| own.aggregates.place(aggregate) == Some(place);
+        if !is_alone
+            || lifetime(&own.definition.window.kind).is_none()
+            || !elder.aggregates.used().all(has)
+        {
+            return;
+        }
+        let deadlines = &mut self.timers[domain as usize].deadlines;
+        own.timers(slot as u32)
+            .for_each(|timer| _ = deadlines.remove(&timer));
+        (own.turn, own.elder_alone_until) = (own.turn.min(elder.turn), waiting_until);
+        deadlines.extend(own.timers(slot as u32));
+        self.windows.renew(slot);
+        self.inherit(slot, twin);
+    }
+
+    /// Finds the aggregates of an operator's edited program, all of which its window has.
+    pub(super) fn replace_aggregates(&mut self, operator: usize) {
+        let operator = &mut self.operators[operator];
+        let Kind::Window(reader) = &mut operator.kind else {
+            return;
+        };
+        let window = self.windows.item_mut(reader.window as usize);
+        let aggregates = self.programs[operator.head.program].query.aggregates.iter();
+        let places = aggregates.map(|it| window.aggregates.acquire(it)).collect();
+        let (window, before) = (
+            window.target(),
+            std::mem::replace(&mut reader.places, places),
+        );
+        self.release_aggregates(Some(window), before);
     }
 
     /// Takes a reader off its window, which goes with the last.
@@ -408,9 +461,9 @@ impl Tiers {
                 drafts,
                 |kind, work| {
                     if let Kind::Window(reader) = kind {
-                        reports
-                            .iter()
-                            .for_each(|report| reader.deliver(report, work));
+                        reports.iter().for_each(|report| {
+                            reader.deliver(report, Trigger::event(record.is_past), work)
+                        });
                     }
                 },
             );

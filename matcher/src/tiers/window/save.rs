@@ -77,15 +77,24 @@ impl Reader {
 }
 
 impl Tiers {
-    /// Sets a window's deadlines, and ties it to its elder. That, and all readers, are restored.
-    pub(in crate::tiers) fn resume_window(&mut self, slot: usize, renamed: &Renamed) {
-        let item = self.windows.item_mut(slot);
-        self.timers[item.domain as usize]
-            .deadlines
-            .extend(item.timers(slot as u32));
-        match item.elder.map(|elder| renamed.get(&elder)) {
-            Some(Some(elder)) => self.inherit(slot, *elder),
-            _ => item.elder = None,
+    /// Sets the deadlines of these windows, and ties them to their elders. All readers are restored.
+    pub(in crate::tiers) fn resume_windows(&mut self, saved: &[Target], renamed: &Renamed) {
+        let (mut eldest, mut heirs) = (Vec::new(), Renamed::default());
+        for window in saved.iter().map(|it| renamed[it]) {
+            let item = self.windows.item_mut(window.slot());
+            self.timers[item.domain as usize]
+                .deadlines
+                .extend(item.timers(window.slot() as u32));
+            match item.elder.take().and_then(|elder| renamed.get(&elder)) {
+                Some(elder) => _ = heirs.insert(*elder, window),
+                None => eldest.push(window),
+            }
+        }
+        for mut elder in eldest {
+            while let Some(heir) = heirs.remove(&elder) {
+                self.inherit(heir.slot(), elder);
+                elder = heir;
+            }
         }
     }
 }
