@@ -16,17 +16,20 @@
 //! ```
 
 mod check;
+mod declaration;
 mod diagnostic;
 #[doc(hidden)]
 pub mod eval;
 mod event;
 #[doc(hidden)]
 pub mod ir;
+mod library;
 pub mod limits;
 #[doc(hidden)]
 pub mod plan;
 pub mod reference;
 mod script;
+mod statement;
 mod subject;
 mod subscription;
 mod syntax;
@@ -37,10 +40,13 @@ mod time;
 mod value;
 mod why;
 
+pub use declaration::{Declaration, DeclarationKind};
 pub use diagnostic::{Code, Diagnostic, Invalid, nearest};
 pub use event::Event;
+pub use library::Library;
 pub use plan::Tier;
 pub use script::Script;
+pub use statement::Statement;
 pub use subject::{Name, Pattern, Topic};
 pub use subscription::{Place, Subscription};
 pub use table::{Table, TableError, TableName, Tables};

@@ -16,3 +16,11 @@ pub const EVENT_DEPTH: usize = 128;
 pub const NAME_BYTES: usize = 255;
 /// The longest subject in a query, in bytes.
 pub const SUBJECT_BYTES: usize = 2048;
+/// The most variables, or tables, in one declaration.
+pub const VARIABLES: usize = 4096;
+/// The most declarations that one model is made of, and the most tasks and flows of one type.
+pub const PARTS: usize = 64;
+/// The most declarations and views of one owner.
+pub const DECLARATIONS: usize = 4096;
+/// The most steps that one block of an aggregate or a task takes in one call.
+pub const STEPS: usize = 10_000_000;

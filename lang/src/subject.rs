@@ -16,6 +16,12 @@ impl Name {
     }
 }
 
+impl std::borrow::Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
 impl Default for Name {
     fn default() -> Name {
         Name(Text::new_inline("default"))

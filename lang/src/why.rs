@@ -62,7 +62,11 @@ pub fn why(subscription: &Subscription, event: &Event, tables: &Tables) -> Why {
         }
         finding.tests = examine_row(query, &mut scope);
         finding.held = all_held(&finding.tests);
-        if reads_it && finding.held == Some(true) && query.shape == Shape::Single {
+        if reads_it
+            && finding.held == Some(true)
+            && query.shape == Shape::Single
+            && query.ending.is_none()
+        {
             results.push(
                 query
                     .select

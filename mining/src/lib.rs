@@ -26,6 +26,7 @@
 mod library;
 mod model;
 mod random;
+pub mod script;
 pub mod state;
 
 pub use model::{

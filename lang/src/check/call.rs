@@ -11,7 +11,7 @@ use crate::eval::constant;
 use crate::ir::{Expr, Function, Meta, SIGNATURES, WindowKind, Zone, name_in};
 use crate::syntax::tree::{Call, Kind, Node, Word};
 use crate::text::{Regex, TextOp};
-use crate::{Segment, Value};
+use crate::{DeclarationKind, Library, Segment, Value};
 
 /// The functions that read more than data.
 static SPECIAL: [(&str, RangeInclusive<usize>); 11] = [
@@ -38,12 +38,37 @@ fn usages() -> impl Iterator<Item = (&'static str, &'static RangeInclusive<usize
     )
 }
 
+pub(super) fn is_built_in(name: &str) -> bool {
+    matches!(name, "cidr" | "exists" | "forall") || usages().any(|it| name_in(it.0) == name)
+}
+
 impl Checker<'_> {
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Checked<(Expr, Sort)> {
         let name = call.name.text.to_ascii_lowercase();
         let Some((usage, count)) = usages().find(|(usage, _)| name_in(usage) == name) else {
-            return Err(unknown(&name, call.name.span));
+            return match self.context.library.get(&name) {
+                Some(declaration) if declaration.kind() == DeclarationKind::Aggregate => Ok((
+                    self.declared_aggregate(declaration, call, span)?,
+                    Sort::Data,
+                )),
+                _ => Err(unknown(&name, call.name.span, &self.context.library)),
+            };
         };
+        if SPECIAL.iter().chain(&AGGREGATES).any(|it| it.0 == usage) && name != "seconds" {
+            if self.script.is_some() && call.arguments.len() > 1 && (name == "min" || name == "max")
+            {
+                let function = if name == "min" {
+                    Function::Least
+                } else {
+                    Function::Greatest
+                };
+                return Ok((
+                    Expr::Call(function, self.each(&call.arguments, Self::data)?),
+                    Sort::Data,
+                ));
+            }
+            self.outside_scripts(&format!("`{usage}`"), call.name.span)?;
+        }
         if !count.contains(&call.arguments.len()) {
             return Err(miscounted(usage, count, call.arguments.len(), span));
         }
@@ -77,6 +102,10 @@ impl Checker<'_> {
             ("subject", [n]) => Expr::Call(
                 Function::Token,
                 vec![Expr::Meta(this, Meta::Subject), self.data(n)?],
+            ),
+            ("length", [table]) if self.table_in(table).is_some() => Expr::Call(
+                Function::Entries(self.table_in(table).unwrap_or(0)),
+                Vec::new(),
             ),
             ("provenance", _) => {
                 self.findings.reads_provenance = true;
@@ -115,6 +144,7 @@ impl Checker<'_> {
                 for node in zone {
                     arguments.push(self.data(node)?);
                     constant(&arguments[1])
+                        .filter(|_| !self.is_open(node))
                         .map(|name| self::zone(&name, node.span))
                         .transpose()?;
                 }
@@ -216,7 +246,15 @@ fn wrong_sort(span: Span, expr: &Expr, found: Sort, wanted: Sort) -> Problem {
         })
 }
 
-fn unknown(name: &str, span: Span) -> Problem {
+fn unknown(name: &str, span: Span, library: &Library) -> Problem {
+    let declared = library
+        .declarations()
+        .filter(|it| it.kind() == DeclarationKind::Aggregate);
+    let known = usages().map(|(usage, _)| name_in(usage));
+    let known: Vec<&str> = known.collect();
+    let known = known
+        .into_iter()
+        .chain(declared.map(|it| it.name().as_str()));
     let help = match name {
         "cidr" => "`cidr` stands after `in`: `ip in cidr(\"10.0.0.0/8\")`".into(),
         "any" | "all" => format!(
@@ -227,10 +265,10 @@ fn unknown(name: &str, span: Span) -> Problem {
         "contains" | "matches" | "like" | "mentions" => {
             format!("`{name}` stands between its operands: `x {name} \"…\"`")
         }
-        _ => match nearest(name, usages().map(|(usage, _)| name_in(usage))) {
+        _ => match nearest(name, known) {
             Some(other) => format!("did you mean `{other}`?"),
             None => format!(
-                "the functions are {}",
+                "declare an aggregate before it is used; the built-in functions are {}",
                 usages()
                     .map(|it| name_in(it.0))
                     .collect::<Vec<_>>()
@@ -246,7 +284,12 @@ fn unknown(name: &str, span: Span) -> Problem {
     .help(help)
 }
 
-fn miscounted(usage: &str, wanted: &RangeInclusive<usize>, found: usize, span: Span) -> Problem {
+pub(super) fn miscounted(
+    usage: &str,
+    wanted: &RangeInclusive<usize>,
+    found: usize,
+    span: Span,
+) -> Problem {
     let wanted = match (*wanted.start(), *wanted.end()) {
         (0, 0) => "no argument".into(),
         (1, 1) => "1 argument".into(),

@@ -35,6 +35,9 @@ impl Checker<'_> {
         let expr = match &node.kind {
             Kind::Literal(_) | Kind::Parameter(_) => Expr::Const(self.literal(node)?),
             Kind::Duration(_) => return self.as_duration(node),
+            Kind::Path(path) if self.script.is_some() => self.variable(path, node.span)?,
+            Kind::Entry(base, key) => self.entry(base, key, node.span)?,
+            Kind::List(_) | Kind::Object(_) => self.collection(node)?,
             Kind::Path(path) => self.path(path, node.span)?,
             Kind::Access(base, path) => Expr::Get(Box::new(self.data(base)?), path.clone()),
             Kind::Negate(inner) => match self.expr(inner)? {

@@ -3,27 +3,33 @@
 
 mod aggregate;
 mod call;
+mod declaration;
+mod ending;
 mod expr;
 mod output;
 mod pattern;
+mod script;
 mod subquery;
 mod test;
 mod window;
 
+pub(crate) use declaration::declaration;
+pub(crate) use ending::{trigger, view};
 use foldhash::HashMap;
 
 use crate::diagnostic::{Code, Problem, Span, nearest};
-use crate::ir::{Aggregate, Expr, Named, Query, Reach, Shape, Step, Var};
+use crate::ir::{Aggregate, Ending, Named, Query, Reach, Shape, Step, Var};
 use crate::syntax::tree::{self, Kind, Node, Source, Word};
-use crate::{Duration, Name, Pattern, TableName, Text, Topic, Value};
+use crate::{Duration, Library, Name, Pattern, TableName, Text, Topic, Value};
 
 type Checked<T> = Result<T, Problem>;
 
-/// What a query means by a topic's or a table's bare name, and by `$name`.
+/// What a query means by a bare name, and by `$name`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Context {
     pub owner: Name,
     pub parameters: HashMap<Text, Value>,
+    pub library: Library,
 }
 
 /// What the checker learns besides the query.
@@ -36,29 +42,27 @@ pub(crate) struct Findings {
     pub warnings: Vec<Problem>,
     pub has_duration: bool,
     pub reads_provenance: bool,
+    /// The declarations and views that it names.
+    pub uses: Library,
+    /// Where it names models, types, tasks and their parameters.
+    pub places: Vec<(Text, Span)>,
+    /// The table after `from`.
+    pub trained_on: Option<TableName>,
+    /// Whether `using` has a value that a trigger binds.
+    pub has_open_setting: bool,
+}
+
+impl Findings {
+    pub(crate) fn place_of(&self, names: &[&str]) -> Option<Span> {
+        let place = |name: &&str| self.places.iter().find(|it| it.0 == *name);
+        names.iter().find_map(place).map(|it| it.1)
+    }
 }
 
 pub(crate) fn check(query: &tree::Query, context: &Context) -> Checked<(Query, Findings)> {
-    let mut checker = Checker {
-        context,
-        findings: Findings::default(),
-        names: Vec::new(),
-        reach: HashMap::default(),
-        visible: HashMap::default(),
-        place: Place::default(),
-        aggregates: Vec::new(),
-        window: None,
-        steps: Vec::new(),
-        later_steps: Default::default(),
-        may_look_ahead: matches!(query.shape, tree::Shape::Single),
-    };
+    let mut checker = Checker::new(context);
     let query = checker.query(query)?;
-    let mut findings = checker.findings;
-    findings.sources.sort();
-    findings.sources.dedup();
-    findings.parameters.sort_by(|a, b| a.0.cmp(&b.0));
-    findings.parameters.dedup_by(|a, b| a.0 == b.0);
-    Ok((query, findings))
+    Ok((query, checker.finish()))
 }
 
 struct Checker<'a> {
@@ -80,6 +84,11 @@ struct Checker<'a> {
     /// The names of the steps that have not been reached.
     later_steps: foldhash::HashSet<Text>,
     may_look_ahead: bool,
+    /// Inside an aggregate or a model type.
+    script: Option<Box<script::Inside>>,
+    in_setting: bool,
+    /// In a trigger's query: the parameters with no value yet, each time that one was read.
+    open: Option<Vec<Text>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,8 +122,37 @@ impl Default for Place {
     }
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    fn new(context: &'a Context) -> Checker<'a> {
+        Checker {
+            context,
+            findings: Findings::default(),
+            names: Vec::new(),
+            reach: HashMap::default(),
+            visible: HashMap::default(),
+            place: Place::default(),
+            aggregates: Vec::new(),
+            window: None,
+            steps: Vec::new(),
+            later_steps: Default::default(),
+            may_look_ahead: false,
+            script: None,
+            in_setting: false,
+            open: None,
+        }
+    }
+
+    fn finish(self) -> Findings {
+        let mut findings = self.findings;
+        findings.sources.sort();
+        findings.sources.dedup();
+        findings.parameters.sort_by(|a, b| a.0.cmp(&b.0));
+        findings.parameters.dedup_by(|a, b| a.0 == b.0);
+        findings
+    }
+
     fn query(&mut self, query: &tree::Query) -> Checked<Query> {
+        self.may_look_ahead = matches!(query.shape, tree::Shape::Single);
         let var = self.declare(query.first.name.as_ref(), Role::Event);
         let mut each = None;
         let (first, shape) = match &query.shape {
@@ -129,37 +167,59 @@ impl Checker<'_> {
                         var: self.declare(Some(name), Role::Value),
                     });
                 }
-                let first = self.step(&query.first, var)?;
+                let first = match &query.first.sources[..] {
+                    [Source::Table(name)] => {
+                        let rows =
+                            TableName::new(&self.context.owner, &self::name(name)?).subject();
+                        self.step_on(vec![rows], &query.first, var)?
+                    }
+                    _ => self.step(&query.first, var)?,
+                };
                 match &query.shape {
-                    tree::Shape::Window(window) => {
+                    tree::Shape::Window(window) if query.run.is_none() => {
                         (first, Shape::Window(Box::new(self.window(window)?)))
                     }
                     _ => (first, Shape::Single),
                 }
             }
         };
-        let mut checked = Query {
-            first,
-            each,
-            shape,
-            aggregates: Vec::new(),
-            select: None,
-            having: Expr::TRUE,
-            top: None,
-            throttle: None,
-            names: Vec::new(),
-        };
+        let run = self.window_of_run(query)?;
+        let mut checked = Query::of(first, shape, Vec::new());
+        checked.each = each;
         self.output(query, &mut checked)?;
+        if let Some((mut run, written)) = run.zip(query.run.as_ref()) {
+            self.model_keys(&written.keys, &mut run)?;
+            checked.ending = Some(Box::new(Ending::Run(run)));
+        }
+        self.check_table_source(query, &checked)?;
+        self.refuse_views_ahead(&checked)?;
         checked.aggregates = std::mem::take(&mut self.aggregates);
         checked.names = std::mem::take(&mut self.names);
         Ok(checked)
     }
 
+    /// A view goes on changing while an answer waits, so there would be no one time to read it at.
+    fn refuse_views_ahead(&self, query: &Query) -> Checked<()> {
+        match self.findings.tables.iter().find(|it| it.0.is_view()) {
+            Some((_, span)) if query.subqueries().iter().any(|it| it.reach.waits) => {
+                let message = "a query that looks ahead cannot read a view";
+                Err(Problem::new(Code::LookAhead, *span, message)
+                    .help("read the view in a subscription of its own, and read that one's topic"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn step(&mut self, step: &tree::Step, var: Var) -> Checked<Step> {
+        let sources = self.sources(&step.sources)?;
+        self.step_on(sources, step, var)
+    }
+
+    fn step_on(&mut self, sources: Vec<Pattern>, step: &tree::Step, var: Var) -> Checked<Step> {
         Ok(Step {
             var,
             name: step.name.as_ref().map(|name| name.text.clone()),
-            sources: self.sources(&step.sources)?,
+            sources,
             condition: self.at(
                 Place {
                     this: var,
@@ -177,6 +237,16 @@ impl Checker<'_> {
         let mut patterns = Vec::with_capacity(sources.len());
         for source in sources {
             let (topic, span) = match source {
+                Source::Table(name) => {
+                    return Err(Problem::new(
+                        Code::Misplaced,
+                        name.span,
+                        "a table's rows are not events",
+                    )
+                    .help(
+                        "write `x in table t` or `lookup(t, x)`; only a task can run on a table",
+                    ));
+                }
                 Source::Topic { owner, name } => {
                     let whose = owner.as_ref().map(self::name).transpose()?;
                     let whose = whose.unwrap_or_else(|| self.context.owner.clone());
@@ -215,7 +285,14 @@ impl Checker<'_> {
     }
 
     fn table(&mut self, word: &Word) -> Checked<TableName> {
-        let table = TableName::new(&self.context.owner, &name(word)?);
+        self.outside_scripts("a table of the broker's", word.span)?;
+        let (owner, name) = (&self.context.owner, name(word)?);
+        let table = if self.context.library.has_view(name.as_str()) {
+            self.findings.uses.set_view(&name, true);
+            TableName::of_view(owner, &name)
+        } else {
+            TableName::new(owner, &name)
+        };
         self.findings.tables.push((table.clone(), word.span));
         Ok(table)
     }
@@ -285,6 +362,10 @@ impl Checker<'_> {
 
     fn parameter(&mut self, name: &Text, span: Span) -> Checked<Value> {
         let Some(value) = self.context.parameters.get(name) else {
+            if let Some(open) = &mut self.open {
+                open.push(name.clone());
+                return Ok(Value::Null);
+            }
             let help = match nearest(name, self.context.parameters.keys().map(Text::as_str)) {
                 Some(other) => format!("did you mean `${other}`?"),
                 None => format!("give it a value, with `--set {name}=VALUE` or the SDK's `bind`"),
@@ -298,6 +379,12 @@ impl Checker<'_> {
         };
         self.findings.parameters.push((name.clone(), value.clone()));
         Ok(value.clone())
+    }
+
+    /// Whether `node` is a parameter that a trigger will bind, so that any value may stand in.
+    fn is_open(&self, node: &Node) -> bool {
+        self.open.is_some()
+            && matches!(&node.kind, Kind::Parameter(name) if !self.context.parameters.contains_key(name))
     }
 
     /// A literal, or a parameter's value.
@@ -315,6 +402,9 @@ impl Checker<'_> {
             return Ok(duration);
         }
         let value = self.literal(node)?;
+        if self.is_open(node) {
+            return Ok(Duration::WEEK);
+        }
         value
             .as_str()
             .and_then(|text| text.parse().ok())
@@ -333,6 +423,7 @@ impl Checker<'_> {
             .literal(node)?
             .as_i64()
             .and_then(|it| u32::try_from(it).ok());
+        let count = count.or(self.is_open(node).then_some(least));
         count.filter(|count| *count >= least).ok_or_else(|| {
             Problem::new(Code::BadLiteral, node.span, "expected a count")
                 .help(format!("write a whole number from {least} to {}", u32::MAX))
@@ -345,7 +436,9 @@ impl Checker<'_> {
 
     fn warn(&mut self, problem: Problem) {
         const MOST: usize = 10;
-        if self.findings.warnings.len() < MOST {
+        // Nothing can be said of a condition whose constants are not known yet.
+        let has_open = self.open.as_ref().is_some_and(|it| !it.is_empty());
+        if self.findings.warnings.len() < MOST && !has_open {
             self.findings.warnings.push(problem);
         }
     }

@@ -14,7 +14,7 @@ impl Checker<'_> {
         let each = query.each.as_ref().map(|each| each.var);
         match (&written.select, &written.shape) {
             (Some(columns), _) => query.select = Some(self.select(columns, each)?),
-            (None, tree::Shape::Window(window)) => {
+            (None, tree::Shape::Window(window)) if written.run.is_none() => {
                 return Err(
                     Problem::new(Code::BadWindow, window.span, "a window needs `select`")
                         .help("say what it reports, such as `select count() as n`"),
@@ -37,6 +37,14 @@ impl Checker<'_> {
             query.having = self.reported(condition, each, node.span)?;
         }
         if let Some(top) = &written.top {
+            if written.run.is_some() {
+                return Err(Problem::new(
+                    Code::BadWindow,
+                    top.span,
+                    "a task takes its events as they come",
+                )
+                .help("order its results in a subscription that reads this one's topic"));
+            }
             if !self
                 .window
                 .as_ref()
@@ -171,7 +179,7 @@ fn use_keys(expr: &mut Expr, keys: &[Key]) {
 }
 
 /// The last path segment, or the function.
-fn implied_name(node: &Node) -> Option<Text> {
+pub(super) fn implied_name(node: &Node) -> Option<Text> {
     match &node.kind {
         Kind::Path(path) => path.last_key().cloned(),
         Kind::Access(base, path) => path.last_key().cloned().or_else(|| implied_name(base)),

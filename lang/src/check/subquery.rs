@@ -11,6 +11,7 @@ use crate::syntax::tree::{self, Node};
 
 impl Checker<'_> {
     pub(super) fn subquery(&mut self, written: &tree::Subquery) -> Checked<Expr> {
+        self.outside_scripts("a subquery", written.range_span)?;
         let sources = self.sources(&written.sources)?;
         let (range, reach) = self.range(&written.range, written.range_span)?;
         if reach.waits && !self.may_look_ahead {

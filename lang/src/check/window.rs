@@ -26,25 +26,33 @@ impl Checker<'_> {
                 each: key.each,
             }
         });
-        let window = Window {
-            kind,
-            keys: keys.collect(),
-            start: self.fresh("window_start()"),
-            end: self.fresh("window_end()"),
-            ended: self.fresh("ended()"),
-        };
+        let keys = keys.collect();
+        let window = self.window_of(kind, keys);
         self.enter_report(&window);
         Ok(window)
     }
 
-    fn kind(&mut self, kind: &tree::WindowKind) -> Checked<WindowKind> {
+    pub(super) fn window_of(&mut self, kind: WindowKind, keys: Vec<Key>) -> Window {
+        Window {
+            kind,
+            keys,
+            start: self.fresh("window_start()"),
+            end: self.fresh("window_end()"),
+            ended: self.fresh("ended()"),
+        }
+    }
+
+    pub(super) fn kind(&mut self, kind: &tree::WindowKind) -> Checked<WindowKind> {
         use tree::WindowKind as Written;
         Ok(match kind {
             Written::Tumbling(length, name) => {
                 let length = self.positive(length)?;
                 let zone = name
                     .as_ref()
-                    .map(|node| zone(&self.literal(node)?, node.span))
+                    .map(|node| match self.literal(node)? {
+                        _ if self.is_open(node) => zone(&"UTC".into(), node.span),
+                        name => zone(&name, node.span),
+                    })
                     .transpose()?;
                 WindowKind::Fixed(Grid {
                     length,
@@ -82,7 +90,7 @@ impl Checker<'_> {
         })
     }
 
-    fn positive(&mut self, node: &Node) -> Checked<Duration> {
+    pub(super) fn positive(&mut self, node: &Node) -> Checked<Duration> {
         match self.duration(node)? {
             Duration::ZERO => Err(Problem::new(
                 Code::BadWindow,

@@ -3,13 +3,14 @@
 use foldhash::HashSet;
 
 use crate::ir::{Function, Zone};
-use crate::limits::EVENT_BYTES;
+use crate::limits::{EVENT_BYTES, QUERY_DEPTH};
 use crate::text::{Regex, Words, entities, keywords, language, stems};
-use crate::{Number, Path, Time, Value};
+use crate::{Number, Object, Path, Segment, Text, Time, Value};
 
 const EARTH_RADIUS_KM: f64 = 6371.0088;
 
-pub(super) fn call(function: &Function, arguments: &[Value]) -> Option<Value> {
+/// Calls a function that reads nothing but its arguments.
+pub fn call(function: &Function, arguments: &[Value]) -> Option<Value> {
     let text = |at: usize| arguments[at].as_str();
     let number = |at: usize| arguments[at].as_number();
     let float = |at: usize| number(at).map(Number::to_f64);
@@ -59,8 +60,25 @@ pub(super) fn call(function: &Function, arguments: &[Value]) -> Option<Value> {
             Value::List(elements) if text(1).is_none() => {
                 elements.get(usize::try_from(whole(1)?).ok()?)?.clone()
             }
-            object => Path::key(text(1)?).read(object),
+            object => match (text(1)?, Path::key(text(1)?).read(object)) {
+                (name, Value::Null) if name.contains('.') => {
+                    let keys = name
+                        .splitn(QUERY_DEPTH, '.')
+                        .map(|it| Segment::Key(it.into()));
+                    keys.collect::<Path>().read(object)
+                }
+                (_, value) => value,
+            },
         },
+        Function::Least | Function::Greatest => {
+            let descending = *function == Function::Greatest;
+            let ordered = arguments.iter().filter(|it| it.compare(it).is_some());
+            ordered
+                .min_by(|a, b| super::rank(a, b, descending))?
+                .clone()
+        }
+        Function::Fields => arguments[0].fields()?,
+        Function::Object(names) => object(names, arguments).into(),
         Function::ParseJson => Value::from_json(text(0)?.as_bytes()).ok()?,
         Function::Epoch => {
             seconds(text(0)?.parse::<jiff::Timestamp>().ok()?.as_nanosecond())?.into()
@@ -77,8 +95,20 @@ pub(super) fn call(function: &Function, arguments: &[Value]) -> Option<Value> {
             .nth(usize::try_from(whole(1)?).ok()?.checked_sub(1)?)?
             .into(),
         Function::Header => header(&arguments[0], text(1)?)?.clone(),
-        Function::Lookup(_) => unreachable!("the scope answers it from its tables"),
+        Function::Lookup(_) | Function::Entry(_) | Function::Entries(_) => return None,
     })
+}
+
+fn object(names: &[Option<Text>], values: &[Value]) -> Object {
+    let mut object = Object::default();
+    for field in names.iter().zip(values) {
+        match field {
+            (Some(name), value) => object.extend([(name.clone(), value.clone())]),
+            (None, Value::Object(fields)) => object.extend(Object::clone(fields)),
+            (None, _) => {}
+        }
+    }
+    object
 }
 
 fn unary(number: Number, exact: fn(i128) -> i128, float: fn(f64) -> f64) -> Option<Number> {

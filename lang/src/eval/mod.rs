@@ -9,8 +9,10 @@ mod test;
 
 use std::sync::Arc;
 
+pub use function::call;
 pub use output::rank;
 use smallvec::SmallVec;
+pub use test::compare;
 
 use crate::ir::{Arithmetic, Expr, Function, Meta, Subquery, Var};
 use crate::text::Words;
@@ -43,6 +45,16 @@ pub type Outcome<T = Value> = Result<T, Pending>;
 pub trait World<D> {
     /// The table of this name.
     fn table(&self, name: &TableName) -> Option<&Table>;
+
+    /// The view of this name, for a world that makes it when asked and so cannot lend it.
+    fn made_view(&self, _name: &TableName) -> Option<Arc<Table>> {
+        None
+    }
+
+    /// What a call of [`Function::Entry`] or [`Function::Entries`] gives, inside a declaration.
+    fn entry(&self, _function: &Function, _key: &[Value]) -> Value {
+        Value::Null
+    }
 
     /// The words of `text`, which a world may remember.
     fn words(&self, text: &Text) -> Arc<Words> {
@@ -184,11 +196,16 @@ impl<'a, D: Document> Scope<'a, D> {
                 let arguments = arguments.iter().map(|argument| self.value(argument));
                 let arguments: SmallVec<[Value; 4]> = arguments.collect::<Outcome<_>>()?;
                 match function {
-                    Function::Lookup(name) => self
-                        .world
-                        .table(name)
-                        .and_then(|it| it.get(&arguments[0]))
-                        .into(),
+                    Function::Lookup(name) => {
+                        let row = |table: &Table| match name.is_view() {
+                            true => table.get(&view_key(&arguments[0])?.into()),
+                            false => table.get(&arguments[0]),
+                        };
+                        with_table(self.world, name, row).flatten().into()
+                    }
+                    Function::Entry(_) | Function::Entries(_) => {
+                        self.world.entry(function, &arguments)
+                    }
                     _ => function::call(function, &arguments).into(),
                 }
             }
@@ -197,6 +214,26 @@ impl<'a, D: Document> Scope<'a, D> {
                 self.holds(expr)?.into()
             }
         })
+    }
+}
+
+fn with_table<D, T>(
+    world: &dyn World<D>,
+    name: &TableName,
+    read: impl FnOnce(&Table) -> T,
+) -> Option<T> {
+    match world.table(name) {
+        Some(table) => Some(read(table)),
+        None => world.made_view(name).map(|view| read(&view)),
+    }
+}
+
+/// A view's key as text. A list of one value is that value, and a longer one is its JSON.
+pub fn view_key(key: &Value) -> Option<Text> {
+    match key.elements() {
+        [] => None,
+        [only] => only.to_text(),
+        _ => Some(key.to_string().into()),
     }
 }
 
@@ -226,7 +263,9 @@ fn describe(event: &impl Document, meta: Meta) -> Value {
     }
 }
 
-fn arithmetic(op: Arithmetic, a: Number, b: Number) -> Option<Number> {
+/// Nothing for a division by zero, or an outcome that is not finite.
+#[inline]
+pub fn arithmetic(op: Arithmetic, a: Number, b: Number) -> Option<Number> {
     match op {
         Arithmetic::Add => a.combine(b, i128::checked_add, |a, b| a + b),
         Arithmetic::Subtract => a.combine(b, i128::checked_sub, |a, b| a - b),

@@ -50,9 +50,9 @@ impl<D: Document> Scope<'_, D> {
 
     /// The values that each key of a window takes for this row: one, or with `each` the distinct
     /// elements. The row counts under every combination.
-    pub fn key_choices(&mut self, keys: &[Key]) -> Vec<Vec<Value>> {
+    pub fn key_choices<'k>(&mut self, keys: impl IntoIterator<Item = &'k Key>) -> Vec<Vec<Value>> {
         let choices = keys
-            .iter()
+            .into_iter()
             .map(|key| match (key.each, self.get(&key.value)) {
                 (false, value) => vec![value],
                 (true, list) => {

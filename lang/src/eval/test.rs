@@ -36,11 +36,11 @@ impl<D: Document> Scope<'_, D> {
                 }
                 _ => false,
             },
-            TestKind::Table(op, name) => world.table(name).is_some_and(|table| match op {
+            TestKind::Table(op, name) => super::with_table(world, name, |table| match op {
                 TableOp::Has => left.any(&mut |key| table.has(key)),
                 TableOp::Covers => any_text(&|text| parse_address(text).is_some_and(|it| table.covers(it))),
                 TableOp::Mentions => any_text(&|text| table.is_mentioned_in(&world.words(text))),
-            }),
+            }) == Some(true),
         };
         Ok(if test.negated {
             !has_null && !positive
@@ -50,7 +50,8 @@ impl<D: Document> Scope<'_, D> {
     }
 }
 
-fn compare(left: &Value, comparison: Comparison, right: &Value) -> bool {
+/// Whether some element on the left compares so with some on the right.
+pub fn compare(left: &Value, comparison: Comparison, right: &Value) -> bool {
     let holds = |a: &Value, b: &Value| match comparison {
         Comparison::Equal => a.equals(b),
         _ => a.compare(b).is_some_and(|order| comparison.accepts(order)),

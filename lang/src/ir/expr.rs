@@ -331,7 +331,10 @@ impl Expr {
 
     /// Whether its value can change while its variables stay the same.
     pub fn reads_world(&self) -> bool {
-        self.contains(|expr| matches!(expr, Expr::Subquery(_)) || expr.table().is_some())
+        self.contains(|expr| match expr {
+            Expr::Subquery(_) | Expr::Call(Function::Entry(_) | Function::Entries(_), _) => true,
+            _ => expr.table().is_some(),
+        })
     }
 
     /// The table that this very node reads.
@@ -381,9 +384,16 @@ impl Expr {
         read
     }
 
+    /// Whether its value hangs on other events, through a subquery or a view.
+    pub fn reads_other_events(&self) -> bool {
+        self.contains(|it| {
+            matches!(it, Expr::Subquery(_)) || it.table().is_some_and(TableName::is_view)
+        })
+    }
+
     /// Whether the event `var` alone settles its value.
     pub fn is_local_to(&self, var: Var) -> bool {
-        !self.has_subquery() && self.free_vars().iter().all(|free| *free == var)
+        !self.reads_other_events() && self.free_vars().iter().all(|free| *free == var)
     }
 
     /// A copy of an expression that is local to `var`, which reads [`Var::FIRST`] instead and

@@ -2,10 +2,11 @@
 #![allow(missing_docs)]
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use super::{Expr, Var};
 use crate::text::Regex;
-use crate::{Number, TableName};
+use crate::{Declaration, Number, TableName, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
@@ -38,11 +39,20 @@ pub enum Function {
     Number,
     String,
     Get,
+    Fields,
     ParseJson,
     Epoch,
     // The checker makes the rest out of syntax of their own.
     Negate,
     List,
+    /// By argument: the field that it fills, or none if its own fields are copied.
+    Object(Arc<Vec<Option<Text>>>),
+    /// What a table of a declaration holds under the arguments, and how many entries it has.
+    Entry(u32),
+    Entries(u32),
+    /// `min(a, b, …)` and `max(a, b, …)`, which only a declaration has.
+    Least,
+    Greatest,
     Lookup(TableName),
     Token,
     Header,
@@ -57,7 +67,7 @@ pub enum Function {
 /// A function from data to data: how it is written, how many arguments it takes, and which it is.
 pub(crate) type Signature = (&'static str, RangeInclusive<usize>, Function);
 
-pub(crate) static SIGNATURES: [Signature; 30] = [
+pub(crate) static SIGNATURES: [Signature; 31] = [
     ("lower(text)", 1..=1, Function::Lower),
     ("upper(text)", 1..=1, Function::Upper),
     ("trim(text)", 1..=1, Function::Trim),
@@ -86,6 +96,7 @@ pub(crate) static SIGNATURES: [Signature; 30] = [
     ("number(x)", 1..=1, Function::Number),
     ("string(x)", 1..=1, Function::String),
     ("get(object, name)", 2..=2, Function::Get),
+    ("fields(object)", 1..=1, Function::Fields),
     ("parse_json(text)", 1..=1, Function::ParseJson),
     ("epoch(text_or_time)", 1..=1, Function::Epoch),
 ];
@@ -108,12 +119,19 @@ pub enum Fold {
     First,
     Last,
     Collect,
+    /// The one in [`Aggregate::declared`]. It slides unless all its events leave at once.
+    Declared {
+        slides: bool,
+    },
 }
 
 impl Fold {
     /// Whether it takes the elements of a list, not the list.
     pub fn looks_into_lists(self) -> bool {
-        !matches!(self, Fold::Count | Fold::First | Fold::Last | Fold::Collect)
+        !matches!(
+            self,
+            Fold::Count | Fold::First | Fold::Last | Fold::Collect | Fold::Declared { .. }
+        )
     }
 }
 
@@ -125,7 +143,8 @@ pub struct Aggregate {
     pub over: Var,
     pub fold: Fold,
     pub distinct: bool,
-    /// True, for `count()`.
+    pub declared: Option<Declaration>,
+    /// True, for `count()`. For one that is declared, the list of its arguments.
     pub argument: Expr,
     pub filter: Expr,
 }

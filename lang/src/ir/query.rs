@@ -1,7 +1,7 @@
 //! A checked query.
 #![allow(missing_docs)]
 
-use super::{Aggregate, Expr, Subquery, Var, Window, WindowKind};
+use super::{Aggregate, Ending, Expr, Run, Subquery, Var, Window, WindowKind};
 use crate::{Duration, Pattern, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +16,7 @@ pub struct Query {
     pub having: Expr,
     pub top: Option<Box<Top>>,
     pub throttle: Option<Throttle>,
+    pub ending: Option<Box<Ending>>,
     /// What each variable is called in an explanation.
     pub names: Vec<Text>,
 }
@@ -133,6 +134,16 @@ macro_rules! expressions {
                     visit(key);
                 }
             }
+            if let Some(ending) = &$($mutable)? self.ending
+                && let Ending::Run(run) = &$($mutable)? **ending
+            {
+                for (_, key) in &$($mutable)? run.keys {
+                    visit(&$($mutable)? key.value);
+                }
+                if let Some(WindowKind::While(condition, _)) = &$($mutable)? run.window {
+                    visit(condition);
+                }
+            }
         }
     };
 }
@@ -140,6 +151,41 @@ macro_rules! expressions {
 impl Query {
     expressions!(expressions,);
     expressions!(expressions_mut, mut);
+
+    /// A query with no clause after its shape.
+    pub(crate) fn of(first: Step, shape: Shape, names: Vec<Text>) -> Query {
+        Query {
+            first,
+            each: None,
+            shape,
+            aggregates: Vec::new(),
+            select: None,
+            having: Expr::TRUE,
+            top: None,
+            throttle: None,
+            ending: None,
+            names,
+        }
+    }
+
+    /// The task that it ends in.
+    #[inline]
+    pub fn run(&self) -> Option<&Run> {
+        match self.ending.as_deref()? {
+            Ending::Run(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    /// All that its steps and subqueries read, topics included.
+    pub fn sources(&self) -> Vec<Pattern> {
+        let of_steps = self.steps().flat_map(|it| &it.sources);
+        let of_subqueries = self.subqueries().into_iter().flat_map(|it| &it.sources);
+        let mut sources: Vec<_> = of_steps.chain(of_subqueries).cloned().collect();
+        sources.sort();
+        sources.dedup();
+        sources
+    }
 
     /// The first step, and those of a sequence or a join.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {

@@ -37,6 +37,15 @@ pub enum WindowKind {
 }
 
 impl WindowKind {
+    /// Whether some of a window's events may leave while others stay.
+    pub fn slides(&self) -> bool {
+        match self {
+            WindowKind::Fixed(grid) => grid.length > grid.step,
+            WindowKind::Sliding(_) | WindowKind::Rows { .. } => true,
+            WindowKind::Session(_) | WindowKind::While(..) => false,
+        }
+    }
+
     /// Whether every report comes at a deadline, and so has no newest event to show.
     pub fn reports_at_deadlines(&self) -> bool {
         matches!(self, WindowKind::Fixed(_) | WindowKind::Session(_))

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{is_a_step, is_summary};
 use crate::Duration;
-use crate::ir::{Expr, Query, Question, Shape, Subquery, TestKind, Var};
+use crate::ir::{Ending, Expr, Query, Question, Shape, Subquery, TestKind, Var};
 
 /// The layers of the language, cheapest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -21,6 +21,8 @@ pub enum Tier {
     Pattern,
     /// Nested quantifiers and correlated aggregates.
     Calculus,
+    /// Tasks of models, views and their readers, and triggers.
+    Mining,
 }
 
 impl Tier {
@@ -31,11 +33,14 @@ impl Tier {
         Tier::Window,
         Tier::Pattern,
         Tier::Calculus,
+        Tier::Mining,
     ];
 
     /// The name, in lower case.
     pub fn as_str(self) -> &'static str {
-        ["filter", "boolean", "window", "pattern", "calculus"][self as usize]
+        [
+            "filter", "boolean", "window", "pattern", "calculus", "mining",
+        ][self as usize]
     }
 }
 
@@ -79,6 +84,16 @@ pub(super) fn classify(query: &Query) -> (Tier, &'static str) {
             Tier::Calculus,
             "it has a subquery inside a window, a sequence or a join",
         ),
+    }
+}
+
+/// Why a query is on the mining tier, whatever tier finds its events.
+pub(super) fn mining(query: &Query, reads_view: bool) -> Option<&'static str> {
+    match query.ending.as_deref() {
+        Some(Ending::Run(_)) => Some("it runs a task of a model"),
+        Some(Ending::View(_)) => Some("it keeps a table of its results"),
+        Some(Ending::Trigger(_)) => Some("it sets off other queries"),
+        None => reads_view.then_some("it reads a view, which results keep current"),
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(checked: &Query) -> Plan {
+    pub(crate) fn new(checked: &Query, reads_view: bool) -> Plan {
         let mut query = checked.clone();
         let gives_event = matches!(query.shape, Shape::Single);
         if gives_event {
@@ -39,6 +39,8 @@ impl Plan {
         if tier == Tier::Pattern && gives_event {
             turn_into_sequence(&mut query);
         }
+        let (tier, reason) =
+            classify::mining(&query, reads_view).map_or((tier, reason), |it| (Tier::Mining, it));
         Plan {
             query,
             tier,

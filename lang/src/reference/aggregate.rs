@@ -1,6 +1,7 @@
 //! Aggregates, computed from all their values at once.
 
-use super::history::Placed;
+use super::history::{History, Placed};
+use super::script::Folding;
 use crate::eval::Scope;
 use crate::ir::{Aggregate, Fold};
 use crate::{ExactSum, Number, Value};
@@ -13,7 +14,15 @@ pub(super) fn contribution(aggregate: &Aggregate, member: &mut Scope<'_, Placed>
         .into()
 }
 
-pub(super) fn fold(aggregate: &Aggregate, contributions: impl Iterator<Item = Value>) -> Value {
+pub(super) fn fold(
+    aggregate: &Aggregate,
+    contributions: impl Iterator<Item = Value>,
+    history: &History<'_>,
+) -> Value {
+    if let Some(mut folding) = Folding::new(aggregate) {
+        let members = (0..).map(|at| [at, 0]).zip(contributions).collect();
+        return history.unless_stopped(|| folding.value(members).ok());
+    }
     let mut values = Vec::new();
     for value in contributions {
         if aggregate.fold.looks_into_lists() {
@@ -28,6 +37,7 @@ pub(super) fn fold(aggregate: &Aggregate, contributions: impl Iterator<Item = Va
     let texts = values.iter().filter_map(Value::as_str);
     let count = numbers.len() as f64;
     match aggregate.fold {
+        Fold::Declared { .. } => unreachable!("it has its declaration"),
         Fold::Count => values.len().into(),
         Fold::First => values.first().cloned().into(),
         Fold::Last => values.last().cloned().into(),

@@ -36,6 +36,10 @@ impl World<Placed> for History<'_> {
         self.tables.find(name)
     }
 
+    fn made_view(&self, name: &TableName) -> Option<std::sync::Arc<Table>> {
+        self.view(&name.name).filter(|_| name.is_view())
+    }
+
     fn subquery<'a>(&'a self, subquery: &Subquery, scope: &mut Scope<'a, Placed>) -> Outcome {
         let mut members = self.range(subquery, scope).0.into_iter();
         let mut passes = |member, condition: &Expr| {
@@ -61,7 +65,7 @@ impl World<Placed> for History<'_> {
                 scope.bind(subquery.var, member);
                 contribution(aggregate, scope)
             });
-            let outcome = fold(aggregate, contributions);
+            let outcome = fold(aggregate, contributions, self);
             scope.set(aggregate.var, outcome);
         }
         scope.value(value)

@@ -1,8 +1,12 @@
 //! The one order of all events, results and deadlines.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use crate::eval::Document;
 use crate::ir::Query;
-use crate::{Event, Path, Pattern, Tables, Text, Time, Value};
+use crate::{Event, Name, Path, Pattern, Table, Tables, Text, Time, Value};
 
 /// A place in the order. Its fields compare in turn.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +21,8 @@ pub(super) struct Moment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
+    /// The rows of a table, for the subscription with this number.
+    Table(usize),
     Input(usize),
     /// Of the subscription with this number.
     Deadline(usize),
@@ -26,7 +32,7 @@ enum Cause {
 const THIS_SUBSCRIPTION: Cause = Cause::Deadline(usize::MAX);
 
 impl Moment {
-    pub(super) const EARLIEST: Moment = Moment::new(Time::MIN, Cause::Input(0));
+    pub(super) const EARLIEST: Moment = Moment::new(Time::MIN, Cause::Table(0));
 
     const fn new(time: Time, cause: Cause) -> Moment {
         Moment {
@@ -42,12 +48,23 @@ impl Moment {
         Moment::new(time, THIS_SUBSCRIPTION)
     }
 
-    /// The place of a result that was decided at this moment.
-    pub(super) fn of_result(&self, subscription: usize, ordinal: usize) -> Moment {
+    /// Before every event at `time`.
+    pub(super) fn of_table(time: Time, subscription: usize) -> Moment {
+        Moment::new(time, Cause::Table(subscription))
+    }
+
+    /// The moment as others see it, if it is one of this subscription.
+    pub(super) fn in_turn(&self, subscription: usize) -> Moment {
         let mut place = self.clone();
         if place.cause == THIS_SUBSCRIPTION {
             place.cause = Cause::Deadline(subscription);
         }
+        place
+    }
+
+    /// The place of a result that was decided at this moment.
+    pub(super) fn of_result(&self, subscription: usize, ordinal: usize) -> Moment {
+        let mut place = self.in_turn(subscription);
         place.generation += 1;
         place.descent.push((subscription, ordinal));
         place
@@ -94,27 +111,71 @@ impl Document for Placed {
     }
 }
 
+/// By view: when each row was put, and under which key.
+pub(super) type Views = BTreeMap<Name, Vec<(Moment, Text, Value)>>;
+
 /// The events that one query can see, in order.
 pub(super) struct History<'a> {
     pub events: Vec<&'a Placed>,
     pub tables: &'a Tables,
+    views: &'a Views,
+    /// When the expression that is being evaluated is asked.
+    now: RefCell<Moment>,
+    /// When an aggregate first ran away, which ends the subscription.
+    stopped: RefCell<Option<Moment>>,
 }
 
 impl<'a> History<'a> {
-    pub(super) fn new(query: &Query, all: &'a [Placed], tables: &'a Tables) -> History<'a> {
-        let mut sources: Vec<_> = query
-            .steps()
-            .flat_map(|step| step.sources.clone())
-            .collect();
-        sources.extend(
-            query
-                .subqueries()
-                .into_iter()
-                .flat_map(|it| it.sources.clone()),
-        );
-        let mut events: Vec<_> = all.iter().filter(|event| event.is_on(&sources)).collect();
+    pub(super) fn new(
+        query: &Query,
+        all: impl Iterator<Item = &'a Placed>,
+        tables: &'a Tables,
+        views: &'a Views,
+    ) -> History<'a> {
+        let sources = query.sources();
+        let mut events: Vec<_> = all.filter(|event| event.is_on(&sources)).collect();
         events.sort_by_key(|event| &event.place);
-        History { events, tables }
+        History {
+            events,
+            tables,
+            views,
+            now: RefCell::new(Moment::EARLIEST),
+            stopped: RefCell::default(),
+        }
+    }
+
+    pub(super) fn look_from(&self, moment: &Moment) {
+        self.now.borrow_mut().clone_from(moment);
+    }
+
+    /// A view with the rows that were put before now.
+    pub(super) fn view(&self, name: &Name) -> Option<Arc<Table>> {
+        let mut view = Table::new("");
+        for (moment, key, row) in self.views.get(name)? {
+            if let (true, Value::Object(row)) = (*moment < *self.now.borrow(), row) {
+                view.insert_under(key.clone(), (**row).clone());
+            }
+        }
+        Some(Arc::new(view))
+    }
+
+    pub(super) fn runs_at(&self, moment: &Moment) -> bool {
+        self.stopped
+            .borrow()
+            .as_ref()
+            .is_none_or(|stopped| moment < stopped)
+    }
+
+    /// What `compute` gives; and if that is nothing, the subscription stops now.
+    pub(super) fn unless_stopped(&self, compute: impl FnOnce() -> Option<Value>) -> Value {
+        let now = self.now.borrow().clone();
+        if !self.runs_at(&now) {
+            return Value::Null;
+        }
+        compute().unwrap_or_else(|| {
+            self.stopped.replace(Some(now));
+            Value::Null
+        })
     }
 
     /// The events of these sources, with their numbers.

@@ -8,12 +8,19 @@ mod aggregate;
 mod calculus;
 mod history;
 mod pattern;
+mod round;
+mod script;
+mod task;
 mod window;
 
+use std::rc::Rc;
+
 use history::{History, Moment, Placed};
+use round::{Answers, Round};
+pub use task::{Signal, TaskCall, Tasks};
 
 use crate::eval::{Scope, rank};
-use crate::ir::{Query, Shape, Var};
+use crate::ir::{Query, Shape, Var, WindowKind};
 use crate::{Event, Name, Subscription, Table, Tables, Time, Topic, Value};
 
 /// Subscriptions, tables and events, to be evaluated all at once.
@@ -22,6 +29,7 @@ pub struct Reference {
     subscriptions: Vec<Subscription>,
     tables: Tables,
     events: Vec<Event>,
+    tasks: Option<Rc<dyn Tasks>>,
 }
 
 /// One result.
@@ -46,12 +54,34 @@ struct Draft {
     data: Value,
     rank: Value,
     throttle_key: Vec<Value>,
+    /// For a task: the values that each key takes, and whether a `while` window goes on.
+    model_keys: Vec<Vec<Value>>,
+    goes_on: bool,
+}
+
+impl Draft {
+    fn of(moment: Moment, data: Value) -> Draft {
+        Draft {
+            moment,
+            order: [0; 3],
+            data,
+            rank: Value::Null,
+            throttle_key: Vec::new(),
+            model_keys: Vec::new(),
+            goes_on: true,
+        }
+    }
 }
 
 impl Reference {
     /// Nothing yet.
     pub fn new() -> Reference {
         Reference::default()
+    }
+
+    /// Says what runs the tasks of models. Without it, `run` gives nothing.
+    pub fn set_tasks(&mut self, tasks: impl Tasks + 'static) {
+        self.tasks = Some(Rc::new(tasks));
     }
 
     /// Adds or replaces a table.
@@ -71,34 +101,13 @@ impl Reference {
 
     /// Every result, in the order of delivery, with the clock run on past every deadline.
     pub fn run(self) -> Vec<Found> {
-        let timed = self.events.iter().any(|event| event.time.is_some());
-        let inputs = self.events.into_iter().enumerate();
-        let mut all: Vec<_> = inputs
-            .map(|(number, event)| Placed::input(number, event))
-            .collect();
-        let mut found = Vec::new();
-        for (number, subscription) in self.subscriptions.iter().enumerate() {
-            let query = subscription.checked();
-            let drafts = drafts(query, &History::new(query, &all, &self.tables));
-            for (ordinal, (draft, suppressed)) in limited(query, drafts).into_iter().enumerate() {
-                let topic = subscription.topic().clone();
-                let place = draft.moment.of_result(number, ordinal);
-                let mut event = Event::new(&topic.to_string(), draft.data.clone());
-                event.time = timed.then_some(place.time);
-                found.push((
-                    place.clone(),
-                    Found {
-                        topic,
-                        time: event.time,
-                        data: draft.data,
-                        suppressed,
-                    },
-                ));
-                all.push(Placed { place, event });
+        let mut answers = Answers::new();
+        loop {
+            match Round::run(&self, &answers) {
+                (found, same) if same == answers => return found,
+                (_, better) => answers = better,
             }
         }
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        found.into_iter().map(|(_, found)| found).collect()
     }
 }
 
@@ -139,6 +148,11 @@ fn draft(
             .flat_map(|it| &it.keys)
             .map(|key| scope.get(key))
             .collect(),
+        model_keys: scope.key_choices(query.run().iter().flat_map(|it| &it.keys).map(|it| &it.1)),
+        goes_on: match query.run().and_then(|it| it.window.as_ref()) {
+            Some(WindowKind::While(condition, _)) => scope.passes(condition),
+            _ => true,
+        },
     })
 }
 
@@ -195,6 +209,7 @@ impl<'a> Row<'a> {
     fn all(query: &Query, history: &'a History<'a>) -> Vec<Row<'a>> {
         let mut rows = Vec::new();
         for (at, event) in history.on(&query.first.sources) {
+            history.look_from(&event.place);
             let elements = Scope::of(history, event)
                 .rows(query.each.as_ref())
                 .enumerate();
@@ -209,6 +224,7 @@ impl<'a> Row<'a> {
     }
 
     fn scope(&self, history: &'a History<'a>) -> Scope<'a, Placed> {
+        history.look_from(&self.event.place);
         let mut scope = Scope::of(history, self.event);
         if let Some((var, element)) = &self.element {
             scope.set(*var, element.clone());

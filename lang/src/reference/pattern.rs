@@ -85,6 +85,7 @@ impl<'q, 'a> Matcher<'q, 'a> {
     }
 
     fn key(&self, event: &'a Placed) -> Option<Vec<Value>> {
+        self.history.look_from(&event.place);
         let mut scope = Scope::of(self.history, event);
         self.pattern
             .keys
@@ -104,6 +105,8 @@ impl<'q, 'a> Matcher<'q, 'a> {
 
     fn fits(&self, taken: &Taken<'q, 'a>, step: &Step, event: &'a Placed) -> bool {
         event.is_on(&step.sources) && {
+            let places = taken.iter().map(|it| &it.1.place);
+            self.history.look_from(places.fold(&event.place, Ord::max));
             let mut scope = self.scope(taken);
             scope.bind(step.var, event);
             scope.passes(&step.condition)
@@ -166,6 +169,7 @@ impl<'q, 'a> Matcher<'q, 'a> {
                 .filter(move |(step, _)| step.var == var)
                 .map(|(_, event)| *event)
         };
+        self.history.look_from(&moment);
         let mut scope = self.scope(taken);
         for aggregate in &self.query.aggregates {
             let contributions = of(aggregate.over).map(|event| {
@@ -173,7 +177,7 @@ impl<'q, 'a> Matcher<'q, 'a> {
                 member.bind(aggregate.over, event);
                 contribution(aggregate, &mut member)
             });
-            scope.set(aggregate.var, fold(aggregate, contributions));
+            scope.set(aggregate.var, fold(aggregate, contributions, self.history));
         }
         let steps = self
             .query

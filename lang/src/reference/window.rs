@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::aggregate::{contribution, fold};
 use super::history::{History, Moment, Placed};
+use super::script::Folding;
 use super::{Draft, Row, draft};
 use crate::eval::Scope;
 use crate::ir::{Expr, Grid, Query, Window, WindowKind};
@@ -59,16 +60,7 @@ pub(super) fn reports<'a>(query: &Query, window: &Window, history: &'a History<'
     let rows = Row::all(query, history);
     let mut by_key = IndexMap::<Vec<Value>, Vec<Member<'_>>>::new();
     for row in &rows {
-        let mut keys = vec![Vec::new()];
-        for choices in row.scope(history).key_choices(&window.keys) {
-            let extended = |key: &Vec<Value>| {
-                choices
-                    .iter()
-                    .map(|it| [key.clone(), vec![it.clone()]].concat())
-                    .collect::<Vec<_>>()
-            };
-            keys = keys.iter().flat_map(extended).collect();
-        }
+        let keys = combinations(&row.scope(history).key_choices(&window.keys));
         for (choice, key) in keys.into_iter().enumerate() {
             by_key
                 .entry(key.clone())
@@ -76,11 +68,27 @@ pub(super) fn reports<'a>(query: &Query, window: &Window, history: &'a History<'
                 .push(Member { row, key, choice });
         }
     }
-    let all = by_key
-        .values()
-        .flat_map(|members| of_one_key(window, members, history));
-    all.filter_map(|report| finish(query, window, report, history))
-        .collect()
+    let mut drafts = Vec::new();
+    for members in by_key.values() {
+        // A declared aggregate may tell what has left it, so it is carried from report to report.
+        let mut carried: Vec<_> = query.aggregates.iter().map(Folding::new).collect();
+        let reports = of_one_key(window, members, history).into_iter();
+        drafts.extend(reports.filter_map(|it| finish(query, window, it, &mut carried, history)));
+    }
+    drafts
+}
+
+/// Every way of picking one value for each key, with the last changing fastest.
+pub(super) fn combinations(choices: &[Vec<Value>]) -> Vec<Vec<Value>> {
+    choices.iter().fold(vec![Vec::new()], |keys, choices| {
+        let extended = |key: &Vec<Value>| {
+            let longer = choices
+                .iter()
+                .map(|it| [key.clone(), vec![it.clone()]].concat());
+            longer.collect::<Vec<_>>()
+        };
+        keys.iter().flat_map(extended).collect()
+    })
 }
 
 fn of_one_key<'m, 'a>(
@@ -125,7 +133,7 @@ fn of_one_key<'m, 'a>(
     }
 }
 
-fn windows_around(grid: &Grid, time: Time) -> impl Iterator<Item = (Time, Time)> {
+pub(super) fn windows_around(grid: &Grid, time: Time) -> impl Iterator<Item = (Time, Time)> {
     let later =
         |&(_, end): &(Time, Time)| Some(grid.first_ending_after(end)).filter(|next| next.1 > end);
     std::iter::successors(Some(grid.first_ending_after(time)), later)
@@ -168,6 +176,7 @@ fn finish<'a>(
     query: &Query,
     window: &Window,
     report: Report<'_, 'a>,
+    carried: &mut [Option<Folding<'_>>],
     history: &'a History<'a>,
 ) -> Option<Draft> {
     let (oldest, newest) = (report.members.first()?, report.members.last()?);
@@ -179,13 +188,23 @@ fn finish<'a>(
     scope.set(window.start, start.map(Time::nanos).into());
     scope.set(window.end, end.map(Time::nanos).into());
     scope.set(window.ended, report.ended.into());
-    for aggregate in &query.aggregates {
+    for (aggregate, carried) in query.aggregates.iter().zip(carried) {
         let contributions = report
             .members
             .iter()
             .map(|it| contribution(aggregate, &mut it.scope(window, history)));
-        scope.set(aggregate.var, fold(aggregate, contributions));
+        let value = match carried {
+            None => fold(aggregate, contributions, history),
+            Some(folding) => {
+                let numbers = report.members.iter().map(|it| it.row.number);
+                let members = numbers.zip(contributions).collect();
+                history.look_from(&report.moment);
+                history.unless_stopped(|| folding.value(members).ok())
+            }
+        };
+        scope.set(aggregate.var, value);
     }
+    history.look_from(&report.moment);
     let [event, element] = oldest.row.number;
     draft(
         query,

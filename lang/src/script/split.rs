@@ -40,6 +40,9 @@ struct Cut {
     start: (usize, usize),
     inside: Inside,
     depth: usize,
+    /// Whether it is a declaration with a body, which its last brace ends.
+    has_body: bool,
+    braces: usize,
     too_deep_at: Option<usize>,
     too_long: bool,
 }
@@ -49,7 +52,7 @@ impl Cut {
     #[inline]
     fn takes_as_it_is(&mut self, byte: u8) -> bool {
         const ORDINARY: u128 = {
-            let (mut set, special, mut at) = (u128::MAX, b"\0\r\n\\\"'`#-();", 0);
+            let (mut set, special, mut at) = (u128::MAX, b"\0\r\n\\\"'`#-()[]{};", 0);
             while at < special.len() {
                 set &= !(1 << special[at]);
                 at += 1;
@@ -98,8 +101,16 @@ impl Cut {
             }
         }
         match byte {
-            b'(' if is_code => self.depth += 1,
-            b')' if is_code => self.depth = self.depth.saturating_sub(1),
+            b'(' | b'[' | b'{' if is_code => self.depth += 1,
+            b')' | b']' | b'}' if is_code => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+        match byte {
+            b'{' if is_code && (self.has_body || self.depth == 1) => {
+                self.has_body = declares(&self.bytes);
+                self.braces += usize::from(self.has_body);
+            }
+            b'}' if is_code && self.has_body => self.braces -= 1,
             _ => {}
         }
         if self.bytes.len() > QUERY_BYTES {
@@ -110,7 +121,7 @@ impl Cut {
             self.too_deep_at.get_or_insert(self.bytes.len());
         }
         self.bytes.push(byte);
-        is_code && byte == b';'
+        is_code && self.braces == 0 && (byte == b';' || self.has_body)
     }
 }
 
@@ -243,4 +254,13 @@ fn is_wide(bytes: &[u8]) -> bool {
         bytes,
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0, ..] | [_, 0, ..]
     )
+}
+
+/// Whether a statement begins as those do that later ones can name.
+pub(super) fn declares(text: &[u8]) -> bool {
+    let begins = |word: &&str| {
+        text.get(..word.len())
+            .is_some_and(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    ["aggregate", "model", "view"].iter().any(begins)
 }

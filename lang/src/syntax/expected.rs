@@ -6,7 +6,7 @@ use super::Rule;
 use crate::diagnostic::{Code, Problem, Span, nearest};
 
 const CLAUSES: &str = "the clauses come in this order: from, where, window (or then, or join), \
-                       select, having, order by, throttle";
+                       select, having, order by, throttle, run";
 
 pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
     let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
@@ -102,7 +102,8 @@ fn keyword(rule: Rule) -> Option<String> {
         Rule::top => Some("order".into()),
         Rule::sequence => Some("then".into()),
         Rule::window | Rule::join | Rule::select | Rule::having | Rule::throttle => Some(name),
-        Rule::each | Rule::times => Some(name),
+        Rule::each | Rule::times | Rule::run | Rule::task | Rule::flow => Some(name),
+        Rule::view | Rule::trigger | Rule::aggregate | Rule::model => Some(name),
         _ if name.starts_with(char::is_uppercase) => Some(name.trim_matches('_').to_lowercase()),
         _ => None,
     }
@@ -117,7 +118,25 @@ fn describe(rules: &[Rule]) -> String {
         Rule::key,
         Rule::filter,
     ];
-    let summary = if wants_value.into_iter().any(has) {
+    let summary = if has(Rule::SUBSCRIPTION) {
+        "a query or a declaration"
+    } else if has(Rule::action) {
+        "a statement or `}`"
+    } else if has(Rule::phase) {
+        "`state`, `table`, `initialize`, `iterate`, `expire`, `terminate` or `}`"
+    } else if has(Rule::task) || has(Rule::flow) {
+        "`state`, `table`, `task`, `flow` or `}`"
+    } else if has(Rule::semicolon) && !has(Rule::expr) {
+        "`;`"
+    } else if has(Rule::open_brace) && has(Rule::AND) {
+        "an operator or `{`"
+    } else if has(Rule::close_brace) && has(Rule::AND) {
+        "an operator, `,` or `}`"
+    } else if has(Rule::close_list) && has(Rule::AND) {
+        "an operator, `,` or `]`"
+    } else if has(Rule::SUBSCRIBE) {
+        "`subscribe for` or `query over`"
+    } else if wants_value.into_iter().any(has) {
         "a field or a value"
     } else if has(Rule::step) || has(Rule::subject) {
         "a subject, or `topic` and a name"
@@ -146,6 +165,15 @@ fn one_of(rules: &[Rule]) -> String {
             Rule::range => "a range, such as `within 5m before x`".into(),
             Rule::equals => "`=`".into(),
             Rule::close => "`)`".into(),
+            Rule::dot => "`.` and a task".into(),
+            Rule::open => "`(`".into(),
+            Rule::assign => "`=`".into(),
+            Rule::block | Rule::open_brace => "`{`".into(),
+            Rule::close_brace => "`}`".into(),
+            Rule::setting => "`name = value`".into(),
+            Rule::formal | Rule::variable | Rule::binder | Rule::steps | Rule::pair => {
+                "a name".into()
+            }
             _ => match keyword(rule) {
                 Some(keyword) => format!("`{keyword}`"),
                 None => continue,
@@ -170,6 +198,9 @@ fn hint(before: &str, rest: &str, rules: &[Rule], keywords: &[String]) -> String
         .next()
         .unwrap_or("")
         .to_lowercase();
+    if let Some(advice) = in_declaration(before, &last, &word, &has) {
+        return advice.into();
+    }
     if let Some(advice) = habit(&last, &word, rest, &has) {
         return advice.into();
     }
@@ -194,6 +225,57 @@ fn hint(before: &str, rest: &str, rules: &[Rule], keywords: &[String]) -> String
         _ => "text stands in quotes, and a field with odd characters in backticks",
     };
     advice.into()
+}
+
+/// Advice for the statements that are no subscription, and for `run`.
+fn in_declaration(
+    before: &str,
+    last: &str,
+    word: &str,
+    has: &dyn Fn(Rule) -> bool,
+) -> Option<&'static str> {
+    let mut words = before.split_whitespace().map(str::to_lowercase);
+    let head = words.next().unwrap_or_default();
+    Some(match (head.as_str(), last, word) {
+        (_, "while" | "loop", _) if has(Rule::assign) => {
+            "every call must end, so the only loop is `for x in list { … }`"
+        }
+        (_, _, "&&" | "||" | "!" | "/") => return None,
+        _ if has(Rule::phase) && nearest(word, ["initialise"]).is_some() => {
+            "did you mean `initialize`?"
+        }
+        _ if has(Rule::phase) => "statements stand in a block, as in `iterate { n = n + 1; }`",
+        _ if has(Rule::task) || has(Rule::flow) => {
+            "blocks stand in a task, as in `task learn { iterate { … } }`"
+        }
+        (_, _, "" | ";") if has(Rule::action) || has(Rule::close_brace) => "a brace is still open",
+        _ if has(Rule::action) || has(Rule::assign) => {
+            "the statements are `let`, `name = value`, `if`, `for`, `return`, `emit` and `skip`"
+        }
+        _ if has(Rule::semicolon) && !has(Rule::expr) => "end each statement with `;`",
+        _ if has(Rule::open_brace) && before.contains('{') => {
+            "a block stands in braces: `if n > 0 { … } else { … }`"
+        }
+        _ if has(Rule::setting) => "parameters are named, as in `label = \"play\"`",
+        ("view", ..) if has(Rule::BY) || has(Rule::equals) => {
+            "write `view NAME = from topic t by key;`"
+        }
+        ("trigger", ..) if !before.contains('(') => {
+            "write `trigger NAME = on topic t subscribe for 1h (from …);`, or `query over 1d (from …)`"
+        }
+        ("aggregate", ..) if !before.contains('{') => "write `aggregate NAME(x) { … }`",
+        ("model", ..) if !before.contains('{') => {
+            "write `model NAME = TYPE(name = value);` or `model type NAME(parameter) { … }`"
+        }
+        _ if has(Rule::dot) => "a task is named after its model or type, as in `tennis.learn`",
+        (_, "run", _) if has(Rule::token) => "write `run MODEL.TASK`",
+        (_, _, "select" | "having" | "where" | "throttle" | "window")
+            if has(Rule::USING) || (has(Rule::EOI) && words.any(|it| it == "using")) =>
+        {
+            "`run` ends a query; to go on with its results, read its topic"
+        }
+        _ => return None,
+    })
 }
 
 /// Advice for what other languages allow, and for common slips. `last` stands before `word`.

@@ -2,7 +2,7 @@
 
 use pest::iterators::Pair;
 
-use super::literal::{literal, word};
+use super::literal::{literal, string, word};
 use super::query::{alias, sources};
 use super::tree::*;
 use super::{Cursor, Parsed, Rule, span, tight_span};
@@ -10,7 +10,7 @@ use crate::diagnostic::{Code, Problem, Span};
 use crate::ir::{Arithmetic, Comparison, Side};
 use crate::limits::QUERY_DEPTH;
 use crate::text::TextOp;
-use crate::{Path, Segment};
+use crate::{Path, Segment, Text};
 
 type Reader = fn(&mut Cursor<'_>) -> Parsed<Node>;
 
@@ -210,6 +210,8 @@ pub(super) fn operand(parts: &mut Cursor<'_>) -> Parsed<Node> {
             parts.eat(Rule::TABLE);
             Kind::Table(word(&parts.take()))
         }
+        Rule::elements => Kind::List(Cursor::inside(pair).all(Rule::expr, expr)?),
+        Rule::object => Kind::Object(Cursor::inside(pair).all(Rule::pair, field)?),
         Rule::quantified => quantified(pair)?,
         Rule::quantifier => {
             let mut parts = Cursor::inside(pair);
@@ -219,15 +221,48 @@ pub(super) fn operand(parts: &mut Cursor<'_>) -> Parsed<Node> {
         Rule::subquery => subquery(pair, Rule::SELECT)?,
         _ => literal(pair)?.kind,
     };
-    let base = node(start.to(parts.taken), kind);
-    if !matches!(parts.peek(), Some(Rule::field | Rule::index)) {
-        return Ok(base);
+    let mut base = node(start.to(parts.taken), kind);
+    for _ in 0..QUERY_DEPTH {
+        let kind = match parts.peek() {
+            Some(Rule::field | Rule::index) => Kind::Access(Box::new(base), path(parts, None)?),
+            Some(Rule::entry) => {
+                let key = Cursor::inside(parts.take()).all(Rule::expr, expr)?;
+                Kind::Entry(Box::new(base), key)
+            }
+            _ => return Ok(base),
+        };
+        base = node(start.to(parts.taken), kind);
     }
-    let path = path(parts, None)?;
-    Ok(node(
-        start.to(parts.taken),
-        Kind::Access(Box::new(base), path),
-    ))
+    Err(too_deep(parts.taken, "this path"))
+}
+
+/// `name: value`, a name that stands for both, or `*`.
+fn field(pair: Pair<'_, Rule>) -> Parsed<(Option<Text>, Node)> {
+    let mut parts = Cursor::inside(pair);
+    let first = parts.take();
+    let name = match first.as_rule() {
+        Rule::star => None,
+        Rule::field => Some(word(&first).text),
+        _ => Some(string(&first)?),
+    };
+    let value = match parts.take_if(Rule::expr) {
+        Some(value) => expr(value)?,
+        None => {
+            let path = Path::key(name.as_deref().unwrap_or("event"));
+            node(parts.taken, Kind::Path(path))
+        }
+    };
+    Ok((name, value))
+}
+
+/// A parameter's value. Several values in round brackets are a list.
+pub(super) fn setting_value(pair: Pair<'_, Rule>) -> Parsed<Node> {
+    let mut parts = Cursor::inside(pair);
+    let Some(list) = parts.take_if(Rule::list) else {
+        return sum(&mut parts);
+    };
+    let elements = Cursor::inside(list).all(Rule::expr, expr)?;
+    Ok(node(parts.taken, Kind::List(elements)))
 }
 
 pub(super) fn path(parts: &mut Cursor<'_>, first: Option<Word>) -> Parsed<Path> {

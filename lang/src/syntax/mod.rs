@@ -1,5 +1,6 @@
 //! From the text of one statement to its syntax tree.
 
+mod declaration;
 mod expected;
 mod expr;
 mod literal;

@@ -2,17 +2,76 @@
 
 use pest::iterators::Pair;
 
-use super::expr::{expr, operand};
+use super::declaration::{declaration, settings, task};
+use super::expr::{expr, operand, path};
 use super::literal::{literal, string, word};
 use super::tree::*;
 use super::{Cursor, Parsed, Rule, span, tight_span};
 use crate::ir::Mode;
 
 pub(super) fn statement(mut parts: Cursor<'_>) -> Parsed<Statement> {
-    let name = parts.after(Rule::SUBSCRIPTION, |name| Ok(word(&name)))?;
+    let mut name = parts.after(Rule::SUBSCRIPTION, |name| Ok(word(&name)))?;
     parts.eat(Rule::equals);
+    let pair = parts.take();
+    if pair.as_rule() == Rule::query {
+        let query = query(pair)?;
+        let (span, body) = (query.span, Body::Query(query));
+        return Ok(Statement { name, span, body });
+    }
+    let span = tight_span(&pair);
+    let mut named = |pair| {
+        let mut parts = clause(pair);
+        name = Some(word(&parts.take()));
+        parts.eat(Rule::equals);
+        parts
+    };
+    let body = match pair.as_rule() {
+        Rule::view => view(named(pair))?,
+        Rule::trigger => trigger(named(pair))?,
+        _ => {
+            let (its_name, declared) = declaration(pair)?;
+            name = Some(its_name);
+            Body::Declaration(declared)
+        }
+    };
+    Ok(Statement { name, span, body })
+}
+
+fn view(mut parts: Cursor<'_>) -> Parsed<Body> {
     let query = query(parts.take())?;
-    Ok(Statement { name, query })
+    parts.eat(Rule::BY);
+    let first = word(&parts.take());
+    Ok(Body::View(query, path(&mut parts, Some(first))?))
+}
+
+fn trigger(mut parts: Cursor<'_>) -> Parsed<Body> {
+    parts.eat(Rule::ON);
+    let cue = match parts.after(Rule::EVERY, literal)? {
+        Some(period) => Cue::Every(period),
+        None => Cue::Each(step(parts.take(), Mode::Plain)?),
+    };
+    let subscribes = parts.take().as_rule() == Rule::SUBSCRIBE;
+    parts.take();
+    let length = literal(parts.take())?;
+    parts.eat(Rule::open);
+    Ok(Body::Trigger(Box::new(Trigger {
+        cue,
+        subscribes,
+        length,
+        query: query(parts.take())?,
+    })))
+}
+
+fn run(pair: Pair<'_, Rule>) -> Parsed<Box<Run>> {
+    let span = tight_span(&pair);
+    let mut parts = clause(pair);
+    Ok(Box::new(Run {
+        span,
+        model: word(&parts.take()),
+        task: task(&mut parts),
+        keys: keys(&mut parts)?,
+        using: settings(&mut parts)?,
+    }))
 }
 
 fn query(pair: Pair<'_, Rule>) -> Parsed<Query> {
@@ -38,6 +97,7 @@ fn query(pair: Pair<'_, Rule>) -> Parsed<Query> {
         having: having.transpose()?,
         top: parts.take_if(Rule::top).map(top).transpose()?,
         throttle: parts.take_if(Rule::throttle).map(throttle).transpose()?,
+        run: parts.take_if(Rule::run).map(run).transpose()?,
     })
 }
 
@@ -61,6 +121,7 @@ pub(super) fn sources(parts: &mut Cursor<'_>) -> Parsed<Vec<Source>> {
                 text: string(&parts.take())?,
                 span: parts.taken,
             }),
+            Some(Rule::table_source) => Source::Table(word(&clause(parts.take()).take())),
             Some(Rule::topic) => {
                 let mut names = clause(parts.take());
                 let first = word(&names.take());
@@ -125,16 +186,20 @@ fn window(pair: Pair<'_, Rule>) -> Parsed<Window> {
         _ => WindowKind::While(expr(first)?, parts.after(Rule::FOR, literal)?),
     };
     let span = start.to(parts.taken);
+    let keys = keys(&mut parts)?;
+    Ok(Window { span, kind, keys })
+}
+
+fn keys(parts: &mut Cursor<'_>) -> Parsed<Vec<Key>> {
     parts.eat(Rule::BY);
-    let keys = parts.all(Rule::key, |pair| {
+    parts.all(Rule::key, |pair| {
         let mut parts = Cursor::inside(pair);
         Ok(Key {
             each: parts.eat(Rule::EACH),
             value: expr(parts.take())?,
             name: alias(&mut parts),
         })
-    })?;
-    Ok(Window { span, kind, keys })
+    })
 }
 
 fn pattern(pair: Pair<'_, Rule>) -> Parsed<Pattern> {

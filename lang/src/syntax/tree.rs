@@ -7,7 +7,17 @@ use crate::{Duration, Path, Text, Value};
 
 pub(crate) struct Statement {
     pub name: Option<Word>,
-    pub query: Query,
+    /// Of a subscription, its query. Of any other, the whole statement.
+    pub span: Span,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    Query(Query),
+    /// With the path of its key.
+    View(Query, Path),
+    Trigger(Box<Trigger>),
+    Declaration(Declared),
 }
 
 #[derive(Clone)]
@@ -24,6 +34,7 @@ pub(crate) struct Query {
     pub having: Option<Node>,
     pub top: Option<Top>,
     pub throttle: Option<(Node, Vec<Node>)>,
+    pub run: Option<Box<Run>>,
 }
 
 pub(crate) struct Step {
@@ -45,6 +56,7 @@ pub(crate) struct Times {
 pub(crate) enum Source {
     Subject(Word),
     Topic { owner: Option<Word>, name: Word },
+    Table(Word),
 }
 
 pub(crate) enum Shape {
@@ -107,6 +119,11 @@ pub(crate) enum Kind {
     Path(Path),
     /// A path after a call, a parameter or a subquery.
     Access(Box<Node>, Path),
+    /// `base[key, …]`, where the key is not one whole number.
+    Entry(Box<Node>, Vec<Node>),
+    List(Vec<Node>),
+    /// One with no name is `*`.
+    Object(Vec<(Option<Text>, Node)>),
     Table(Word),
     Negate(Box<Node>),
     /// A run of operators of one precedence, kept flat so that a long one is not deep.
@@ -169,4 +186,78 @@ pub(crate) enum Question {
     Exists,
     Forall(Node),
     Select(Node),
+}
+
+/// `name = value`.
+pub(crate) type Setting = (Word, Node);
+
+pub(crate) struct Run {
+    pub span: Span,
+    pub model: Word,
+    pub task: Word,
+    pub keys: Vec<Key>,
+    pub using: Vec<Setting>,
+}
+
+pub(crate) struct Trigger {
+    pub cue: Cue,
+    /// `subscribe for`, and not `query over`.
+    pub subscribes: bool,
+    pub length: Node,
+    pub query: Query,
+}
+
+pub(crate) enum Cue {
+    Each(Step),
+    Every(Node),
+}
+
+pub(crate) enum Declared {
+    /// With its arguments.
+    Aggregate(Vec<Word>, Vec<Member>),
+    /// With its parameters and their defaults.
+    ModelType(Vec<(Word, Option<Node>)>, Vec<Member>),
+    Model(Word, Vec<Setting>),
+}
+
+/// What stands between the braces of an aggregate, a task or a model type.
+pub(crate) enum Member {
+    State(Vec<(Word, Option<Node>)>),
+    Tables(Vec<Word>),
+    /// With its keyword.
+    Block(Phase, Span, Vec<Action>),
+    Task(Word, Vec<Member>),
+    /// Its name, and the type and the task that it stands for.
+    Borrowed(Word, Word, Word),
+    Flow(Word, Flow, Vec<Setting>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Initialize,
+    Iterate,
+    Expire,
+    Terminate,
+}
+
+pub(crate) enum Flow {
+    Named(Word),
+    And(Vec<Flow>),
+    Then(Vec<Flow>),
+}
+
+pub(crate) enum Action {
+    Let(Word, Node),
+    /// The name, the parts of a key if it is a table's, the operator of `+=`, and the value.
+    Assign(Word, Vec<Node>, Option<Arithmetic>, Node),
+    If(Vec<(Option<Node>, Vec<Action>)>),
+    For(Vec<Binder>, Node, Vec<Action>),
+    Return(Span, Option<Node>),
+    Emit(Span, Node),
+    Skip(Span, Node),
+}
+
+pub(crate) enum Binder {
+    Whole(Word),
+    Parts(Span, Vec<Word>),
 }

@@ -72,12 +72,18 @@ impl Table {
             let column = self.key_column.clone();
             return Err(TableError { column });
         };
+        self.insert_under(key, row);
+        Ok(())
+    }
+
+    /// Adds a row under `key`, whatever its key column holds.
+    #[doc(hidden)]
+    pub fn insert_under(&mut self, key: Text, row: Object) {
         let numbered = |(column, value)| (self.columns.insert_full(column).0 as u32, value);
         let cells = row.into_iter().map(numbered).collect();
         if self.rows.insert(key.clone(), cells).is_none() {
             self.reindex(&key, 1);
         }
-        Ok(())
     }
 
     /// Removes the row with this key, and says whether there was one.
@@ -134,6 +140,18 @@ impl Table {
             .into_iter()
             .map(|(key, cells)| (key, cells.map(named)))
             .collect()
+    }
+
+    /// Every key with its row: those that are numbers by value, and then the others as text.
+    pub fn sorted(&self) -> impl Iterator<Item = (&Text, Object)> {
+        let mut keys = Vec::with_capacity(self.len);
+        self.rows.for_each(&mut |key, _| keys.push(key));
+        keys.sort_by_cached_key(|key| {
+            let number = crate::Number::parse(key);
+            (number.is_none(), number, *key)
+        });
+        keys.into_iter()
+            .filter_map(|key| Some((key, self.get(&key.clone().into())?)))
     }
 
     pub(crate) fn has(&self, key: &Value) -> bool {
@@ -226,13 +244,38 @@ pub struct TableName {
     pub owner: Name,
     /// What she called it.
     pub name: Name,
+    is_view: bool,
 }
 
 impl TableName {
     /// The table `name` of `owner`.
     pub fn new(owner: &Name, name: &Name) -> TableName {
         let (owner, name) = (owner.clone(), name.clone());
-        TableName { owner, name }
+        TableName {
+            owner,
+            name,
+            is_view: false,
+        }
+    }
+
+    /// The view `name` of `owner`.
+    pub fn of_view(owner: &Name, name: &Name) -> TableName {
+        TableName {
+            is_view: true,
+            ..TableName::new(owner, name)
+        }
+    }
+
+    /// Whether results keep it current.
+    pub fn is_view(&self) -> bool {
+        self.is_view
+    }
+
+    /// The subject that its rows have as events. No wildcard reaches it.
+    #[doc(hidden)]
+    pub fn subject(&self) -> crate::Pattern {
+        let subject = format!("harken.table.{}.{}", self.owner, self.name);
+        subject.parse().expect("names are tokens")
     }
 }
 

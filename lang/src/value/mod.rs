@@ -3,6 +3,7 @@
 mod json;
 mod number;
 mod path;
+mod shape;
 mod sum;
 
 use std::cmp::Ordering;

@@ -98,16 +98,27 @@ impl Codec for Arc<Tables> {
             return known.ok_or_else(|| damaged("a version of the tables is missing"));
         }
         let mut tables = Arc::unwrap_or_clone(input.tables.last().cloned().unwrap_or_default());
-        for TableName { owner, name } in input.get::<Vec<_>>()? {
+        for TableName { owner, name, .. } in input.get::<Vec<_>>()? {
             tables.remove(&owner, &name);
         }
         for _ in 0..input.length()? {
-            let TableName { owner, name } = input.get()?;
+            let TableName { owner, name, .. } = input.get()?;
             let table = read_changes(tables.get(&owner, &name), input)?;
             tables.put(&owner, &name, table);
         }
         let tables = Arc::new(tables);
         input.know_tables(tables.clone());
         Ok(tables)
+    }
+}
+
+impl Codec for TableName {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.owner);
+        out.put(&self.name);
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<TableName> {
+        Ok(TableName::new(&input.get()?, &input.get()?))
     }
 }

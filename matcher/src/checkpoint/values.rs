@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use harken_lang::ir::Var;
 use harken_lang::{
-    Duration, ExactSum, Name, Number, Object, Path, Pattern, Segment, TableName, Text, Time, Topic,
-    Value,
+    Duration, ExactSum, Name, Number, Object, Path, Pattern, Segment, Text, Time, Topic, Value,
 };
 
 use super::{Codec, Read, Reader, Writer, codec, damaged, require};
@@ -15,7 +14,7 @@ use crate::reader::{Field, Record};
 const DEEPEST: usize = 512;
 
 codec!(Var { 0 });
-codec!(TableName { owner, name });
+
 // No stored event meets the index again, which alone reads `key`.
 codec!(Field { name, value } with { key: u32::MAX });
 

@@ -121,7 +121,7 @@ impl Engine {
         thread::scope(|scope| {
             let definitions = compile_all(blocks, scope);
             let mut tables = Tables::new();
-            for (TableName { owner, name }, part) in contents.tables.iter().zip(table_parts) {
+            for (TableName { owner, name, .. }, part) in contents.tables.iter().zip(table_parts) {
                 tables.put(owner, name, decode(part, read_table)?);
             }
             let tables = Arc::new(tables);

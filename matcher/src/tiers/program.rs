@@ -273,7 +273,7 @@ impl Inner {
             over: Var::FIRST,
             argument: it.argument.rebased(self.subquery.var),
             filter: it.filter.rebased(self.subquery.var),
-            ..*it
+            ..it.clone()
         };
         self.aggregates().iter().map(rebased).collect()
     }

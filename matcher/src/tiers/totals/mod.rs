@@ -14,12 +14,14 @@ mod values;
 use harken_lang::Value;
 use harken_lang::eval::{Outcome, Scope};
 use harken_lang::ir::{Aggregate, Fold};
+use harken_mining::script::Folding;
+use harken_mining::state;
 use moments::Moments;
 use ranks::Ranks;
 use smallvec::SmallVec;
 use values::{Distinct, Kept};
 
-use crate::checkpoint::{Codec, Read, Reader, Writer, codec};
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec, damaged};
 use crate::reader::Record;
 
 /// Where a value stands: in which pane, and where in the order of events.
@@ -35,6 +37,7 @@ enum Total {
     Ranks(Box<Ranks>),
     Kept(Kept),
     Distinct(Box<Distinct>),
+    Declared(Box<Folding>),
 }
 
 /// One running total for each of a list of aggregates, which the caller keeps.
@@ -65,6 +68,7 @@ impl Totals {
             Fold::Count | Fold::Sum | Fold::Avg | Fold::Stddev => {
                 Total::Moments(Moments::default())
             }
+            Fold::Declared { .. } => Total::Declared(Box::default()),
             Fold::Percentile(_) => Total::Ranks(Box::default()),
             Fold::Min | Fold::Max | Fold::First | Fold::Last | Fold::Collect => {
                 Total::Kept(Kept::default())
@@ -89,7 +93,7 @@ impl Totals {
 
     /// No pane may come after a later one. Within a pane, any order will do.
     pub(super) fn add_values(&mut self, aggregates: &[Aggregate], mark: Mark, values: &[Value]) {
-        for ((total, Aggregate { fold, .. }), value) in
+        for ((total, Aggregate { fold, declared, .. }), value) in
             self.0.iter_mut().zip(aggregates).zip(values)
         {
             let mut add = |value: &Value| match total {
@@ -101,6 +105,12 @@ impl Totals {
                     .for_each(|number| ranks.add(mark.pane, number)),
                 Total::Kept(kept) => kept.add(*fold, mark, value),
                 Total::Distinct(distinct) => distinct.add(mark, value),
+                Total::Declared(folding) => match (fold, declared) {
+                    (Fold::Declared { slides: false }, Some(it)) => {
+                        folding.fold(it, mark.pane, value)
+                    }
+                    _ => folding.keep(mark.pane, mark.number, value),
+                },
             };
             if fold.looks_into_lists() {
                 value.for_each(add)
@@ -132,6 +142,7 @@ impl Totals {
                 (Total::Distinct(into), Total::Distinct(from)) => from
                     .iter()
                     .for_each(|(at, value)| into.add(mark(at), value)),
+                (Total::Declared(into), Total::Declared(from)) => into.merge(from),
                 _ => unreachable!("both were made for these aggregates"),
             }
         }
@@ -150,6 +161,7 @@ impl Totals {
                 Total::Ranks(ranks) => ranks.evict(pane),
                 Total::Kept(kept) => kept.evict(pane),
                 Total::Distinct(distinct) => distinct.evict(pane),
+                Total::Declared(folding) => folding.evict(pane),
             }
         }
     }
@@ -161,6 +173,9 @@ impl Totals {
             (Total::Ranks(_), _) => unreachable!("only a percentile has ranks"),
             (Total::Kept(kept), fold) => kept.value(fold),
             (Total::Distinct(distinct), fold) => distinct.value(fold),
+            (Total::Declared(folding), _) => (aggregate.declared.as_ref())
+                .and_then(|it| folding.value(it).ok())
+                .into(),
         };
         self.0.iter_mut().zip(aggregates).map(value).collect()
     }
@@ -172,6 +187,7 @@ impl Totals {
             Total::Ranks(ranks) => ranks.entries(),
             Total::Kept(kept) => kept.entries(),
             Total::Distinct(distinct) => distinct.entries(),
+            Total::Declared(folding) => folding.entries(),
         });
         entries.fold(1, usize::max)
     }
@@ -195,6 +211,10 @@ impl Codec for Total {
             Total::Ranks(ranks) => out.variant(1, ranks),
             Total::Kept(kept) => out.variant(2, kept),
             Total::Distinct(distinct) => out.variant(3, distinct),
+            Total::Declared(folding) => {
+                out.put(&4_u8);
+                out.bytes(&state::encode(folding));
+            }
         }
     }
 
@@ -204,6 +224,9 @@ impl Codec for Total {
             1 => input.get().map(Total::Ranks),
             2 => input.get().map(Total::Kept),
             3 => input.get().map(Total::Distinct),
+            4 => state::decode(input.bytes()?)
+                .map(Total::Declared)
+                .map_err(damaged),
             _ => input.unknown(),
         }
     }

@@ -18,6 +18,7 @@ const UNUSED: Aggregate = Aggregate {
     over: Var::FIRST,
     fold: Fold::Count,
     distinct: false,
+    declared: None,
     argument: Expr::Const(Value::Null),
     filter: Expr::FALSE,
 };
