@@ -1,6 +1,7 @@
-//! A part of a checkpoint as it is stored: compressed, cut into messages, and named by its hash.
+//! A part of a checkpoint as it is stored: compressed, and cut into messages.
 
 use anyhow::Result;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -25,11 +26,19 @@ pub(super) fn hash(part: &[u8]) -> String {
     format!("{:x}", Sha256::digest(part))
 }
 
-pub(super) fn pack(part: &[u8]) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(part, LEVEL)?)
-}
-
 impl Blob {
+    /// Gives the bytes to store, and a blob that names no message yet.
+    pub(super) fn pack(part: &[u8]) -> Result<(Self, Bytes)> {
+        let packed = zstd::bulk::compress(part, LEVEL)?;
+        let blob = Self {
+            sha256: hash(part),
+            bytes: part.len(),
+            stored: packed.len(),
+            sequences: Vec::new(),
+        };
+        Ok((blob, packed.into()))
+    }
+
     /// The part, from its messages end to end.
     pub(super) fn unpack(&self, packed: &[u8]) -> Result<Vec<u8>, Unreadable> {
         let part = zstd::bulk::decompress(packed, self.bytes).ok();

@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use harken_lang::{Duration, Time};
+use harken_matcher::BadCheckpoint;
 
 use self::slot::{Head, Slot, Unreadable};
 use super::Connections;
@@ -45,7 +46,10 @@ impl Checkpoints {
             let restored = match slot.read().await {
                 Ok(parts) => driver::on_own_thread(|| State::restore(parts))
                     .await?
-                    .map_err(|error| Unreadable(format!("{error:#}")).into()),
+                    .map_err(|error| match error.downcast_ref() {
+                        Some(BadCheckpoint::Version(_)) => error,
+                        _ => Unreadable(format!("{error:#}")).into(),
+                    }),
                 Err(error) => Err(error),
             };
             match restored {
@@ -79,12 +83,10 @@ impl Checkpoints {
             return Ok(());
         };
         let (epoch, position) = (cut.epoch, cut.position);
-        let (results_stored, encode) = cut.split();
-        let parts = driver::on_own_thread(encode).await?;
-        results_stored.await?;
+        cut.receipt.signed().await?;
         let heads: Vec<_> = self.slots.iter().map(Slot::head).collect();
         let bytes = self.slots[next_slot(&heads)]
-            .write(epoch, position, parts)
+            .write(epoch, position, cut.parts)
             .await
             .context("cannot store a checkpoint")?;
         self.metrics.checkpoints.increment(1);

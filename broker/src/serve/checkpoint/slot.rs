@@ -13,6 +13,7 @@ use async_nats::HeaderMap;
 use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use bytes::Bytes;
 use harken_lang::Time;
+use harken_matcher::Revision;
 use harken_sdk::wire::header;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -56,7 +57,7 @@ pub(super) struct Slot {
     held: Option<(Head, Blob)>,
     is_damaged: bool,
     /// The parts of the last checkpoint that this process wrote here, and that head's sequence.
-    written: Option<(u64, HashMap<String, Blob>)>,
+    written: Option<(u64, HashMap<Revision, Blob>)>,
 }
 
 impl Slot {
@@ -127,19 +128,18 @@ impl Slot {
         parts: Vec<Part>,
     ) -> Result<usize> {
         let previous = self.last_head().await?.map_or(0, |head| head.sequence);
-        let mut reusable = self.reusable(previous).await?;
-        let mut blobs = Vec::new();
-        for part in parts {
-            let (sha256, part) = spawn_blocking(|| (blob::hash(&part), part)).await?;
-            let blob = match reusable.get(&sha256) {
+        let reusable = self.reusable(previous).await?;
+        let (mut blobs, mut written) = (Vec::new(), HashMap::new());
+        for Part { revision, encode } in parts {
+            let blob = match revision.and_then(|revision| reusable.get(&revision)) {
                 Some(blob) => blob.clone(),
-                None => self.put(sha256.clone(), part).await?,
+                None => self.put(encode).await?,
             };
-            reusable.insert(sha256, blob.clone());
+            written.extend(revision.map(|revision| (revision, blob.clone())));
             blobs.push(blob);
         }
         let list = serde_json::to_vec(&blobs)?;
-        let list = self.put(blob::hash(&list), list.into()).await?;
+        let list = self.put(|| list).await?;
         let manifest = Manifest {
             epoch,
             position,
@@ -161,8 +161,7 @@ impl Slot {
             .purge_below(*oldest.unwrap_or(&sequence))
             .await?;
         let bytes = all().map(|blob| blob.stored).sum();
-        let by_hash = blobs.into_iter().map(|blob| (blob.sha256.clone(), blob));
-        self.written = Some((sequence, by_hash.collect()));
+        self.written = Some((sequence, written));
         Ok(bytes)
     }
 
@@ -179,7 +178,7 @@ impl Slot {
 
     /// The parts that need not be sent again. An old part keeps all that came after it from being
     /// purged, so once that outweighs them, none is used.
-    async fn reusable(&mut self, head: u64) -> Result<HashMap<String, Blob>> {
+    async fn reusable(&mut self, head: u64) -> Result<HashMap<Revision, Blob>> {
         let Some((_, blobs)) = self.written.take().filter(|(ours, _)| *ours == head) else {
             return Ok(HashMap::new());
         };
@@ -188,24 +187,17 @@ impl Slot {
         Ok(if is_lean { blobs } else { HashMap::new() })
     }
 
-    async fn put(&self, sha256: String, part: Part) -> Result<Blob> {
-        let bytes = part.len();
-        let packed = Bytes::from(spawn_blocking(move || blob::pack(&part)).await??);
-        let mut sequences = Vec::new();
+    async fn put(&self, encode: impl FnOnce() -> Vec<u8> + Send + 'static) -> Result<Blob> {
+        let (mut blob, packed) = spawn_blocking(|| Blob::pack(&encode())).await??;
         for piece in packed.chunks(MESSAGE_BYTES.min(self.nats.max_payload() / 2)) {
             let (subject, piece) = (self.subject("part"), packed.slice_ref(piece));
-            sequences.push(
+            blob.sequences.push(
                 self.stream
                     .publish(subject, HeaderMap::new(), piece)
                     .await?,
             );
         }
-        Ok(Blob {
-            sha256,
-            bytes,
-            stored: packed.len(),
-            sequences,
-        })
+        Ok(blob)
     }
 
     async fn fetch(&self, blob: &Blob) -> Result<Vec<u8>> {

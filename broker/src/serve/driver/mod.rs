@@ -136,6 +136,7 @@ impl Driver {
             position: sequence,
             stamp,
         };
+        self.has_moved = true;
         self.arrival = self.arrival.max(stamp);
         self.outbox
             .begin(self.catalog.epoch, sequence, self.arrival);

@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use bytes::Bytes;
 use harken_lang::{Name, Time, Topic};
+use harken_matcher::{Engine, Revision};
 use serde::{Deserialize, Serialize};
 
 use super::Driver;
@@ -18,7 +18,12 @@ use crate::serve::delivery::{OpenBatch, Receipt};
 use crate::serve::log::Mark;
 use crate::serve::stored;
 
-pub(in crate::serve) type Part = Bytes;
+/// A piece of a checkpoint, yet to be encoded.
+pub(in crate::serve) struct Part {
+    /// If two have the same, they have the same bytes.
+    pub(in crate::serve) revision: Option<Revision>,
+    pub(in crate::serve) encode: Box<dyn FnOnce() -> Vec<u8> + Send>,
+}
 
 pub(in crate::serve) struct State {
     pub(in crate::serve) catalog: Catalog,
@@ -56,26 +61,9 @@ struct Paused {
 pub(in crate::serve) struct Cut {
     pub(in crate::serve) epoch: u64,
     pub(in crate::serve) position: u64,
-    own: Vec<u8>,
-    engine: Vec<Vec<u8>>,
-    receipt: Receipt,
-}
-
-impl Cut {
-    /// The wait until all earlier results are stored, and the slow work of making the parts.
-    pub(in crate::serve) fn split(
-        self,
-    ) -> (
-        impl Future<Output = Result<()>>,
-        impl FnOnce() -> Vec<Part> + Send + 'static,
-    ) {
-        let (own, engine) = (Part::from(self.own), self.engine);
-        let encode = || {
-            let engine = engine.into_iter().map(Part::from_owner);
-            [own].into_iter().chain(engine).collect()
-        };
-        (self.receipt.signed(), encode)
-    }
+    pub(in crate::serve) parts: Vec<Part>,
+    /// For all results up to here.
+    pub(in crate::serve) receipt: Receipt,
 }
 
 impl Driver {
@@ -95,11 +83,19 @@ impl Driver {
             paused: self.catalog.paused.iter().map(paused).collect(),
             batches: self.outbox.open_batches(),
         };
+        let own = serde_json::to_vec(&saved).expect("it is plain data");
+        let mut parts = vec![Part {
+            revision: None,
+            encode: Box::new(|| own),
+        }];
+        parts.extend(self.catalog.engine.checkpoint().parts().map(|part| Part {
+            revision: Some(part.revision()),
+            encode: Box::new(|| part.encode()),
+        }));
         Cut {
-            epoch: saved.epoch,
-            position: saved.mark.position,
-            own: serde_json::to_vec(&saved).expect("it is plain data"),
-            engine: Vec::new(),
+            epoch: self.catalog.epoch,
+            position: self.mark.position,
+            parts,
             receipt: self.outbox.receipt(),
         }
     }
@@ -123,7 +119,7 @@ impl State {
         let paused = saved.paused.into_iter();
         let paused = paused.map(|it| (Topic::new(it.owner, it.name), it.reason));
         let mut catalog = Catalog::new();
-        anyhow::ensure!(!engine.is_empty(), "it lacks the engine");
+        catalog.engine = Engine::restore(engine)?;
         catalog.clocked = saved.sources.timings();
         catalog.sources = saved.sources;
         catalog.ticked = saved.ticked;

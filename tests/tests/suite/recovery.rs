@@ -1,0 +1,288 @@
+//! Checkpoints, standbys, retention and a full store.
+
+use std::time::Duration;
+
+use harken_sdk::{Client, Delivery, Error};
+use harken_tests::{Broker, NatsServer, http_get, until};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::live::{HARKEN, Plain, body, connect, next, numbers, publish, stored};
+use crate::shell::Shell;
+
+/// A broker whose subscription `count` numbers the events of `e` from 1.
+async fn counter(nats: &NatsServer, args: &[&str]) -> (Broker, Client) {
+    let broker = Broker::start_with(HARKEN, &nats.url(), args);
+    let client = connect(&broker).await;
+    client.add_source("e").send().await.unwrap();
+    let query = "from e window sliding 1d select count() as n";
+    client.subscribe("count", query).send().await.unwrap();
+    (broker, client)
+}
+
+async fn assert_counts_to(client: &Client, last: u64) {
+    let found = numbers(&mut stored(client, "count").await, last as usize).await;
+    assert!(found.into_iter().eq(1..=last));
+}
+
+/// Publishes an event, and waits for a checkpoint after it.
+async fn checkpoint(broker: &Broker, client: &Client) {
+    publish(client, "e", [0]).await;
+    let status = client.status().await.unwrap();
+    let head = status.position + status.lag;
+    let shell = Shell::connected(broker.url());
+    until("a checkpoint is stored", || {
+        shell.harken(&["status", "--json"]).ok().json()[0]["checkpoint"].as_u64() >= Some(head)
+    });
+}
+
+async fn first_in(plain: &Plain, stream: &str) -> u64 {
+    let info = plain
+        .call(&format!("$JS.API.STREAM.INFO.{stream}"), "")
+        .await;
+    info["state"]["first_seq"].as_u64().unwrap()
+}
+
+#[tokio::test]
+async fn a_restart_replays_only_what_follows_the_checkpoint() {
+    let nats = NatsServer::start();
+    let (mut broker, client) = counter(&nats, &[]).await;
+    let batched = client.subscribe("batched", "from e");
+    batched
+        .batch(Duration::from_secs(3600))
+        .send()
+        .await
+        .unwrap();
+    publish(&client, "e", 0..500).await;
+    assert_counts_to(&client, 500).await;
+    broker.end(Signal::TERM);
+    publish(&client, "e", 500..507).await;
+    broker.restart();
+    assert_eq!(broker.metric("harken_replayed_events_total"), 7.0);
+    assert_counts_to(&client, 507).await;
+
+    // A removal sends the open batches.
+    client.unsubscribe("count").await.unwrap();
+    let batch = numbers(&mut stored(&client, "batched").await, 507).await;
+    assert!(batch.into_iter().eq(0..507));
+}
+
+#[tokio::test]
+async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
+    let mut nats = NatsServer::start();
+    let (mut broker, client) = counter(&nats, &[]).await;
+    for _ in 0..3 {
+        publish(&client, "e", [0]).await;
+        client.status().await.unwrap();
+        broker.end(Signal::TERM);
+        broker.restart();
+    }
+    broker.end(Signal::KILL);
+
+    // The third has a head that is not whole, and the second lacks a part.
+    let plain = Plain::connect(&nats.url()).await;
+    plain.send("harken.checkpoint.2.head", "{", &[]).await;
+    let first = json!({ "seq": first_in(&plain, "HARKEN_CHECKPOINT_1").await });
+    let deleted = plain.call("$JS.API.STREAM.MSG.DELETE.HARKEN_CHECKPOINT_1", first);
+    assert_eq!(deleted.await["success"], true);
+    broker.restart();
+    let output = broker.process().output();
+    assert_eq!(output.matches("is damaged").count(), 2, "{output}");
+    assert!(output.contains("restored a checkpoint"), "{output}");
+    publish(&client, "e", [0]).await;
+    assert_counts_to(&client, 4).await;
+
+    // Flipped bits on disk, in all that are left: the log is still whole, so it is replayed.
+    broker.end(Signal::KILL);
+    nats.kill();
+    for slot in 0..3 {
+        let block = format!("jetstream/$G/streams/HARKEN_CHECKPOINT_{slot}/msgs/1.blk");
+        let block = nats.dir().join(block);
+        let mut bytes = std::fs::read(&block).unwrap();
+        bytes
+            .iter_mut()
+            .skip(100)
+            .step_by(150)
+            .for_each(|byte| *byte ^= 1);
+        std::fs::write(block, bytes).unwrap();
+    }
+    nats.restart();
+    broker.restart();
+    assert!(!broker.process().output().contains("restored a checkpoint"));
+    let client = connect(&broker).await;
+    publish(&client, "e", [0]).await;
+    assert_counts_to(&client, 5).await;
+}
+
+#[tokio::test]
+async fn without_a_checkpoint_for_a_purged_log_the_broker_refuses_to_start() {
+    let nats = NatsServer::start();
+    let (mut broker, client) = counter(&nats, &["--log-size=1"]).await;
+    let plain = Plain::connect(&nats.url()).await;
+    while first_in(&plain, "HARKEN_LOG").await <= 1 {
+        checkpoint(&broker, &client).await;
+    }
+    broker.end(Signal::KILL);
+    for slot in 0..4 {
+        plain
+            .send(&format!("harken.checkpoint.{slot}.head"), "?", &[])
+            .await;
+    }
+    broker.relaunch();
+    assert_eq!(broker.process().wait().code(), Some(1));
+    assert!(
+        broker
+            .process()
+            .output()
+            .contains("no checkpoint can be read")
+    );
+}
+
+#[tokio::test]
+async fn a_log_that_lost_its_tail_and_grew_again_starts_an_epoch_and_keeps_the_state() {
+    let mut nats = NatsServer::start();
+    let (mut broker, client) = counter(&nats, &["--checkpoint-every=100ms"]).await;
+    let shell = Shell::new();
+    let log = nats.dir().join("jetstream/$G/streams/HARKEN_LOG");
+    shell
+        .bash(&format!("cp -r '{}' synced", log.display()))
+        .ok();
+    publish(&client, "e", 0..50).await;
+    checkpoint(&broker, &client).await;
+    broker.end(Signal::KILL);
+    nats.kill();
+    shell
+        .bash(&format!("rm -r '{0}' && mv synced '{0}'", log.display()))
+        .ok();
+    nats.restart();
+
+    let client = Client::builder(nats.url()).broker_optional();
+    let client = client.connect().await.unwrap();
+    publish(&client, "e", 0..200).await;
+    broker.restart();
+    assert!(broker.process().output().contains("starting epoch 2"));
+    assert_counts_to(&client, 251).await;
+    broker.restart();
+    publish(&client, "e", [0]).await;
+    assert_counts_to(&client, 252).await;
+    assert_eq!(client.status().await.unwrap().epoch, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_frozen_leader_is_replaced_and_changes_nothing_when_it_wakes() {
+    let nats = NatsServer::start();
+    let dir = format!("--dir={}", nats.dir().join("shared").display());
+    let (mut first, client) = counter(&nats, &[&dir]).await;
+    let second = Broker::start_with(HARKEN, &nats.url(), &["--takeover-after=2s", &dir]);
+    assert_eq!(
+        http_get(second.http_port(), "/healthz").unwrap().1,
+        "standing by\n"
+    );
+    assert_eq!(second.metric("harken_leading"), 0.0);
+    let quick = client.subscribe("quick", "from e").delivery(Delivery::Fast);
+    quick.send().await.unwrap();
+    let plain = Plain::connect(&nats.url()).await;
+    let mut quick = plain.listen("topics.default.quick").await;
+
+    first.process().signal(Signal::STOP);
+    until("the standby leads", || second.leads());
+    // The frozen broker is sent these requests too, and acts on them when it wakes.
+    for _ in 0..20 {
+        client.subscribe("brief", "from e").send().await.unwrap();
+        client.unsubscribe("brief").await.unwrap();
+    }
+    client.subscribe("brief", "from e").send().await.unwrap();
+    for n in 0..3 {
+        publish(&client, "e", [n]).await;
+        assert_eq!(body(&next(&mut quick).await)["n"], n);
+    }
+    first.process().signal(Signal::CONT);
+    until("the first stands by", || {
+        first.process().output().contains("standing by")
+    });
+    publish(&client, "e", [3]).await;
+    assert_eq!(body(&next(&mut quick).await)["n"], 3);
+    assert_eq!(
+        numbers(&mut stored(&client, "brief").await, 4).await,
+        [0, 1, 2, 3]
+    );
+
+    drop(second);
+    until("the first leads again", || first.leads());
+    publish(&client, "e", [4]).await;
+    assert_counts_to(&client, 5).await;
+}
+
+#[tokio::test]
+async fn a_record_of_a_former_leader_counts_for_nothing() {
+    let nats = NatsServer::start();
+    let (mut broker, client) = counter(&nats, &[]).await;
+    let removal = json!({"change": {"owner": "default", "declare": false, "change": {"unsubscribe": {"name": "count"}}}});
+    let headers = [("Harken-Format", "1"), ("Harken-Author", "former")];
+    let plain = Plain::connect(&nats.url()).await;
+    plain
+        .send("harken.log", removal.to_string(), &headers)
+        .await;
+    for last in 1..=2 {
+        publish(&client, "e", [0]).await;
+        assert_counts_to(&client, last).await;
+        broker.restart();
+    }
+}
+
+#[tokio::test]
+async fn a_reader_that_falls_behind_the_retention_is_told() {
+    for retention in ["--results-size=2KiB", "--results-age=200ms"] {
+        let nats = NatsServer::start();
+        let (mut broker, client) = counter(&nats, &[retention]).await;
+        let mut live = client.tail("count").start::<Value>().await.unwrap();
+        publish(&client, "e", 0..100).await;
+        let first = next(&mut live).await.unwrap().id;
+        numbers(&mut live, 99).await;
+        let plain = Plain::connect(&nats.url()).await;
+        let trimmed = async { while first_in(&plain, "HARKEN_RESULTS").await < 90 {} };
+        tokio::time::timeout(harken_tests::PATIENCE, trimmed)
+            .await
+            .unwrap();
+
+        let mut late = client
+            .tail("count")
+            .resume(first)
+            .start::<Value>()
+            .await
+            .unwrap();
+        assert!(matches!(next(&mut late).await, Err(Error::Lagged { .. })));
+        assert!(numbers(&mut late, 1).await[0] >= 90);
+        broker.restart();
+        publish(&client, "e", [0]).await;
+        assert_eq!(numbers(&mut live, 1).await, [101]);
+    }
+}
+
+#[tokio::test]
+async fn a_full_store_refuses_input_and_loses_nothing_that_was_acknowledged() {
+    let mut nats = NatsServer::with_config("jetstream { max_file: 1MB }");
+    let (mut broker, client) = counter(&nats, &[]).await;
+    broker.end(Signal::KILL);
+    let plain = Plain::connect(&nats.url()).await;
+    let event = json!({ "padding": "x".repeat(2000) });
+    let mut acknowledged = 0;
+    while plain.call("e", &event).await["error"].is_null() {
+        acknowledged += 1;
+    }
+    let mut publisher = client.publisher();
+    publisher.publish("e", &event).await.unwrap();
+    let refusal = publisher.flush().await.unwrap_err().to_string();
+    assert!(refusal.contains("store is full"), "{refusal}");
+
+    broker.relaunch();
+    until("the broker says why it waits", || {
+        broker.process().output().contains("store is full")
+    });
+    std::fs::write(nats.dir().join("nats.conf"), "jetstream { max_file: 50MB }").unwrap();
+    nats.restart();
+    broker.wait_until_ready();
+    let client = connect(&broker).await;
+    publish(&client, "e", [0]).await;
+    assert_counts_to(&client, acknowledged + 1).await;
+}
