@@ -49,6 +49,15 @@ need_nats_server() {
     fi
 }
 
+# Puts SeaweedFS, a server of S3's protocol, on the path. Debian has no package of it.
+need_seaweedfs() {
+    local prefix=$PWD/target/seaweedfs
+    PATH=$PATH:$prefix/bin
+    have weed && return
+    need micromamba
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge seaweedfs
+}
+
 # Makes target/venv, installs a requirements file into it, and puts it first on the path.
 need_python_packages() {
     local requirements=$1 venv=$PWD/target/venv

@@ -2,6 +2,7 @@
 //!
 //! A missed target is shown and is no failure, since timings are noisy. Answers that disagree are.
 
+mod archive;
 mod child;
 mod contenders;
 mod filters;
@@ -37,6 +38,8 @@ enum Part {
     Load(load::Options),
     /// Sequences, and how cost and memory follow the size of the state
     Time(time::Options),
+    /// The size of the archived flights
+    Archive(archive::Options),
     #[command(hide = true)]
     Child { job: String },
 }
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
             Part::Filters(defaults()),
             Part::Load(defaults()),
             Part::Time(defaults()),
+            Part::Archive(defaults()),
         ],
     };
     if !matches!(parts[..], [Part::Child { .. }]) {
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
             Part::Filters(options) => filters::run(&options),
             Part::Load(options) => load::run(&options),
             Part::Time(options) => time::run(&options),
+            Part::Archive(options) => archive::run(&options),
             Part::Child { job } => child::serve(&job),
         };
         if let Err(reason) = outcome {

@@ -48,6 +48,17 @@ impl Broker {
         self.command.args(args);
     }
 
+    /// Sets the variables for S3 for the next restart and all after it. It inherits none.
+    pub fn set_aws(&mut self, variables: &[(&str, &str)]) {
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"AWS_") {
+                self.command.env_remove(name);
+            }
+        }
+        self.command.envs(variables.iter().copied());
+        self.command.env("NO_PROXY", "127.0.0.1");
+    }
+
     fn launch(harken: &str, args: &[&str], url: String) -> Self {
         let (dir, http) = (TempDir::new().unwrap(), free_port());
         let mut command = Command::new(harken);

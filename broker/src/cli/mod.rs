@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::client::{block_on, publish, source, status, sub, table, tail};
+use self::client::{archive, block_on, publish, query, source, status, sub, table, tail, trace};
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
 #[derive(Parser)]
@@ -55,6 +55,12 @@ enum Command {
     Tail(tail::Args),
     /// Load, change, list or remove tables
     Table(table::Args),
+    /// Run a query over the archive: a backtest
+    Query(query::Args),
+    /// Show the events behind a result
+    Trace(trace::Args),
+    /// List, import or export past events
+    Archive(archive::Args),
     /// Show the broker's sources, clocks and lag
     Status(status::Args),
     /// Watch a throwaway broker match made-up events
@@ -74,6 +80,9 @@ pub fn main() -> ExitCode {
         Command::Pub(args) => block_on(publish::run(args)),
         Command::Tail(args) => block_on(tail::run(args)),
         Command::Table(args) => block_on(table::run(args)),
+        Command::Query(args) => block_on(query::run(args)),
+        Command::Trace(args) => block_on(trace::run(args)),
+        Command::Archive(args) => block_on(archive::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Demo => block_on(demo::run()),
     })

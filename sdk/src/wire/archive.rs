@@ -26,6 +26,9 @@ pub mod verb {
 /// The most bytes in one line of an import.
 pub const LINE_BYTES: usize = 16 << 20;
 
+/// The most bytes in the text of a backtest, which is held in memory while it is compiled.
+pub const SCRIPT_BYTES: usize = 64 << 20;
+
 /// `query`: starts a job that runs subscriptions over the archive.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -1,11 +1,15 @@
 //! The commands that talk to a running broker, through the SDK, and how they connect.
 
+pub(super) mod archive;
+mod moment;
 pub(super) mod publish;
+pub(super) mod query;
 pub(super) mod source;
 pub(super) mod status;
 pub(super) mod sub;
 pub(super) mod table;
 pub(super) mod tail;
+pub(super) mod trace;
 
 use std::path::PathBuf;
 

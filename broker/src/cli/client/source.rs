@@ -1,9 +1,11 @@
 //! `harken source`: the subjects that the broker reads.
 
+use anyhow::Context;
 use harken_lang::{Duration, Path, Pattern};
-use harken_sdk::SourceInfo;
+use harken_sdk::{Retention, SourceInfo};
 
 use super::Connection;
+use super::archive::retention;
 use crate::cli::exit::note;
 use crate::cli::io::listing::Format;
 
@@ -39,6 +41,9 @@ enum Command {
         /// How far past its arrival an event may be dated [default: 1h]
         #[arg(long, value_name = "DURATION", requires = "time")]
         max_skew: Option<Duration>,
+        /// How long the archive keeps its events; `archive retain` changes it [default: the broker's]
+        #[arg(long, value_name = "DURATION|forever", value_parser = retention)]
+        retain: Option<Retention>,
     },
     /// List the sources
     Ls(Format),
@@ -66,6 +71,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             lateness,
             idle,
             max_skew,
+            retain,
         } => {
             let mut source = client.add_source(subject.as_str());
             if let Some(field) = time {
@@ -84,6 +90,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 Some(stream) => note(format_args!("following {subject} in the stream {stream}")),
                 None => note(format_args!("capturing {subject}")),
             }
+            if let Some(retention) = retain {
+                let set = client.retain(subject.as_str(), retention).await;
+                set.context("the source is added, but its retention is not set")?;
+            }
         }
         Command::Ls(format) => list(&client.sources().await?, format)?,
         Command::Rm { subject } => {
@@ -94,7 +104,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn shown(milliseconds: Option<u64>) -> String {
+pub(super) fn shown(milliseconds: Option<u64>) -> String {
     let nanos = milliseconds.and_then(|ms| i64::try_from(ms).ok()?.checked_mul(1_000_000));
     nanos.map_or("-".to_owned(), |nanos| {
         Duration::from_nanos(nanos).to_string()

@@ -41,6 +41,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 status.epoch, status.position, status.lag, status.checkpoint
             ),
         ),
+        (
+            "archive",
+            format!(
+                "position {}, {} rows, {} in {}",
+                status.archive.position,
+                status.archive.rows,
+                HumanBytes(status.archive.bytes),
+                status.archive.location
+            ),
+        ),
         ("subscriptions", subscriptions),
         ("waiting", format!("{} events", status.waiting)),
         ("memory", HumanBytes(status.state_bytes).to_string()),

@@ -26,11 +26,17 @@ impl Envelope<'_> {
         }
         out.extend_from_slice(b",\"data\":");
         write_on_one_line(out, self.data);
-        for (index, (name, value)) in self.headers.iter().enumerate() {
+        for (index, same) in self.headers.chunk_by(|a, b| a.0 == b.0).enumerate() {
             out.extend_from_slice(if index == 0 { b",\"headers\":{" } else { b"," });
-            write_text(out, name);
+            write_text(out, &same[0].0);
             out.push(b':');
-            write_text(out, value);
+            match same {
+                [(_, value)] => write_text(out, value),
+                _ => {
+                    let values: Vec<_> = same.iter().map(|it| it.1.as_str()).collect();
+                    serde_json::to_writer(&mut *out, &values).expect("a vector takes any write");
+                }
+            }
         }
         out.extend_from_slice(if self.headers.is_empty() {
             b"}\n"

@@ -64,7 +64,7 @@ pub(crate) fn print_styled(text: impl Display) -> anyhow::Result<()> {
     print(format!("{text}\n").as_bytes())
 }
 
-pub(super) fn print(bytes: &[u8]) -> anyhow::Result<()> {
+pub(crate) fn print(bytes: &[u8]) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     out.write_all(bytes)
         .and_then(|()| out.flush())

@@ -57,6 +57,17 @@ impl Report {
         }
     }
 
+    /// Shows how many rows the broker has read, of how many.
+    pub(crate) fn show_rows(&self, (done, total): (u64, u64)) {
+        if self.bar.length() != Some(total) {
+            let template = "{msg} {wide_bar} {human_pos}/{human_len} rows, {eta} left";
+            let style = ProgressStyle::with_template(template).expect("the template is fixed");
+            self.bar.set_style(style);
+            self.begin("reading", Some(total));
+        }
+        self.bar.set_position(done);
+    }
+
     fn end(&self) {
         self.bar.finish_and_clear();
         self.bar

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use harken_archive::{Filter, Kind, Row};
 use harken_lang::{Name, Pattern, Text, Time};
-use harken_sdk::wire::archive::{self as wire, Imported, Listing, Started, verb};
+use harken_sdk::wire::archive::{self as wire, Imported, Listing, SCRIPT_BYTES, Started, verb};
 use harken_sdk::wire::header;
 use harken_sdk::wire::reply::Done;
 use harken_sdk::wire::subject::covers;
@@ -22,9 +22,6 @@ use super::{Archive, Worker, trace};
 use crate::serve::api::decode;
 use crate::serve::driver::{self, bad_request, json, parse, source_subject};
 use crate::serve::log::unavailable;
-
-/// A file of subscriptions is held in memory while it is compiled.
-const SCRIPT_BYTES: usize = 64 << 20;
 
 impl Archive {
     /// `None` if the verb is not one of these.
