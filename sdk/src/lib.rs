@@ -57,6 +57,6 @@ pub use subscriptions::{Apply, Subscribe};
 pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::reply::{
-    Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, Status, Subscribed,
-    SubscriptionInfo, TableInfo,
+    Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, StateAfterEdit, Status,
+    Subscribed, SubscriptionInfo, TableInfo,
 };

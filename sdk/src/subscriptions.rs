@@ -48,6 +48,21 @@ impl Client {
         Ok(())
     }
 
+    /// Stops a subscription until it is resumed. It drops its state, which would go wrong without
+    /// the events that it does not see.
+    pub async fn pause(&self, name: impl Into<String>) -> Result<()> {
+        let request = request::Named { name: name.into() };
+        let Done {} = self.call(verb::PAUSE, &request).await?;
+        Ok(())
+    }
+
+    /// Starts a paused subscription again, as if it were new.
+    pub async fn resume(&self, name: impl Into<String>) -> Result<()> {
+        let request = request::Named { name: name.into() };
+        let Done {} = self.call(verb::RESUME, &request).await?;
+        Ok(())
+    }
+
     /// One subscription.
     pub async fn subscription(&self, name: impl Into<String>) -> Result<SubscriptionInfo> {
         self.call(verb::SHOW, &request::Named { name: name.into() })
@@ -127,6 +142,12 @@ impl Subscribe {
         self
     }
 
+    /// First delivers the results of the history from this time on, which is in RFC 3339.
+    pub fn since(mut self, time: impl ToString) -> Self {
+        self.request.since = Some(time.to_string());
+        self
+    }
+
     /// Registers the subscription. When this returns, the next event is matched.
     pub async fn send(mut self) -> Result<Subscribed> {
         self.request.parameters = self.bindings.finish()?;
@@ -166,6 +187,12 @@ impl<R: AsyncRead + Unpin> Apply<R> {
     /// Gathers each topic's results for this long into one message.
     pub fn batch(mut self, period: Duration) -> Self {
         self.request.batch_ms = Some(milliseconds(period));
+        self
+    }
+
+    /// Has the new ones first deliver the results of the history from this time on.
+    pub fn since(mut self, time: impl ToString) -> Self {
+        self.request.since = Some(time.to_string());
         self
     }
 

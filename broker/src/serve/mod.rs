@@ -20,6 +20,7 @@ mod jetstream;
 mod leader;
 mod log;
 mod metrics;
+mod past;
 mod settings;
 mod stored;
 mod supervisor;

@@ -17,6 +17,7 @@ use super::driver::{self, Driver};
 use super::intake::Intake;
 use super::jetstream::RETRY;
 use super::log::Log;
+use super::past::Past;
 use super::ticker::Ticker;
 use super::upkeep::Upkeep;
 use super::{Process, Role, Tasks, first_to_end, leader};
@@ -125,7 +126,15 @@ impl Term {
             driver: driver.clone(),
         };
         self.upstream.spawn(ticker.run(deadlines));
+        let past = Past::new(
+            log.clone(),
+            driver.clone(),
+            archive.clone(),
+            Arc::clone(metrics),
+        );
+        self.upstream.spawn(past.clone().run());
         let api = Api {
+            past,
             nats: nats.control.clone(),
             own_server: process.own_server,
             log: log.clone(),

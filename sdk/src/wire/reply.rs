@@ -129,9 +129,30 @@ pub struct Subscribed {
     pub topic: String,
     /// The tier that it runs on.
     pub tier: String,
+    /// After an edit of one that had state, what became of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateAfterEdit>,
+    /// How many readers of its topic start afresh, because an edit gave it other sources.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub readers_reset: u64,
     /// What is legal but probably not meant.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Diagnostic>,
+}
+
+/// What became of a subscription's open windows, attempts and ranges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StateAfterEdit {
+    /// They carry on under the new query.
+    Kept,
+    /// They did not suit it, so it starts as a new subscription does.
+    Reset,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// What applying a file of subscriptions did.
@@ -144,6 +165,15 @@ pub struct Applied {
     pub changed: u64,
     /// How many were there already.
     pub unchanged: u64,
+    /// Of the changed, how many kept their state.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub kept: u64,
+    /// Of the changed, how many had state and start afresh.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reset: u64,
+    /// How many others start afresh, because a topic that they read got other sources.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub readers_reset: u64,
     /// The first warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Diagnostic>,
@@ -172,6 +202,9 @@ pub struct SubscriptionInfo {
     /// Why it gives no results, if it is paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<String>,
+    /// Whether it is still reading its past. Live events wait for it meanwhile.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preparing: bool,
     /// What it holds at present, if it keeps state. A listing leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holding: Option<Holding>,

@@ -19,6 +19,8 @@ pub mod verb {
     pub const SUBSCRIBE: &str = "subscribe";
     pub const EDIT: &str = "edit";
     pub const UNSUBSCRIBE: &str = "unsubscribe";
+    pub const PAUSE: &str = "pause";
+    pub const RESUME: &str = "resume";
     pub const SHOW: &str = "show";
     pub const LIST: &str = "list";
     pub const UPLOAD: &str = "upload";
@@ -56,6 +58,9 @@ pub struct Subscribe {
     /// Gathers results for this many milliseconds into one message. If absent: 0, which is off,
     /// or for `edit` what it was.
     pub batch_ms: Option<u64>,
+    /// For a new subscription: first deliver the history's results from this time on, in RFC 3339.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
 }
 
 /// `apply`: adds or replaces all the subscriptions of a file, or none.
@@ -73,9 +78,12 @@ pub struct Apply {
     pub delivery: Option<Delivery>,
     /// For every subscription of the file. If absent, off.
     pub batch_ms: Option<u64>,
+    /// For every new subscription of the file, as in `subscribe`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
 }
 
-/// `show`, `unsubscribe` and `remove_table`.
+/// `show`, `pause`, `resume`, `unsubscribe` and `remove_table`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Named {

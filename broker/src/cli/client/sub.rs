@@ -7,11 +7,12 @@ use std::task::{Context, Poll};
 use anyhow::Context as _;
 use futures_util::{StreamExt, TryStreamExt};
 use harken_lang::limits::QUERY_BYTES;
-use harken_lang::{Duration, Name};
-use harken_sdk::{Client, Delivery, Subscribe, SubscriptionInfo};
+use harken_lang::{Duration, Name, Time};
+use harken_sdk::{Client, Delivery, StateAfterEdit, Subscribe, SubscriptionInfo};
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::{Connection, show};
+use crate::cli::counted;
 use crate::cli::exit::{bad_call, note};
 use crate::cli::io::listing::{Format, json_lines, print_line};
 use crate::cli::io::query::{self, Parameters};
@@ -25,6 +26,7 @@ const PAGE: usize = 10_000;
 Examples:
   harken sub add late 'from flights where dep_delay > 60'
   harken sub add mine 'from trades where symbol = $symbol' --set symbol=ACME --batch 1s
+  harken sub add all_late 'from flights where dep_delay > 60' --since 7d
   harken sub apply alerts.hk
   harken sub ls --json")]
 pub(crate) struct Args {
@@ -56,6 +58,16 @@ enum Command {
     },
     /// Replace a subscription's query; its delivery and batching stay unless they are given
     Edit(NamedQuery),
+    /// Stop a subscription, and drop its state
+    Pause {
+        /// The subscription's name
+        name: Name,
+    },
+    /// Start a paused subscription again, as if it were new
+    Resume {
+        /// The subscription's name
+        name: Name,
+    },
     /// Remove a subscription
     Rm {
         /// The subscription's name
@@ -83,6 +95,9 @@ struct Settings {
     /// Gather results for this long into one message
     #[arg(long, value_name = "DURATION")]
     batch: Option<Duration>,
+    /// First deliver the history's results from this date or time on, or from this long ago
+    #[arg(long, value_name = "TIME", value_parser = super::moment::moment)]
+    since: Option<Time>,
 }
 
 /// The SDK's two builders take the same settings but share no trait.
@@ -98,6 +113,9 @@ macro_rules! configured {
         if let Some(period) = $settings.batch {
             builder = builder.batch(period.to_std());
         }
+        if let Some(time) = $settings.since {
+            builder = builder.since(time);
+        }
         builder
     }};
 }
@@ -110,6 +128,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Command::Apply { file, settings } => apply(&client, &file, settings).await,
         Command::Ls(format) => list(&client, format).await,
         Command::Show { name, format } => print(&client.subscription(name.as_str()).await?, format),
+        Command::Pause { name } => {
+            client.pause(name.as_str()).await?;
+            note(format_args!("paused the subscription {name}"));
+            Ok(())
+        }
+        Command::Resume { name } => {
+            client.resume(name.as_str()).await?;
+            note(format_args!("resumed the subscription {name}"));
+            Ok(())
+        }
         Command::Rm { name } => {
             client.unsubscribe(name.as_str()).await?;
             note(format_args!("removed the subscription {name}"));
@@ -142,6 +170,12 @@ impl NamedQuery {
             "results go to {} (tier {})",
             subscribed.topic, subscribed.tier
         ));
+        match subscribed.state {
+            Some(StateAfterEdit::Kept) => note("its state is kept"),
+            Some(_) => note("its state is reset, as it does not suit the new query"),
+            None => {}
+        }
+        note_readers(subscribed.readers_reset);
         Ok(())
     }
 }
@@ -158,7 +192,23 @@ async fn apply(client: &Client, file: &str, settings: Settings) -> anyhow::Resul
         "{} added, {} changed, {} unchanged",
         applied.added, applied.changed, applied.unchanged
     ));
+    if applied.kept + applied.reset > 0 {
+        let (kept, reset) = (applied.kept, applied.reset);
+        note(format_args!(
+            "state is kept for {kept}, and reset for {reset}"
+        ));
+    }
+    note_readers(applied.readers_reset);
     Ok(())
+}
+
+fn note_readers(reset: u64) {
+    if reset > 0 {
+        let readers = counted(reset, "reader");
+        note(format_args!(
+            "warning: the sources differ, so state is reset for {readers} too"
+        ));
+    }
 }
 
 async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
@@ -171,10 +221,10 @@ async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
             |info| {
                 let query = info.query.split_whitespace().collect::<Vec<_>>().join(" ");
                 let query = console::truncate_str(&query, 100, "…").into_owned();
-                let state = if info.paused.is_some() {
-                    "paused"
-                } else {
-                    "running"
+                let state = match info.paused {
+                    Some(_) => "paused",
+                    None if info.preparing => "preparing",
+                    None => "running",
                 };
                 [
                     info.name.clone(),
@@ -206,6 +256,9 @@ fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
     }
     if let Some(reason) = &info.paused {
         print_line(format_args!("paused    {reason}"))?;
+    }
+    if info.preparing {
+        print_line("preparing it is reading its past, while live events wait for it")?;
     }
     for line in info.holding.iter().flat_map(|holding| holding.text.lines()) {
         print_line(format_args!("state     {line}"))?;

@@ -27,6 +27,7 @@ use super::driver::{self, bad_request, json, parse};
 use super::intake::Intake;
 use super::log::{Log, unavailable};
 use super::metrics::Metrics;
+use super::past::Past;
 
 const PREFIX: &str = "harken.api.";
 const MOST_REQUESTS: usize = 4096;
@@ -42,6 +43,7 @@ pub(super) struct Api {
     pub(super) driver: driver::Handle,
     pub(super) intake: Arc<Intake>,
     pub(super) stores: Stores,
+    pub(super) past: Past,
     pub(super) archive: Archive,
     pub(super) metrics: Arc<Metrics>,
 }

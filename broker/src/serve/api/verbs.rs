@@ -12,15 +12,16 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::Api;
-use crate::serve::driver::{self, bad_request, json, parse, source_subject};
+use crate::serve::driver::{self, Prepared, bad_request, json, parse, source_subject};
 use crate::serve::log::{Change, Record, unavailable};
 
 /// A file is held in memory while it is applied.
 const FILE_BYTES: usize = 2 << 30;
 const LIST_BYTES: usize = 1 << 20;
 
-/// Bounds the threads that compile, and the pages that are held, in the whole process.
+/// Bounds the threads that compile, and the files and pages that are held, in the whole process.
 static COMPILERS: Semaphore = Semaphore::const_new(4);
+static PREPARERS: Semaphore = Semaphore::const_new(2);
 static READERS: Semaphore = Semaphore::const_new(32);
 
 impl Api {
@@ -35,6 +36,8 @@ impl Api {
             verb::EDIT => Change::Edit(precheck(&owner, decode(body)?).await?),
             verb::APPLY => Change::Apply(decode(body)?),
             verb::UNSUBSCRIBE => Change::Unsubscribe(decode(body)?),
+            verb::PAUSE => Change::Pause(decode(body)?),
+            verb::RESUME => Change::Resume(decode(body)?),
             verb::REMOVE_SOURCE => Change::RemoveSource(decode(body)?),
             verb::PUT_TABLE => Change::PutTable(decode(body)?),
             verb::SET_ROW => Change::SetRow(decode(body)?),
@@ -90,13 +93,18 @@ impl Api {
     }
 
     async fn commit(&self, owner: &Name, change: Change) -> Result<Bytes, Refusal> {
-        self.check_file(change.parts()).await?;
+        let bytes = self.check_file(change.parts()).await?;
+        let mut prepared = self.prepare(owner, &change, bytes).await?.map(Box::new);
         let record = Record::Change {
             owner: owner.to_string(),
             declare: self.own_server,
             change,
         };
-        let answer = self.log.submit(&record).await?;
+        let answer = self.log.submit_with(&record, &[], &mut prepared).await;
+        if let Some(unused) = prepared {
+            self.driver.discard(*unused).await;
+        }
+        let answer = answer?;
         self.intake
             .settle(answer.revision)
             .await
@@ -113,11 +121,39 @@ impl Api {
                 )));
             }
         }
+        if let Some(cohort) = answer.cohort {
+            self.past.await_briefly(cohort).await;
+        }
         Ok(answer.reply)
     }
 
-    /// A record whose file is missing would stop the broker, so none may be written.
-    async fn check_file(&self, parts: &[String]) -> Result<(), Refusal> {
+    /// Reads the file of a bulk change, which has this many `bytes`, beside the matching.
+    async fn prepare(
+        &self,
+        owner: &Name,
+        change: &Change,
+        bytes: usize,
+    ) -> Result<Option<Prepared>, Refusal> {
+        let load = async || {
+            let turn = PREPARERS.acquire().await;
+            let file = self.log.bulk.load(change.parts()).await;
+            Ok::<_, Refusal>((turn, file.map_err(unavailable)?))
+        };
+        Ok(match change {
+            Change::Apply(request) if bytes <= driver::SCRIPT_BYTES => {
+                let (_turn, file) = load().await?;
+                Some(self.driver.prepare_script(owner, request, file).await?)
+            }
+            Change::PutTable(request) => {
+                let (_turn, file) = load().await?;
+                Some(self.driver.prepare_table(request, file).await?)
+            }
+            _ => None,
+        })
+    }
+
+    /// A record whose file is missing would stop the broker, so none may be written. Gives its size.
+    async fn check_file(&self, parts: &[String]) -> Result<usize, Refusal> {
         let mut bytes = 0;
         for part in parts {
             let size = self.log.bulk.size(part).await.map_err(unavailable)?;
@@ -130,7 +166,7 @@ impl Api {
                 ));
             }
         }
-        Ok(())
+        Ok(bytes)
     }
 
     async fn add_source(

@@ -176,6 +176,6 @@ pub(in crate::serve) fn input(row: &Row) -> Input<'_> {
 }
 
 /// Whether it only stands in for a result that was too large.
-pub(super) fn is_error(row: &Row) -> bool {
+pub(in crate::serve) fn is_error(row: &Row) -> bool {
     row.kind == Kind::Result && row.headers.iter().any(|(name, _)| name == header::ERROR)
 }

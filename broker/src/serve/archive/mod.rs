@@ -33,6 +33,7 @@ use harken_archive::{Filter, Store};
 use harken_sdk::ArchiveStatus;
 use tokio::sync::{Notify, mpsc, watch};
 
+pub(super) use self::backtest::is_error;
 use self::cursor::Cursor;
 pub(super) use self::history::{Progress, Scan};
 use self::jobs::{Jobs, lock};
@@ -40,8 +41,7 @@ use self::loader::{Request, View};
 pub(super) use self::metrics::Metrics;
 pub(super) use self::settings::Settings;
 pub(super) use self::timeline::{Origin, Timeline};
-use self::worker::Priority;
-pub(super) use self::worker::Worker;
+pub(super) use self::worker::{Priority, Worker, run as on_worker};
 use super::delivery::Stores;
 use super::jetstream::Stream;
 use super::log::Log;

@@ -173,6 +173,8 @@ impl Converter {
         match record {
             Record::Start { .. } => cursor.leader = Some(author),
             Record::Tick { .. } if is_fenced => return Ok(()),
+            // It only repeats what the archive holds.
+            Record::Past { .. } => return Ok(()),
             Record::Tick { until, drained } => {
                 cursor.now = cursor.now.max(until);
                 for id in drained {

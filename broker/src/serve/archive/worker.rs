@@ -8,7 +8,7 @@ use crate::serve::driver::STACK_BYTES;
 
 /// How much the scheduler prefers other threads, as `nice` counts.
 #[derive(Clone, Copy)]
-pub(super) enum Priority {
+pub(in crate::serve) enum Priority {
     /// Must keep up in the long run.
     Loader = 5,
     Query = 19,
@@ -35,7 +35,7 @@ impl Worker {
 }
 
 /// Runs `work` on a new thread. Dropping the future makes its next [`Worker::wait`] fail.
-pub(super) async fn run<T: Send + 'static>(
+pub(in crate::serve) async fn run<T: Send + 'static>(
     name: &str,
     priority: Priority,
     work: impl FnOnce(&mut Worker) -> Result<T> + Send + 'static,

@@ -14,6 +14,8 @@ use harken_sdk::Refusal;
 use harken_sdk::wire::reply::Done;
 use serde::Serialize;
 
+use super::past::Preparation;
+use super::prepared::Prepared;
 use super::sources::Sources;
 use super::timing::EventTime;
 use super::{Answer, Outcome};
@@ -28,6 +30,10 @@ pub(in crate::serve) struct Catalog {
     pub(super) ticked: Time,
     /// Why each paused subscription is.
     pub(in crate::serve) paused: BTreeMap<Topic, String>,
+    /// By the number of their cohort.
+    pub(super) preparing: BTreeMap<u32, Preparation>,
+    /// The last entry applied.
+    pub(super) position: u64,
     /// The first part of each result's id.
     pub(in crate::serve) epoch: u64,
 }
@@ -40,17 +46,19 @@ impl Catalog {
             paused: BTreeMap::new(),
             ticked: Time::MIN,
             sources: Sources::default(),
+            preparing: BTreeMap::new(),
+            position: 0,
             epoch: 0,
         }
     }
 
-    /// `file` is the change's upload, if it has one.
+    /// `file` is the change's upload, if it has one and that has not been `prepared`.
     pub(super) fn change(
         &mut self,
         owner: &str,
         declare: bool,
         change: Change,
-        file: &[u8],
+        (file, prepared): (&[u8], Option<&mut Prepared>),
         now: Time,
     ) -> Outcome {
         let owner: Name = parse(owner)?;
@@ -62,16 +70,20 @@ impl Catalog {
             Change::Edit(request) => {
                 json(&self.subscribe(&owner, declare, &request, Mode::Edit)?)
             }
-            Change::Apply(request) => json(&self.apply(&owner, declare, &request, file)?),
+            Change::Apply(request) => json(&self.apply(&owner, declare, &request, file, prepared)?),
             Change::Unsubscribe(request) => {
                 done(self.unsubscribe(&Topic::new(owner, parse(&request.name)?)))?
+            }
+            Change::Pause(request) => done(self.pause(Topic::new(owner, parse(&request.name)?)))?,
+            Change::Resume(request) => {
+                done(self.resume(&Topic::new(owner, parse(&request.name)?)))?
             }
             Change::Declare(request) => {
                 json(&self.sources.declare_subject(&request.subject, declare)?)
             }
             Change::AddSource(request) => json(&self.sources.add(&request)?),
             Change::RemoveSource(request) => done(self.sources.remove(&request.subject))?,
-            Change::PutTable(request) => json(&self.put_table(&owner, &request, file)?),
+            Change::PutTable(request) => json(&self.put_table(&owner, &request, file, prepared)?),
             Change::SetRow(request) => json(&self.set_row(&owner, &request)?),
             Change::RemoveRow(request) => json(&self.remove_row(&owner, &request)?),
             Change::RemoveTable(request) => {
@@ -88,6 +100,7 @@ impl Catalog {
             reply,
             declared: self.sources.made_since(before),
             revision: self.sources.revision(),
+            cohort: None,
         })
     }
 }

@@ -6,6 +6,8 @@
 mod catalog;
 mod clocks;
 mod handle;
+mod past;
+mod prepared;
 mod sources;
 mod state;
 mod subscriptions;
@@ -19,13 +21,15 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use harken_lang::{Pattern, Time};
-use harken_matcher::{Input, Notice};
+use harken_matcher::{Input, Notice, Output};
 use harken_sdk::Refusal;
 use tokio::sync::{mpsc, oneshot};
 
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
 use self::handle::{Job, Progress};
+pub(super) use self::past::Need;
+pub(super) use self::prepared::{Prepared, SCRIPT_BYTES};
 pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
@@ -46,6 +50,8 @@ pub(super) struct Answer {
     pub(super) declared: Vec<Pattern>,
     /// The revision of the sources after it.
     pub(super) revision: u64,
+    /// That of the subscriptions which it has left waiting for their past.
+    pub(super) cohort: Option<u32>,
 }
 
 pub(super) struct Driver {
@@ -66,7 +72,7 @@ pub(super) struct Driver {
 impl Driver {
     /// Goes on from `state`, with the entries that follow `position`.
     pub(super) fn spawn(
-        state: State,
+        mut state: State,
         position: u64,
         instance: &str,
         mut outbox: Outbox,
@@ -79,6 +85,7 @@ impl Driver {
         });
         let (handle, queue) = Handle::new(Arc::clone(&progress));
         outbox.reopen(state.batches);
+        state.catalog.position = position;
         let driver = Self {
             catalog: state.catalog,
             outbox,
@@ -137,6 +144,7 @@ impl Driver {
             stamp,
         };
         self.has_moved = true;
+        self.catalog.position = sequence;
         self.arrival = self.arrival.max(stamp);
         self.outbox
             .begin(self.catalog.epoch, sequence, self.arrival);
@@ -148,13 +156,17 @@ impl Driver {
                 author,
                 body,
                 waiter,
+                mut prepared,
             } => {
                 // What was due before a change must not see it.
                 self.catalog
                     .engine
                     .tick(self.arrival, &mut |output| self.outbox.result(&output));
                 self.take_notices();
-                let outcome = self.apply_record(sequence, *record, author, body);
+                let outcome = self.apply_record(sequence, *record, author, body, &mut prepared);
+                prepared
+                    .into_iter()
+                    .for_each(|it| self.catalog.discard(*it));
                 self.catalog.sources.note(sequence);
                 if let Some(waiter) = waiter {
                     let _ = waiter.send(outcome);
@@ -244,6 +256,7 @@ impl Driver {
         record: Record,
         author: String,
         body: Bytes,
+        prepared: &mut Option<Box<Prepared>>,
     ) -> Outcome {
         match record {
             Record::Start { state_cap } => {
@@ -271,9 +284,26 @@ impl Driver {
                 ) {
                     self.outbox.release(Time::MAX);
                 }
-                return self
-                    .catalog
-                    .change(&owner, declare, change, &body, self.arrival);
+                let file = (&body[..], prepared.as_deref_mut());
+                let mut answer =
+                    self.catalog
+                        .change(&owner, declare, change, file, self.arrival)?;
+                if let Some(cohort) = self.catalog.note_cohort(sequence) {
+                    answer.cohort = Some(cohort.id().number());
+                    // A result that waits in a batch would be in neither the past nor the live flow.
+                    if past::reads_topics(cohort) {
+                        self.outbox.release(Time::MAX);
+                    }
+                }
+                return Ok(answer);
+            }
+            Record::Past {
+                cohort,
+                after,
+                last,
+            } => {
+                let sink = &mut |output: Output<'_>| self.outbox.result(&output);
+                self.catalog.take_past(cohort, (after, last), &body, sink)?;
             }
             Record::Follow {
                 source,

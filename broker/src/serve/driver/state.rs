@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Driver;
 use super::catalog::Catalog;
+use super::past::Preparation;
 use super::sources::Sources;
 use crate::serve::delivery::{OpenBatch, Receipt};
 use crate::serve::log::Mark;
@@ -45,6 +46,7 @@ struct Saved<S> {
     leader: String,
     sources: S,
     paused: Vec<Paused>,
+    preparing: BTreeMap<u32, Preparation>,
     batches: Vec<OpenBatch>,
 }
 
@@ -81,6 +83,7 @@ impl Driver {
             leader: self.leader.clone(),
             sources: &self.catalog.sources,
             paused: self.catalog.paused.iter().map(paused).collect(),
+            preparing: self.catalog.preparing.clone(),
             batches: self.outbox.open_batches(),
         };
         let own = serde_json::to_vec(&saved).expect("it is plain data");
@@ -124,6 +127,7 @@ impl State {
         catalog.sources = saved.sources;
         catalog.ticked = saved.ticked;
         catalog.paused = BTreeMap::from_iter(paused);
+        catalog.preparing = saved.preparing;
         catalog.epoch = saved.epoch;
         Ok(Self {
             catalog,

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use harken_lang::{Code, Diagnostic, Name, Script, Subscription, Topic, Value};
-use harken_matcher::{Info, Mode};
+use harken_lang::{Code, Diagnostic, Name, Pattern, Script, Subscription, Topic, Value};
+use harken_matcher::{Info, Mode, Past, Pause, Staged};
 use harken_sdk::wire::reply::Subscriptions;
 use harken_sdk::wire::request::{Apply, Parameters, Subscribe};
-use harken_sdk::{Applied, Delivery, Holding, Refusal, Subscribed, SubscriptionInfo};
+use harken_sdk::{
+    Applied, Delivery, Holding, Refusal, StateAfterEdit, Subscribed, SubscriptionInfo,
+};
 
 use super::catalog::{Catalog, bad_request, conflict, json, not_found, parse};
+use super::prepared::Prepared;
+use super::sources::Sources;
 use crate::serve::delivery::Settings;
 
-const MOST_DIAGNOSTICS: usize = 20;
+pub(super) const MOST_DIAGNOSTICS: usize = 20;
 const DIAGNOSTIC_BYTES: usize = 4096;
 const HOLDING_BYTES: usize = 256 << 10;
 const LONGEST_BATCH_MS: u32 = 3_600_000;
@@ -33,9 +37,18 @@ impl Catalog {
             _ => Settings::default(),
         };
         let settings = settings(before, request.delivery, request.batch_ms)?;
-        reply.warnings = self
-            .register(std::iter::once(Ok(subscription)), mode, settings, declare)?
-            .warnings;
+        if mode == Mode::Edit && request.since.is_some() {
+            return Err(bad_request("`since` is for a new subscription"));
+        }
+        let how = How::new(mode, settings, &request.since, declare)?;
+        let applied = self.register(std::iter::once(Ok(subscription)), how)?;
+        reply.state = match (applied.kept, applied.reset) {
+            (0, 0) => None,
+            (_, 0) => Some(StateAfterEdit::Kept),
+            _ => Some(StateAfterEdit::Reset),
+        };
+        reply.readers_reset = applied.readers_reset;
+        reply.warnings = applied.warnings;
         Ok(reply)
     }
 
@@ -45,20 +58,40 @@ impl Catalog {
         declare: bool,
         request: &Apply,
         file: &[u8],
+        prepared: Option<&mut Prepared>,
     ) -> Result<Applied, Refusal> {
         let settings = settings(Settings::default(), request.delivery, request.batch_ms)?;
+        let how = How::new(Mode::Apply, settings, &request.since, declare)?;
+        if let Some(Prepared::Script(staged)) = prepared {
+            return self.commit(staged, how);
+        }
         let script = script(
             request.origin.as_deref().unwrap_or("file"),
             file,
             owner,
             &request.parameters,
         )?;
-        self.register(script, Mode::Apply, settings, declare)
+        self.register(script, how)
     }
 
     pub(super) fn unsubscribe(&mut self, topic: &Topic) -> Result<(), Refusal> {
         self.info(topic)?;
         self.engine.remove(topic).map_err(conflict)
+    }
+
+    pub(super) fn pause(&mut self, topic: Topic) -> Result<(), Refusal> {
+        self.info(&topic)?;
+        self.engine.pause(&topic).map_err(conflict)?;
+        if self.info(&topic)?.pause() == Some(Pause::ByUser) {
+            self.paused.insert(topic, "by its owner".to_owned());
+        }
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self, topic: &Topic) -> Result<(), Refusal> {
+        self.info(topic)?;
+        let resumed = self.engine.resume(topic, Past::Warm);
+        resumed.map(drop).map_err(conflict)
     }
 
     pub(super) fn show(&mut self, topic: &Topic) -> Result<SubscriptionInfo, Refusal> {
@@ -76,6 +109,7 @@ impl Catalog {
 
     fn describe(&self, info: &Info<'_>) -> SubscriptionInfo {
         let mut reply = definition(info);
+        reply.preparing = info.is_preparing();
         reply.paused = self.paused.get(&info.topic()).cloned();
         reply
     }
@@ -118,49 +152,107 @@ impl Catalog {
     fn register(
         &mut self,
         script: impl Iterator<Item = Result<Subscription, Diagnostic>>,
-        mode: Mode,
-        settings: Settings,
-        declare: bool,
+        how: How,
     ) -> Result<Applied, Refusal> {
-        let mut reply = Applied::default();
-        let mut missing = BTreeSet::new();
-        let mut unreadable = None;
+        let mut survey = Survey::default();
         let checked = script.map(|subscription| {
             let subscription = subscription?;
-            let room = MOST_DIAGNOSTICS - reply.warnings.len();
-            reply
-                .warnings
-                .extend(subscription.warnings().iter().take(room).map(to_wire));
-            let mut sources = subscription.sources().iter();
-            match sources
-                .try_for_each(|subject| self.sources.require(subject, declare, &mut missing))
-            {
-                Ok(()) => Ok(subscription),
-                Err(refusal) => {
-                    // Any error makes the engine take none of the script.
-                    let error = subscription.refusal(
-                        Code::NotFound,
-                        subscription.name_place(),
-                        format!(
-                            "`{}` reads a subject that has no source: {refusal}",
-                            subscription.topic().name
-                        ),
-                        "`harken source ls` lists the sources".to_owned(),
-                    );
-                    unreadable.get_or_insert(refusal);
-                    Err(error)
-                }
-            }
+            survey.take(&subscription, &self.sources, how.declare)?;
+            Ok(subscription)
         });
-        let applied = self.engine.apply(checked, mode, settings.tag());
-        let applied = applied.map_err(|errors| unreadable.unwrap_or_else(|| refused(&errors)))?;
-        missing
-            .into_iter()
-            .for_each(|subject| self.sources.declare(subject));
+        let applied = self.engine.apply_with(checked, how.mode, how.tag, how.past);
+        self.conclude(survey, applied)
+    }
+
+    /// Does for staged subscriptions what `register` does.
+    fn commit(&mut self, staged: &mut Staged, how: How) -> Result<Applied, Refusal> {
+        let mut survey = Survey::default();
+        let mut subscriptions = staged.subscriptions().iter();
+        let applied =
+            match subscriptions.try_for_each(|it| survey.take(it, &self.sources, how.declare)) {
+                Ok(()) => self.engine.commit(staged, how.mode, how.tag, how.past),
+                Err(error) => Err(vec![error]),
+            };
+        self.conclude(survey, applied)
+    }
+
+    fn conclude(
+        &mut self,
+        survey: Survey,
+        applied: Result<harken_matcher::Applied, Vec<Diagnostic>>,
+    ) -> Result<Applied, Refusal> {
+        let applied =
+            applied.map_err(|errors| survey.unreadable.unwrap_or_else(|| refused(&errors)))?;
+        for subject in survey.missing {
+            self.sources.declare(subject);
+        }
+        let mut reply = Applied::default();
+        reply.warnings = survey.warnings;
         reply.added = applied.added as u64;
         reply.changed = applied.changed as u64;
         reply.unchanged = applied.unchanged as u64;
+        reply.kept = applied.kept as u64;
+        reply.reset = applied.reset as u64;
+        reply.readers_reset = applied.readers_reset as u64;
         Ok(reply)
+    }
+}
+
+/// What holds for all subscriptions of one change.
+#[derive(Clone, Copy)]
+struct How {
+    mode: Mode,
+    tag: u64,
+    past: Past,
+    declare: bool,
+}
+
+impl How {
+    fn new(
+        mode: Mode,
+        settings: Settings,
+        since: &Option<String>,
+        declare: bool,
+    ) -> Result<Self, Refusal> {
+        let since = since.as_deref().map(parse).transpose()?;
+        Ok(Self {
+            mode,
+            tag: settings.tag(),
+            past: since.map_or(Past::Warm, Past::Since),
+            declare,
+        })
+    }
+}
+
+/// What a script needs and warns of, gathered as it passes.
+#[derive(Default)]
+struct Survey {
+    warnings: Vec<harken_sdk::Diagnostic>,
+    /// The subjects that are to get a source.
+    missing: BTreeSet<Pattern>,
+    unreadable: Option<Refusal>,
+}
+
+impl Survey {
+    /// Fails for a subscription that reads what can have no source.
+    fn take(
+        &mut self,
+        subscription: &Subscription,
+        sources: &Sources,
+        declare: bool,
+    ) -> Result<(), Diagnostic> {
+        let room = MOST_DIAGNOSTICS - self.warnings.len();
+        let warnings = subscription.warnings().iter().take(room);
+        self.warnings.extend(warnings.map(to_wire));
+        let mut subjects = subscription.sources().iter();
+        let required = subjects.try_for_each(|it| sources.require(it, declare, &mut self.missing));
+        required.map_err(|refusal| {
+            let name = &subscription.topic().name;
+            let message = format!("`{name}` reads a subject that has no source: {refusal}");
+            let help = "`harken source ls` lists the sources".to_owned();
+            self.unreadable.get_or_insert(refusal);
+            subscription.refusal(Code::NotFound, subscription.name_place(), message, help)
+        })
     }
 }
 

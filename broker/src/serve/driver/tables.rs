@@ -7,6 +7,7 @@ use harken_sdk::wire::request::{PutTable, RemoveRow, SetRow};
 use harken_sdk::{Refusal, TableInfo};
 
 use super::catalog::{Catalog, bad_request, conflict, not_found, parse};
+use super::prepared::{Prepared, drop_elsewhere};
 use harken_annotate::split_message;
 
 impl Catalog {
@@ -15,17 +16,17 @@ impl Catalog {
         owner: &Name,
         request: &PutTable,
         file: &[u8],
+        prepared: Option<&mut Prepared>,
     ) -> Result<TableInfo, Refusal> {
         let name = parse(&request.name)?;
-        let mut table = Table::new(&request.key);
-        for document in split_message(file).filter(|_| !file.is_empty()) {
-            let inserted =
-                row(document.json).and_then(|row| table.insert(row).map_err(bad_request));
-            inserted.map_err(|refusal| {
-                bad_request(format!("{} of the rows: {refusal}", document.place))
-            })?;
-        }
+        let table = match prepared {
+            Some(Prepared::Table(table)) => std::mem::replace(table, Table::new("")),
+            _ => read(&request.key, file)?,
+        };
+        // The last hold on the old table must not end here: freeing a large one is slow.
+        let old = self.engine.tables().get(owner, &name).cloned();
         self.engine.put_table(owner, &name, table);
+        old.into_iter().for_each(drop_elsewhere);
         self.table(owner, &name)
     }
 
@@ -73,6 +74,17 @@ impl Catalog {
             table.ok_or_else(|| not_found(format!("table `{name}` of `{owner}`")))?,
         ))
     }
+}
+
+/// `file` holds a JSON object a line.
+pub(super) fn read(key: &str, file: &[u8]) -> Result<Table, Refusal> {
+    let mut table = Table::new(key);
+    for document in split_message(file).filter(|_| !file.is_empty()) {
+        let inserted = row(document.json).and_then(|row| table.insert(row).map_err(bad_request));
+        inserted
+            .map_err(|refusal| bad_request(format!("{} of the rows: {refusal}", document.place)))?;
+    }
+    Ok(table)
 }
 
 fn row(json: &[u8]) -> Result<Object, Refusal> {

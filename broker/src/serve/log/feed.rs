@@ -10,7 +10,7 @@ use harken_sdk::wire::header;
 use tokio::sync::oneshot;
 
 use super::{AUTHOR, Log, MESSAGE_ID, Mark, Record, STREAM, SUBJECT};
-use crate::serve::driver::{self, Outcome};
+use crate::serve::driver::{self, Outcome, Prepared};
 use crate::serve::jetstream::{Link, Reader, Stored};
 use crate::serve::term::Interrupted;
 
@@ -30,6 +30,8 @@ pub(in crate::serve) enum Content {
         body: Bytes,
         /// Set if a task of this broker waits for the outcome.
         waiter: Option<oneshot::Sender<Outcome>>,
+        /// What that task has made of the change's file, which `body` then lacks.
+        prepared: Option<Box<Prepared>>,
     },
     /// Something on the records' subject that no broker wrote.
     Stray,
@@ -165,17 +167,19 @@ impl Log {
                 bail!(Interrupted::Deposed);
             }
         }
-        if let Record::Change { change, .. } = &record {
-            body = self.bulk.load(change.parts()).await?;
-        }
         let waiter = message
             .header(MESSAGE_ID)
             .and_then(|id| self.waiting().remove(id));
+        let (waiter, prepared) = waiter.map_or((None, None), |it| (Some(it.outcome), it.prepared));
+        if let (Record::Change { change, .. }, None) = (&record, &prepared) {
+            body = self.bulk.load(change.parts()).await?;
+        }
         Ok(Content::Record {
             record: Box::new(record),
             author,
             body,
             waiter,
+            prepared,
         })
     }
 }

@@ -5,6 +5,7 @@
 
 mod bulk;
 mod feed;
+mod past_event;
 mod record;
 mod resume;
 
@@ -22,10 +23,11 @@ use tokio::sync::oneshot;
 
 pub(super) use self::bulk::Bulk;
 pub(super) use self::feed::{Content, Entry, Published};
+pub(super) use self::past_event::PastEvent;
 pub(super) use self::record::{Change, Copied, Record};
 pub(super) use self::resume::Mark;
 use super::Connections;
-use super::driver::{Answer, Outcome};
+use super::driver::{Answer, Outcome, Prepared};
 use super::jetstream::{self, RETRY, Stream};
 
 pub(super) const STREAM: &str = "HARKEN_LOG";
@@ -49,7 +51,12 @@ pub(super) struct Log {
     /// Where this term's `Start` record is, once the feed has got there.
     start: Arc<OnceLock<u64>>,
     /// Who waits for the outcome of which record, by its message id.
-    waiting: Arc<Mutex<HashMap<String, oneshot::Sender<Outcome>>>>,
+    waiting: Arc<Mutex<HashMap<String, Waiter>>>,
+}
+
+struct Waiter {
+    outcome: oneshot::Sender<Outcome>,
+    prepared: Option<Box<Prepared>>,
 }
 
 impl Log {
@@ -106,15 +113,30 @@ impl Log {
 
     /// Appends a record, and waits until the driver has applied or refused it.
     pub(super) async fn submit(&self, record: &Record) -> Result<Answer, Refusal> {
+        self.submit_with(record, &[], &mut None).await
+    }
+
+    /// Like `submit`. What is `prepared` goes to the driver with the record, or else stays there.
+    pub(super) async fn submit_with(
+        &self,
+        record: &Record,
+        body: &[Bytes],
+        prepared: &mut Option<Box<Prepared>>,
+    ) -> Result<Answer, Refusal> {
         let (sender, outcome) = oneshot::channel();
         let ticket = Ticket {
             log: self,
             id: nuid::next().to_string(),
         };
-        self.waiting().insert(ticket.id.clone(), sender);
-        self.store(&ticket.id, record.encode(&[]))
-            .await
-            .map_err(unavailable)?;
+        let waiter = Waiter {
+            outcome: sender,
+            prepared: prepared.take(),
+        };
+        self.waiting().insert(ticket.id.clone(), waiter);
+        if let Err(error) = self.store(&ticket.id, record.encode(body)).await {
+            *prepared = self.waiting().remove(&ticket.id).and_then(|it| it.prepared);
+            return Err(unavailable(error));
+        }
         outcome
             .await
             .unwrap_or_else(|_| Err(unavailable("the broker is stopping")))
@@ -159,7 +181,7 @@ impl Log {
             .context("the log does not answer")?
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HashMap<String, oneshot::Sender<Outcome>>> {
+    fn waiting(&self) -> MutexGuard<'_, HashMap<String, Waiter>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

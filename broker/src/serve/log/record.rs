@@ -6,6 +6,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use harken_archive::Key;
 use harken_sdk::wire::request;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,13 @@ pub(in crate::serve) enum Record {
     },
     /// Messages of that stream. The body is their payloads, end to end.
     Copied { source: u64, messages: Vec<Copied> },
+    /// A piece of the past of a cohort of subscriptions. The body is the events after one key of
+    /// the history, up to another. Without `last` there are none, and the past is over.
+    Past {
+        cohort: u32,
+        after: Option<Key>,
+        last: Option<Key>,
+    },
     /// A record too large for one message, which these bulk objects hold.
     Spilled { parts: Vec<String> },
 }
@@ -52,6 +60,8 @@ pub(in crate::serve) enum Change {
     Edit(request::Subscribe),
     Apply(request::Apply),
     Unsubscribe(request::Named),
+    Pause(request::Named),
+    Resume(request::Named),
     Declare(request::Source),
     AddSource(request::AddSource),
     RemoveSource(request::Source),
