@@ -32,13 +32,14 @@ async fn the_written_cases_and_some_generated_ones_pass_live() {
         .into_iter()
         .filter(is_about_time)
         .chain(generated.into_iter().step_by(10));
-    let (broker, mut ran) = (broker(), 0);
+    let mut ran = 0;
     for case in cases.filter(|case| case.refused_at.is_none() && case.tables.is_empty()) {
         let events = rows(&case.events);
         if !events.is_empty() {
             ran += usize::from(
                 check(
-                    &broker,
+                    // Of its own, or one case would be the past of the next.
+                    &broker(),
                     &case,
                     events,
                     Duration::from_secs(20),

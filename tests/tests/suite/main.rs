@@ -2,11 +2,13 @@
 
 mod bad_input;
 mod broker;
+mod changes;
 mod client;
 mod conformance;
 mod demo;
 mod docs;
 mod end_to_end;
+mod faults;
 mod formats;
 mod inspect;
 mod live;
@@ -14,6 +16,7 @@ mod live_conformance;
 mod live_time;
 mod metrics;
 mod operations;
+mod recovery;
 mod restart;
 mod run;
 mod run_bad_input;
