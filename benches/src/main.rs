@@ -9,6 +9,7 @@ mod filters;
 mod load;
 mod machine;
 mod rate;
+mod recovery;
 mod table;
 mod time;
 mod workload;
@@ -40,6 +41,8 @@ enum Part {
     Time(time::Options),
     /// The size of the archived flights
     Archive(archive::Options),
+    /// A large broker after a kill, and what holds up its matching
+    Recovery(recovery::Options),
     #[command(hide = true)]
     Child { job: String },
 }
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
             Part::Filters(defaults()),
             Part::Load(defaults()),
             Part::Time(defaults()),
+            Part::Recovery(defaults()),
             Part::Archive(defaults()),
         ],
     };
@@ -64,6 +68,7 @@ fn main() -> ExitCode {
             Part::Load(options) => load::run(&options),
             Part::Time(options) => time::run(&options),
             Part::Archive(options) => archive::run(&options),
+            Part::Recovery(options) => recovery::run(&options),
             Part::Child { job } => child::serve(&job),
         };
         if let Err(reason) = outcome {

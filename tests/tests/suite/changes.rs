@@ -39,15 +39,23 @@ async fn changes_to_one_subscription_leave_its_twin_alone() {
     let shown = shell.harken(&["sub", "show", "paused", "--json"]).ok();
     assert_eq!(shown.each("/paused"), json!(["by its owner"]));
     shell.harken(&["sub", "resume", "paused"]).ok();
-    shell.harken(&["sub", "resume", "absent"]).fails(1, "no subscription `absent`");
+    shell
+        .harken(&["sub", "resume", "absent"])
+        .fails(1, "no subscription `absent`");
 
     let client = connect(&broker).await;
     publish(&client, "e", [5, DAY + 1]).await;
     for (name, count) in [("twin", 6), ("kept", 6), ("reset", 3), ("paused", 1)] {
-        assert_eq!(numbers(&mut stored(&client, name).await, 1).await, [count], "{name}");
+        assert_eq!(
+            numbers(&mut stored(&client, name).await, 1).await,
+            [count],
+            "{name}"
+        );
     }
     assert_eq!(client.status().await.unwrap().paused, 0);
-    let same = client.edit("twin", COUNT).batch(std::time::Duration::from_millis(5));
+    let same = client
+        .edit("twin", COUNT)
+        .batch(std::time::Duration::from_millis(5));
     assert_eq!(same.send().await.unwrap().state, Some(StateAfterEdit::Kept));
 }
 
@@ -62,10 +70,20 @@ async fn a_refused_file_changes_nothing_however_late_its_mistake() {
         shell.harken(&["sub", "apply", "all.hk"]).fails(2, message);
         assert_eq!(shell.harken(&["sub", "ls", "--json"]).ok().stdout, "");
     }
-    client.apply("all.hk", good.as_bytes()).send().await.unwrap();
+    client
+        .apply("all.hk", good.as_bytes())
+        .send()
+        .await
+        .unwrap();
     publish(&client, "e", [1999]).await;
-    assert_eq!(numbers(&mut stored(&client, "s1999").await, 1).await, [1999]);
-    assert_eq!(broker.metric("harken_subscriptions{tier=\"filter\"}"), 2000.0);
+    assert_eq!(
+        numbers(&mut stored(&client, "s1999").await, 1).await,
+        [1999]
+    );
+    assert_eq!(
+        broker.metric("harken_subscriptions{tier=\"filter\"}"),
+        2000.0
+    );
 }
 
 #[tokio::test]
@@ -79,17 +97,33 @@ async fn what_looks_back_starts_warm_from_a_log_that_is_long_purged() {
         if log["state"]["first_seq"].as_u64() > Some(3) {
             break;
         }
-        client.put_table("filler", "n", [json!({ "n": filler })]).await.unwrap();
+        client
+            .put_table("filler", "n", [json!({ "n": filler })])
+            .await
+            .unwrap();
     }
     let file = "
         subscription ever = from e as x select (from e as y before x select count()) as n;
         subscription lately = from e as x select (from e as y within 1d before x select count()) as n;
         subscription sliding = from e window sliding 1d select count() as n;
         subscription cold = from e;";
-    client.apply("warm.hk", file.as_bytes()).send().await.unwrap();
+    client
+        .apply("warm.hk", file.as_bytes())
+        .send()
+        .await
+        .unwrap();
     publish(&client, "e", [100 * DAY + 1]).await;
-    for (name, first) in [("ever", 3), ("lately", 1), ("sliding", 2), ("cold", 100 * DAY + 1)] {
-        assert_eq!(numbers(&mut stored(&client, name).await, 1).await, [first], "{name}");
+    for (name, first) in [
+        ("ever", 3),
+        ("lately", 1),
+        ("sliding", 2),
+        ("cold", 100 * DAY + 1),
+    ] {
+        assert_eq!(
+            numbers(&mut stored(&client, name).await, 1).await,
+            [first],
+            "{name}"
+        );
     }
 }
 
@@ -108,13 +142,29 @@ async fn since_gives_the_history_and_then_the_live_flow_through_a_kill() {
         "subscription direct = from e; subscription onward = from topic all;
          subscription pairs = from e window rows 2 select max(n) as n;",
     );
-    until("the past is matched", || broker.metric("harken_results_total") == PAST as f64);
-    let _apply = shell.spawn(&["sub", "apply", "since.hk", "--since", "1970-01-01T00:01:40Z"]);
-    let mut direct = client.tail("direct").from_start().start::<Value>().await.unwrap();
+    until("the past is matched", || {
+        broker.metric("harken_results_total") == PAST as f64
+    });
+    let _apply = shell.spawn(&[
+        "sub",
+        "apply",
+        "since.hk",
+        "--since",
+        "1970-01-01T00:01:40Z",
+    ]);
+    let mut direct = client
+        .tail("direct")
+        .from_start()
+        .start::<Value>()
+        .await
+        .unwrap();
     let first = next(&mut direct).await.unwrap();
     publish(&client, "e", PAST..PAST + 10).await;
     broker.end(Signal::KILL);
-    let stored_then = Plain::connect(&nats.url()).await.messages_in("HARKEN_RESULTS").await;
+    let stored_then = Plain::connect(&nats.url())
+        .await
+        .messages_in("HARKEN_RESULTS")
+        .await;
     assert!(stored_then < 3 * PAST, "the kill came too late to test");
     publish(&client, "e", PAST + 10..PAST + 20).await;
     broker.restart();
@@ -126,5 +176,7 @@ async fn since_gives_the_history_and_then_the_live_flow_through_a_kill() {
         assert_eq!(wrong, None, "{name}");
     }
     assert!(!client.subscription("pairs").await.unwrap().preparing);
-    shell.harken(&["sub", "edit", "direct", "from e", "--since", "1h"]).fails(2, "for a new subscription");
+    shell
+        .harken(&["sub", "edit", "direct", "from e", "--since", "1h"])
+        .fails(2, "for a new subscription");
 }
