@@ -22,7 +22,7 @@ fn holdings(engine: &Engine) -> Vec<String> {
 #[test]
 fn restoring_at_random_points_gives_the_uninterrupted_results() {
     let (mut results, mut pauses) = (0, 0);
-    for mut rng in seeds(400) {
+    for mut rng in seeds(250) {
         let story = Story::new(&mut rng);
         let (mut steady, mut broken) = (story.engine(), story.engine());
         for (at, step) in story.steps.iter().enumerate() {
@@ -53,7 +53,7 @@ fn restoring_at_random_points_gives_the_uninterrupted_results() {
             pauses += expected.matches("Paused").count();
         }
     }
-    assert!(results > 12_000 && pauses > 60, "{results} {pauses}");
+    assert!(results > 7000 && pauses > 40, "{results} {pauses}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod changes;
 mod checkpoint;
 mod drive;
 mod filters;
+mod fixture;
 mod generate;
 mod live;
 mod past;

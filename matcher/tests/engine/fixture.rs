@@ -1,0 +1,115 @@
+//! Checkpoints of every version stay readable, and go on with the results that they were to give.
+//!
+//! Each file in `fixtures` was written once, by `write_the_fixture_of_a_new_version`, and must never
+//! change. Nor may `before` and `after`: a new kind of state needs a fixture of its own.
+
+use harken_lang::{Duration, Time};
+use harken_matcher::{Engine, Past, Timing};
+
+use crate::drive::{Event, seconds};
+use crate::story::Step;
+
+const EVERY_TIER: &str = "
+subscription filter = from a where k = 1 and v > 3;
+subscription boolean = from b where k in table names or v = 0 select k, v;
+subscription throttled = from a select k throttle 3s by k;
+subscription tumbling = from a window tumbling 25s by k
+    select k, count(distinct v), sum(v), median(v), min(v), collect(v);
+subscription sliding = from a window sliding 20s select stddev(v) as s, first(v), last(v);
+subscription session = from b window session 6s by k select k, avg(v);
+subscription rows = from topic filter window rows 3 select max(v);
+subscription run = from a window while v > 0 for 2s select count(), k;
+subscription absence = from a as x then no b where v = 0 within 9s by k select k, v;
+subscription once = from a as x then b as y within 9s by lookup(names, k).v once select v, y.v as w;
+subscription join = from a as x join b as y within 4s by k select v, y.v as w;
+subscription summary = from a as x select (from b before x where k = x.k select sum(v)) as s;
+subscription monitor = from a as x
+    where exists (from b as y within 8s of x where v > x.v and not exists (from a within 3s after y where v = y.v))
+    select v, (from b within 5s after x where k = x.k select count()) as n;
+subscription paused = from a window rows 1 select v;
+";
+
+fn events(range: std::ops::Range<i64>) -> impl Iterator<Item = Step> {
+    range.map(|t| {
+        let v = ["0", "1", "2.5", "4", "7.0"][(t * t / 3 % 5) as usize];
+        let json = format!(r#"{{"t":{t},"k":{},"v":{v}}}"#, t / 2 % 3);
+        let event = Event::new(if t % 3 == 2 { "b" } else { "a" }, t, &json);
+        Step::Push(event, t as u64, Some(seconds(t)))
+    })
+}
+
+fn before() -> Vec<Step> {
+    let timing =
+        Timing::field("t".parse().unwrap()).lateness(Duration::from_nanos(seconds(3).nanos()));
+    let twin = "subscription heir = from a window sliding 20s select max(v);";
+    let warm = "subscription warm = from a window sliding 9s select count();";
+    let mut steps =
+        Vec::from(["a", "b"].map(|it| Step::Source(it, timing.clone(), Time::default())));
+    steps.extend([
+        Step::PutTable(1),
+        Step::Apply(EVERY_TIER.into(), 7, Past::Unseen),
+        Step::Pause("paused".into()),
+    ]);
+    steps.extend(events(0..12));
+    steps.push(Step::Apply(twin.into(), 0, Past::Unseen));
+    steps.extend(events(12..19));
+    steps.extend([
+        Step::SetRow("1", Some(2)),
+        Step::Apply(warm.into(), 0, Past::Warm),
+    ]);
+    steps.push(Step::PushPast(Event::new("a", 12, "{}")));
+    steps.extend(events(19..21));
+    steps
+}
+
+/// The results of what follows the checkpoint.
+fn after(engine: &mut Engine) -> String {
+    let steps = [
+        Step::Join(true),
+        Step::Resume("paused".into(), Past::Unseen),
+    ];
+    let steps = steps
+        .into_iter()
+        .chain(events(21..36))
+        .chain([Step::Finish]);
+    let said: String = steps.map(|step| step.take(engine)).collect();
+    let results = said.lines().filter_map(|line| line.strip_prefix("result "));
+    results.map(|line| format!("{line}\n")).collect()
+}
+
+fn uninterrupted() -> Engine {
+    let mut engine = Engine::live();
+    before()
+        .iter()
+        .for_each(|step| drop(step.take(&mut engine)));
+    engine
+}
+
+#[test]
+fn a_checkpoint_of_version_1_goes_on_as_it_would_have() {
+    let parts: [&[u8]; 3] = [
+        include_bytes!("../fixtures/1/part-0.bin"),
+        include_bytes!("../fixtures/1/part-1.bin"),
+        include_bytes!("../fixtures/1/part-2.bin"),
+    ];
+    let mut engine = Engine::restore(&parts).unwrap();
+    let results = after(&mut engine);
+    assert_eq!(results, after(&mut uninterrupted()));
+    assert_eq!(engine.subscriptions().count(), 16);
+    for name in engine.subscriptions().map(|it| format!("{} ", it.name())) {
+        assert!(
+            results.lines().any(|line| line.starts_with(&name)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "it writes files, for a new folder in `fixtures`"]
+fn write_the_fixture_of_a_new_version() {
+    for (at, part) in uninterrupted().checkpoint().into_parts().iter().enumerate() {
+        let path = format!("{}/part-{at}.bin", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::write(&path, part).unwrap();
+        println!("wrote {path}");
+    }
+}
