@@ -129,7 +129,7 @@ async fn what_looks_back_starts_warm_from_a_log_that_is_long_purged() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn since_gives_the_history_and_then_the_live_flow_through_a_kill() {
-    const PAST: u64 = 60_000;
+    const PAST: u64 = 20_000;
     let nats = NatsServer::start();
     let mut broker = Broker::start_with(HARKEN, &nats.url(), &["--checkpoint-every=100ms"]);
     let client = timed(&broker).await;

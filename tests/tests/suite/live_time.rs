@@ -128,6 +128,7 @@ async fn late_skewed_and_timeless_events_are_rejected_with_the_reason() {
     assert_eq!(numbers(&mut all, 5).await, [30, 25, 5, ahead, 70]);
     publish(&client, "e", [71]).await;
     assert_eq!(numbers(&mut totals, 1).await, [55]);
+    while client.status().await.unwrap().lag > 0 {}
     let status = client.status().await.unwrap();
     let source = &status.sources[0];
     assert_eq!((source.events, source.rejected, status.waiting), (4, 4, 2));
