@@ -252,7 +252,7 @@ fn prose_is_classified_by_its_words() {
         .switch("classify")
         .feed(&[value!({"text": "CHEAP cheap tickets"})]);
     // Eight distinct words, four in spam and seven in work; no class has seen "tickets".
-    let (spam, work) = ((3.0_f64 / 12.0).powi(2), 2.0 * (1.0_f64 / 15.0).powi(2));
+    let (spam, work) = ((2.1_f64 / 4.8).powi(2), 2.0 * (0.1_f64 / 7.8).powi(2));
     assert_eq!(field(&results[0], "prediction"), "spam".into());
     assert!((number(&results[0], "confidence") - spam / (spam + work)).abs() < 1e-12);
 }

@@ -95,9 +95,9 @@ fn follows_every_kind_of_event() {
 #[test]
 fn the_order_and_direction_of_edges_do_not_matter() {
     let mut random = Random::new(1);
-    let mut edges = Vec::from_iter(
-        (0..300).map(|_| value!({"source": random.below(80), "target": random.below(80)})),
-    );
+    // A ring has no natural cuts, so any dependence on the order would show.
+    let edge = |nth: usize| value!({"source": nth % 80, "target": (nth + random.below(4)) % 80});
+    let mut edges = Vec::from_iter((0..300).map(edge));
     let mut driver = Driver::new("communities.track", value!({})).rows(1000);
     let first = track(&mut driver, &edges);
     random.shuffle(&mut edges);
@@ -117,5 +117,27 @@ fn an_edge_needs_both_ends() {
     assert_eq!(
         driver.refusal(value!({"source": 1, "target": 2})),
         "the field `to` is missing"
+    );
+}
+
+#[test]
+fn a_group_with_most_of_the_edges_is_not_cut_up_and_small_cliques_are_not_joined() {
+    let sizes = |edges: &[Value]| {
+        let found = track(&mut Driver::new("communities.track", value!({})), edges);
+        Vec::from_iter(found.iter().map(|it| field(it, "members").elements().len()))
+    };
+    for seed in 0..10 {
+        let mut random = Random::new(seed);
+        assert_eq!(sizes(&planted(&mut random, &[0..20, 20..40])), [20, 20]);
+        assert_eq!(
+            sizes(&planted(&mut random, std::slice::from_ref(&(0..40)))),
+            [40]
+        );
+        assert_eq!(sizes(&planted(&mut random, &[0..50, 50..65])), [50, 15]);
+    }
+    let triangles = [(1, 2), (2, 3), (1, 3), (3, 4), (4, 5), (5, 6), (4, 6)];
+    assert_eq!(
+        sizes(&triangles.map(|(a, b)| value!({"source": a, "target": b}))),
+        [3, 3]
     );
 }

@@ -128,4 +128,9 @@ fn a_basket_that_does_not_fit_is_refused() {
             .refusal(value!({"cart": ["a", {"b": 1}]}))
             .contains("is not a list of texts")
     );
+    assert!(
+        driver
+            .refusal(value!({"cart": vec![0; 10_001]}))
+            .ends_with("has over 10000 items")
+    );
 }

@@ -15,7 +15,9 @@ use crate::library::object;
 use crate::state::{Datum, Map};
 
 /// A young stream pays for a climb as if it had this many events, or chance would set it off.
-const YOUNG: u64 = 1000;
+const YOUNG: u64 = 100;
+/// Watching asks after every event where `detect` asks once, so it wants odds this much longer.
+const CAUTION: f64 = 10.0;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Rung {
@@ -113,7 +115,7 @@ impl Watch {
         self.came += 1;
         let events = self.came - self.went;
         let s = call.settings().number("s");
-        let climb = call.settings().number("gamma") * (events.max(YOUNG) as f64).ln();
+        let climb = call.settings().number("gamma") * (CAUTION * events.max(YOUNG) as f64).ln();
         let rates = |base: f64| std::iter::successors(Some(base), move |rate| Some(rate * s));
         if let Some(keys) = keys {
             for key in keys {

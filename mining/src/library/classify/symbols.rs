@@ -1,7 +1,10 @@
 //! The multinomial part of naive Bayes: counts of categories and words, by field and class.
 //!
-//! A value weighs `(n(field, value, class) + 1) / (n(field, class) + values(field))`, and one that
-//! no class has seen is passed over. A text is counted both whole and by words. The words are used
+//! A category weighs `(n(field, value, class) + 1) / (n(field, class) + values(field))`. A word is
+//! smoothed by a tenth and not by one, or a vocabulary would drown a small class's own counts. What
+//! no class has seen is passed over.
+//!
+//! A text is counted both whole and by words. The words are used
 //! if the field averages more than two of them, or if the text is new and has a space.
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::grown;
 use crate::library::features::Example;
 use crate::state::Map;
+
+/// What each count starts from.
+const CATEGORY_PRIOR: f64 = 1.0;
+const WORD_PRIOR: f64 = 0.1;
 
 /// The counts of one field's categories, or of its words.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,20 +46,20 @@ impl Counts {
     }
 
     /// Adds the logarithm of the numerator, and says whether the key is known.
-    fn reward(&self, key: u64, logs: &mut [f64]) -> bool {
+    fn reward(&self, key: u64, prior: f64, logs: &mut [f64]) -> bool {
         let classes = self.seen.get(&key);
         for &(class, count) in classes.into_iter().flatten() {
-            logs[class as usize] += ((count + 1) as f64).ln();
+            logs[class as usize] += (count as f64 / prior + 1.0).ln();
         }
         classes.is_some()
     }
 
     /// Takes off the logarithm of the denominator, for this many known keys.
-    fn charge(&self, keys: usize, logs: &mut [f64]) {
+    fn charge(&self, keys: usize, prior: f64, logs: &mut [f64]) {
         if keys > 0 {
             for (class, log) in logs.iter_mut().enumerate() {
                 let total = self.totals.get(class).copied().unwrap_or(0);
-                *log -= keys as f64 * (total as f64 + self.seen.len() as f64).ln();
+                *log -= keys as f64 * (total as f64 / prior + self.seen.len() as f64).ln();
             }
         }
     }
@@ -106,8 +113,8 @@ impl Symbols {
         let known = |field: u32| self.fields.get(field as usize);
         for category in &example.categories {
             if let Some(field) = known(category.field).filter(|it| !it.is_prose()) {
-                let seen = field.categories.reward(category.key, logs);
-                field.categories.charge(seen.into(), logs);
+                let seen = field.categories.reward(category.key, CATEGORY_PRIOR, logs);
+                field.categories.charge(seen.into(), CATEGORY_PRIOR, logs);
             }
         }
         for passage in &example.passages {
@@ -117,8 +124,10 @@ impl Symbols {
             let is_new = |key| passage.spaced && !field.categories.seen.contains_key(&key);
             if field.is_prose() || passage.category.is_none_or(is_new) {
                 let words = example.words(passage).iter();
-                let seen = words.filter(|&&key| field.words.reward(key, logs)).count();
-                field.words.charge(seen, logs);
+                let seen = words
+                    .filter(|&&key| field.words.reward(key, WORD_PRIOR, logs))
+                    .count();
+                field.words.charge(seen, WORD_PRIOR, logs);
             }
         }
     }

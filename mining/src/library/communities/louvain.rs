@@ -11,7 +11,7 @@ const SURVIVES: usize = 15;
 const DROPPED: f64 = 0.05;
 
 /// Two different nodes and a weight.
-type Edge = (u32, u32, f64);
+pub(super) type Edge = (u32, u32, f64);
 
 /// The community of each node. They are numbered from 0, in the order of their first nodes.
 pub(super) fn consensus(nodes: usize, edges: &[Edge], random: &mut Random) -> Vec<u32> {
@@ -156,14 +156,7 @@ impl Graph {
                 }
             }
         }
-        let (mut numbers, mut count) = (vec![None; nodes], 0);
-        for group in groups {
-            *group = *numbers[*group as usize].get_or_insert_with(|| {
-                count += 1;
-                count - 1
-            });
-        }
-        count as usize
+        renumber(groups)
     }
 
     /// The graph whose nodes are the groups.
@@ -183,4 +176,16 @@ impl Graph {
         let joined = parallel.map(|run| (run[0].0, run[0].1, run.iter().map(|edge| edge.2).sum()));
         Graph::new(degrees, &joined.collect::<Vec<_>>())
     }
+}
+
+/// Numbers groups from 0 in the order of their first nodes, and returns how many there are.
+pub(super) fn renumber(groups: &mut [u32]) -> usize {
+    let (mut numbers, mut count) = (vec![None; groups.len()], 0);
+    for group in groups {
+        *group = *numbers[*group as usize].get_or_insert_with(|| {
+            count += 1;
+            count - 1
+        });
+    }
+    count as usize
 }

@@ -7,10 +7,12 @@
 //! Departures: each run is the Louvain method (Blondel, Guillaume, Lambiotte and Lefebvre, 2008),
 //! not agglomerative clustering, and a copy lacks some edges, not nodes. What survives is the
 //! consensus of the runs (Lancichinetti and Fortunato, 2012), so every node has one community.
+//! Groups that only [`chance`] keeps apart are then joined.
 //!
 //! Cost: logarithmic for each edge that comes or goes. A report is a job of 21 Louvain runs, each
 //! close to linear in the edges. State is the distinct edges, and the last report's members.
 
+mod chance;
 mod lineage;
 mod louvain;
 
@@ -72,11 +74,9 @@ fn work(input: &[u8]) -> Vec<u8> {
         .map(|((a, b), &count)| (number(a), number(b), count as f64))
         .collect();
     let mut communities = Vec::<Vec<&Datum>>::new();
-    for (node, community) in nodes.iter().zip(louvain::consensus(
-        nodes.len(),
-        &edges,
-        &mut Random::new(seed),
-    )) {
+    let mut homes = louvain::consensus(nodes.len(), &edges, &mut Random::new(seed));
+    chance::join(&mut homes, &edges);
+    for (node, community) in nodes.iter().zip(homes) {
         communities.resize_with(communities.len().max(community as usize + 1), Vec::new);
         communities[community as usize].push(node);
     }

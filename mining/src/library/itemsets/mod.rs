@@ -33,6 +33,8 @@ use crate::{Call, Fault, Flow, ModelType, Parameter, Task};
 
 /// The most itemsets, and the most rules, in one report.
 const RESULTS: usize = 200_000;
+/// The most items in a basket.
+const BASKET: usize = 10_000;
 const RULES: usize = 1;
 
 pub(super) fn kind() -> ModelType {
@@ -105,6 +107,13 @@ impl Miner for Associations {
         if items.is_null() || !items.elements().iter().all(Value::is_scalar) {
             let problem = "is not a list of texts, numbers or Booleans";
             return Err(unfit(call.settings().text("items"), &items, problem));
+        }
+        if items.elements().len() > BASKET {
+            return Err(unfit(
+                call.settings().text("items"),
+                &items,
+                &format!("has over {BASKET} items"),
+            ));
         }
         self.baskets.push(items.elements());
         Ok(())

@@ -18,8 +18,16 @@ pub(super) struct Foreign {
     members: Vec<Instance>,
     committee: Committee,
     classes: Classes,
-    /// The last `learn` and `classify` that were prepared, with what they were prepared for.
-    runs: [Option<(Vec<Argument>, Option<String>, Run)>; 2],
+    /// The last `learn` and `classify`.
+    runs: [Option<Prepared>; 2],
+}
+
+/// A run of the members, with what it was prepared for.
+#[derive(Clone)]
+struct Prepared {
+    run: Run,
+    arguments: Vec<Argument>,
+    time: Option<String>,
 }
 
 /// Those of `label` and `fields` that are set, and that the base takes.
@@ -68,10 +76,15 @@ impl Foreign {
     fn prepare(&mut self, task: usize, call: &Call<'_>) -> Result<(), Fault> {
         let arguments = passed_on(self.novice.kind(), call.settings());
         let time = call.settings().time_field();
-        if !matches!(&self.runs[task], Some(it) if it.0 == arguments && it.1.as_deref() == time) {
+        if !matches!(&self.runs[task], Some(it) if it.arguments == arguments && it.time.as_deref() == time)
+        {
             let run = self.novice.run(["learn", "classify"][task], &arguments);
             let run = run.map_err(|error| Fault::Unfit(error.to_string()))?;
-            self.runs[task] = Some((arguments, time.map(String::from), run.within(call)));
+            self.runs[task] = Some(Prepared {
+                run: run.within(call),
+                arguments,
+                time: time.map(String::from),
+            });
         }
         Ok(())
     }
@@ -109,7 +122,7 @@ impl Foreign {
         let mut sitting = Sitting {
             novice: &self.novice,
             members: &mut self.members,
-            runs: self.runs.each_ref().map(|it| it.as_ref().map(|it| &it.2)),
+            runs: self.runs.each_ref().map(|it| it.as_ref().map(|it| &it.run)),
             classes: Cow::Borrowed(&self.classes),
             event: &shown,
             time: call.time(),
