@@ -10,6 +10,7 @@ mod load;
 mod machine;
 mod rate;
 mod recovery;
+mod state;
 mod table;
 mod time;
 mod workload;
@@ -39,6 +40,8 @@ enum Part {
     Load(load::Options),
     /// Sequences, and how cost and memory follow the size of the state
     Time(time::Options),
+    /// How long checkpoints and bulk changes stop matching, and how long a restore takes
+    State(state::Options),
     /// The size of the archived flights
     Archive(archive::Options),
     /// A large broker after a kill, and what holds up its matching
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
             Part::Filters(defaults()),
             Part::Load(defaults()),
             Part::Time(defaults()),
+            Part::State(defaults()),
             Part::Recovery(defaults()),
             Part::Archive(defaults()),
         ],
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
             Part::Filters(options) => filters::run(&options),
             Part::Load(options) => load::run(&options),
             Part::Time(options) => time::run(&options),
+            Part::State(options) => state::run(&options),
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
             Part::Child { job } => child::serve(&job),
