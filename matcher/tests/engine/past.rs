@@ -240,6 +240,10 @@ fn started_warm_it_delivers_all_that_the_past_did_not_trigger() {
             _ if has(&["window tumbling", "window hopping", "window session"]) => Some(true),
             _ if has(&[" join "]) => Some(it.causes.iter().any(is_live)),
             _ if has(&[" window "]) => it.causes.iter().all(is_live).then_some(true),
+            // There `n` is that of the first step's last event.
+            _ if text.split(" then ").next().unwrap().contains(" times ") => {
+                Some(it.causes.iter().all(is_live)).filter(|it| *it)
+            }
             _ => by_n(it),
         };
         let mut actual = new.found.iter().peekable();

@@ -92,6 +92,8 @@ impl Group {
     fn push(&mut self, pane: i64, arrival: &Arrival<'_>, scope: &mut Scope<'_, Record>) {
         let record = &arrival.row.record;
         if self.panes.back().is_none_or(|last| last.id != pane) {
+            // Whether the key reads `1` or `1.0` must not depend on rows that have left.
+            self.key.clone_from(&arrival.key);
             self.panes.push_back(Pane {
                 id: pane,
                 first: [record.number, arrival.row.place, arrival.choice],
