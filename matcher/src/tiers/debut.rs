@@ -83,11 +83,10 @@ impl Debut {
     }
 }
 
-/// Whether it starts warm. Windows that no length of time bounds do not: all of the archive is too
-/// much to read for one session.
+/// Whether it starts warm. Of windows, only a sliding one looks back; the others open forward.
 pub(crate) fn looks_back(plan: &Plan) -> bool {
     let has_own_past = match &plan.query.shape {
-        Shape::Window(it) => matches!(it.kind, WindowKind::Fixed(_) | WindowKind::Sliding(_)),
+        Shape::Window(it) => matches!(it.kind, WindowKind::Sliding(_)),
         Shape::Join(_) => true,
         Shape::Single | Shape::Sequence(_) => false,
     };

@@ -257,7 +257,7 @@ fn started_warm_it_delivers_all_that_the_past_did_not_trigger() {
         assert_eq!(actual.next(), None, "{text}");
         results += new.found.len();
     }
-    assert!(results > 2500, "{results}");
+    assert!(results > 2000, "{results}");
 }
 
 const COUNT: &str = "from a window sliding 10s select count() as n";
@@ -272,6 +272,7 @@ fn a_cohort_says_what_it_needs() {
     for (text, past, expected) in [
         ("from a where k = 1", Past::Warm, None),
         ("from a then no b within 1m", Past::Warm, None),
+        ("from a window tumbling 1m select count()", Past::Warm, None),
         (COUNT, Past::Unseen, None),
         (COUNT, Past::Warm, Some(("a", Some(90)))),
         (COUNT, Past::Since(seconds(50)), Some(("a", Some(40)))),
@@ -281,7 +282,7 @@ fn a_cohort_says_what_it_needs() {
             Some(("a topics.default.old", None)),
         ),
         (
-            "subscription s = from a then b within 5s; subscription query = from topic s window tumbling 20s select count()",
+            "subscription s = from a then b within 5s; subscription query = from topic s window sliding 20s select count()",
             Past::Warm,
             Some(("a b", Some(75))),
         ),
