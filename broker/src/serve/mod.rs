@@ -109,6 +109,8 @@ pub(crate) struct Broker {
 impl Broker {
     /// Returns once the API answers, or once another broker is found to lead.
     pub(crate) async fn start(config: Config) -> Result<Self> {
+        // A standby must not learn of a bad setting only when it is needed.
+        config.settings.archive.open()?;
         let listener = match &config.http {
             Some(address) => Some(TcpListener::bind(address).await.with_context(|| {
                 format!("cannot serve HTTP on {address} (`--http` sets another address)")

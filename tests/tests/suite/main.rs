@@ -1,5 +1,6 @@
 //! Black-box tests, a module per topic. They share one binary because linking is slow.
 
+mod archive;
 mod bad_input;
 mod broker;
 mod changes;
@@ -16,6 +17,7 @@ mod live_conformance;
 mod live_time;
 mod metrics;
 mod operations;
+mod past;
 mod recovery;
 mod restart;
 mod run;

@@ -97,7 +97,16 @@ pub(super) fn retention(text: &str) -> anyhow::Result<Retention> {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.connection.connect().await?;
     match args.command {
-        Command::Ls(format) => list(&client.archive().await?, format),
+        Command::Ls(format) => {
+            list(&client.archive().await?, format)?;
+            let status = client.status().await?;
+            let behind = status.position.saturating_sub(status.archive.position);
+            if behind > 0 && !format.json {
+                let behind = counted(behind, "newer message");
+                note(format_args!("queries also see {behind} in the log"));
+            }
+            Ok(())
+        }
         Command::Import(import) => import.run(&client).await,
         Command::Export { subjects, period } => {
             let subjects = subjects.iter().map(Pattern::as_str);
@@ -196,7 +205,12 @@ impl Import {
             let mut feed = Feed::new(source, reader, subject.clone(), envelopes, report.clone());
             let chosen = self.time.clone().map(Timing::Field);
             let file = path.display();
+            let is_json = feed.format() == harken_annotate::Format::Json;
             match chosen.or_else(|| feed.guess_timing()) {
+                _ if subject.is_none() && !is_json && !self.envelope => {
+                    let advice = format!("say which subject the events are on: SUBJECT={file}");
+                    return Err(bad_call(advice));
+                }
                 Some(Timing::None) if subject.is_none() => {
                     return Err(bad_call(format!(
                         "{file} holds no envelopes with times; for plain events write SUBJECT={file}"

@@ -1,15 +1,15 @@
 //! Runs subscriptions over the history, in an engine of their own.
 //!
 //! Invariant: the results are those of `harken run` over all events, less the ones dated before
-//! `since`, or at `until` or later. So what keeps state reads the history from its start, and
-//! `until` is no end of input: it closes no window early and invents no absence.
+//! `since`, or at `until` or later. So what keeps state reads as far back before `since` as it
+//! can reach, and `until` is no end of input: it closes no window early and invents no absence.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use harken_archive::{Filter, Kind, Row};
 use harken_lang::{Diagnostic, Pattern, Subscription, Tables, Time, Topic};
-use harken_matcher::{Engine, Input, Mode, Output};
+use harken_matcher::{Cohort, Engine, Input, Mode, Output, Past};
 use harken_sdk::Refusal;
 use harken_sdk::wire::header;
 
@@ -28,12 +28,13 @@ pub(in crate::serve) struct Backtest {
     archive: Archive,
     engine: Engine,
     subjects: BTreeSet<Pattern>,
-    keeps_state: bool,
+    /// The time of the first event that can bear on a result from `since` on.
+    from: Time,
+    since: Time,
     /// The script's first.
     pub(in crate::serve) warnings: Vec<Diagnostic>,
     /// The last message of the log that it reads.
     pub(in crate::serve) through: u64,
-    pub(in crate::serve) since: Time,
     pub(in crate::serve) until: Option<Time>,
     pub(in crate::serve) progress: Progress,
 }
@@ -49,16 +50,17 @@ pub(in crate::serve) enum Found<'a> {
 
 impl Backtest {
     /// Takes the broker's present tables. A topic that the script reads and does not make stands
-    /// for its stored results. `script` is called twice. A bad query is a [`Refusal`].
+    /// for its stored results. `script` is called up to three times. A bad query is a [`Refusal`].
     pub(in crate::serve) fn new<S>(
         archive: &Archive,
         worker: &mut Worker,
+        since: Time,
         script: impl Fn() -> Result<S, Refusal>,
     ) -> Result<Self>
     where
         S: Iterator<Item = Result<Subscription, Diagnostic>>,
     {
-        let (mut subjects, mut keeps_state) = (BTreeSet::new(), false);
+        let (mut subjects, mut keeps_state, mut needs_all) = (BTreeSet::new(), false, false);
         let (mut made, mut read) = (BTreeSet::new(), BTreeSet::new());
         let mut warnings = Vec::new();
         for subscription in script()?.flatten() {
@@ -68,6 +70,7 @@ impl Backtest {
             read.extend(subscription.topics().cloned());
             made.insert(subscription.topic().clone());
             keeps_state |= subscription.needs_order();
+            needs_all |= subscription.is_view() || subscription.plan().query.throttle.is_some();
         }
         let outside: Vec<Topic> = read.difference(&made).cloned().collect();
         let (driver, through) = (&archive.shared.driver, archive.shared.driver.position());
@@ -77,7 +80,8 @@ impl Backtest {
             (catalog.engine.tables().clone(), outside)
         });
         let (tables, outside) = worker.wait(async { Ok(look.await?) })?;
-        let mut engine = scratch_engine(&tables).state_cap(archive.shared.state_cap);
+        let mut engine = scratch_engine(Engine::new(), &tables).state_cap(archive.shared.state_cap);
+        let mut probe = scratch_engine(Engine::live(), &tables);
         for (is_live, topic) in outside {
             let mut stored = archive.scan(Filter::subjects([topic.pattern()]), through);
             // The engine refuses the others, with the place that names them.
@@ -85,18 +89,30 @@ impl Backtest {
                 break;
             }
             subjects.insert(topic.pattern());
+            probe.declare_topic(topic.clone());
             engine.declare_topic(topic);
         }
         let applied = engine.apply(script()?, Mode::Add, 0);
         applied.map_err(|errors| refused(&errors))?;
+        let from = if needs_all || since == Time::MIN {
+            Time::MIN
+        } else if keeps_state {
+            // A live engine works out how much of the past its subscriptions need.
+            let applied = probe.apply_with(script()?, Mode::Add, 0, Past::Since(since));
+            let cohort = applied.ok().and_then(|_| probe.cohorts().next());
+            let from = cohort.and_then(Cohort::needs_from);
+            from.map_or(Time::MIN, |from| from.min(since))
+        } else {
+            since
+        };
         Ok(Self {
             archive: archive.clone(),
             engine,
             subjects,
-            keeps_state,
+            from,
             warnings,
             through,
-            since: Time::MIN,
+            since,
             until: None,
             progress: Progress::default(),
         })
@@ -108,10 +124,7 @@ impl Backtest {
         worker: &mut Worker,
         sink: &mut impl FnMut(Found<'_>),
     ) -> Result<Engine> {
-        let mut filter = Filter::subjects(self.subjects.iter().cloned());
-        if !self.keeps_state {
-            filter = filter.since(self.since);
-        }
+        let filter = Filter::subjects(self.subjects.iter().cloned()).since(self.from);
         let filter = self.until.into_iter().fold(filter, Filter::until);
         let scan = self.archive.scan(filter, self.through);
         let mut scan = scan.watched(&self.progress);
@@ -158,8 +171,7 @@ impl Backtest {
     }
 }
 
-pub(super) fn scratch_engine(tables: &Tables) -> Engine {
-    let mut engine = Engine::new();
+pub(super) fn scratch_engine(mut engine: Engine, tables: &Tables) -> Engine {
     for (owner, name, table) in tables.iter() {
         engine.put_table(owner, name, table.clone());
     }

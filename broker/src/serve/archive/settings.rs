@@ -77,7 +77,7 @@ impl Settings {
     }
 
     /// The store, and what people call it. This makes no request.
-    pub(super) fn open(&self) -> Result<(Store, String)> {
+    pub(in crate::serve) fn open(&self) -> Result<(Store, String)> {
         Ok(match &self.archive {
             Some(Location::Folder(path)) => {
                 let name = std::path::absolute(path)?.display().to_string();

@@ -13,13 +13,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use harken_archive::{Filter, Kind, Row};
 use harken_lang::{Duration, Subscription, Tables, Topic};
-use harken_matcher::{Mode, Output};
+use harken_matcher::{Engine, Mode, Output};
 use harken_sdk::{Refusal, ResultId, Trace};
 use serde_json::value::RawValue;
 
 use super::backtest::{input, is_error, scratch_engine};
 use super::{Archive, Worker};
-use crate::serve::delivery::CAUSES;
+use crate::serve::delivery::{CAUSES, Settings};
 
 /// The weight of the candidates of one result.
 const MOST_WEIGHT: usize = 64 << 20;
@@ -83,8 +83,10 @@ impl Tracer<'_> {
     fn causes(&mut self, result: &Row, node: &mut Trace) -> Result<Vec<Row>> {
         node.cut = result.causes.len() >= CAUSES;
         let events = self.events(result)?;
-        let subscription = self.subscription(result)?;
-        let (mut candidates, mut are_direct) = (Vec::new(), true);
+        let (subscription, delivery) = self.subscription(result)?.unzip();
+        // A batch names the messages of all its results together.
+        let mut are_direct = delivery.is_some_and(|it| it.batch_ms == 0);
+        let mut candidates = Vec::new();
         if let Some(subscription) = &subscription {
             let reads = |row: &&Row| {
                 subscription
@@ -102,7 +104,7 @@ impl Tracer<'_> {
                     .map(|at| candidates[at].clone())
                     .collect());
             }
-            are_direct = subscription.topics().next().is_none();
+            are_direct &= subscription.topics().next().is_none();
         }
         let has_events = !events.is_empty();
         if candidates.is_empty() {
@@ -128,6 +130,7 @@ impl Tracer<'_> {
     /// The events of the messages that a result names.
     fn events(&mut self, result: &Row) -> Result<Vec<Row>> {
         let filter = Filter::all().kinds(&[Kind::Event]);
+        let filter = filter.until(result.time + Duration::NANOSECOND);
         let filter = filter.positions(result.causes.iter().copied());
         let mut events = self.rows(filter, |row| (1..=result.epoch).contains(&row.epoch))?;
         // A log that was rolled back shares its beginning with the epoch before.
@@ -150,10 +153,13 @@ impl Tracer<'_> {
         })
     }
 
-    fn subscription(&mut self, result: &Row) -> Result<Option<Subscription>> {
+    fn subscription(&mut self, result: &Row) -> Result<Option<(Subscription, Settings)>> {
         let topic = Topic::from_subject(&result.subject).context("a result has no topic")?;
         let driver = &self.archive.shared.driver;
-        let look = driver.inspect(move |it| it.engine.subscription(&topic).map(|it| it.compile()));
+        let look = driver.inspect(move |catalog| {
+            let info = catalog.engine.subscription(&topic)?;
+            Some((info.compile(), Settings::from_tag(info.tag())))
+        });
         self.worker.wait(async { Ok(look.await?) })
     }
 
@@ -164,7 +170,7 @@ impl Tracer<'_> {
         subscription: &Subscription,
         candidates: &[Row],
     ) -> Result<Option<Vec<usize>>> {
-        let mut engine = scratch_engine(&self.tables);
+        let mut engine = scratch_engine(Engine::new(), &self.tables);
         for topic in subscription.topics() {
             engine.declare_topic(topic.clone());
         }

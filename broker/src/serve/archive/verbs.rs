@@ -170,8 +170,8 @@ fn query(
     }
     let origin = request.origin.as_deref().unwrap_or("query");
     let script = || driver::script(origin, &text, owner, &request.parameters);
-    let mut backtest = Backtest::new(archive, worker, script)?;
-    (backtest.since, backtest.until) = (since, until);
+    let mut backtest = Backtest::new(archive, worker, since, script)?;
+    backtest.until = until;
     backtest.progress = pages.progress.clone();
     let warnings = backtest.warnings.iter();
     pages.start(warnings.map(driver::to_wire).collect());
