@@ -370,14 +370,9 @@ impl Sender {
     }
 }
 
-fn is_full(error: &PublishError) -> bool {
-    let denial = std::error::Error::source(error).and_then(|it| it.downcast_ref());
-    denial
-        .map(jetstream::Error::error_code)
-        .is_some_and(|code| {
-            code == ErrorCode::INSUFFICIENT_RESOURCES
-                || code == ErrorCode::ACCOUNT_RESOURCES_EXCEEDED
-        })
+fn code_of(error: &PublishError) -> Option<ErrorCode> {
+    let denial = std::error::Error::source(error)?.downcast_ref();
+    denial.map(jetstream::Error::error_code)
 }
 
 fn explain(error: &PublishError) -> String {
@@ -386,7 +381,16 @@ fn explain(error: &PublishError) -> String {
             "no source captures it (see `harken source add`), or JetStream is down".to_owned()
         }
         PublishErrorKind::TimedOut => format!("no acknowledgement came in {ACK_TIMEOUT:?}"),
-        _ if is_full(error) => format!("NATS's store is full ({error})"),
-        _ => error.to_string(),
+        _ => match code_of(error) {
+            Some(ErrorCode::INSUFFICIENT_RESOURCES | ErrorCode::ACCOUNT_RESOURCES_EXCEEDED) => {
+                "NATS's store is full".to_owned()
+            }
+            Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM) => {
+                "NATS's store is full, so the broker has closed its log, \
+                 or the message is too large for the stream that owns the subject"
+                    .to_owned()
+            }
+            _ => error.to_string(),
+        },
     }
 }

@@ -35,11 +35,12 @@ pub(super) struct Metrics {
     pub(super) latency: Histogram,
     pub(super) leading: Gauge,
     pub(super) log_bytes: Gauge,
-    pub(super) checkpoints: Counter,
-    pub(super) checkpoint_bytes: Gauge,
+    checkpoints: Counter,
+    checkpoint_bytes: Gauge,
     pub(super) archive: super::archive::Metrics,
     pub(super) exporter: PrometheusHandle,
     checkpoint_position: AtomicU64,
+    checkpoint_size: AtomicU64,
     /// By the part of the broker that has it.
     troubles: Mutex<BTreeMap<String, Trouble>>,
     trouble_count: Gauge,
@@ -136,6 +137,7 @@ impl Metrics {
                 archive: super::archive::Metrics::new(),
                 exporter: recorder.handle(),
                 checkpoint_position: AtomicU64::new(0),
+                checkpoint_size: AtomicU64::new(0),
                 troubles: Mutex::default(),
                 trouble_count: level(
                     "harken_problems",
@@ -149,11 +151,23 @@ impl Metrics {
         self.checkpoint_position.store(position, Ordering::Relaxed);
     }
 
+    pub(super) fn stored_checkpoint(&self, position: u64, bytes: usize) {
+        self.checkpoints.increment(1);
+        self.checkpoint_bytes.set(bytes as f64);
+        self.checkpoint_size.store(bytes as u64, Ordering::Relaxed);
+        self.checkpointed(position);
+    }
+
+    pub(super) fn last_checkpoint_bytes(&self) -> u64 {
+        self.checkpoint_size.load(Ordering::Relaxed)
+    }
+
     pub(super) fn last_checkpoint(&self) -> u64 {
         self.checkpoint_position.load(Ordering::Relaxed)
     }
 
-    /// Notes how a part's latest try went. Only the first of a run of failures is logged.
+    /// Notes how a part's latest try went. Of a run of failures the first is logged, and the
+    /// first that a full store explains.
     pub(super) fn report(&self, part: &str, outcome: &anyhow::Result<()>) {
         let mut troubles = self.troubles();
         match outcome {
@@ -164,7 +178,8 @@ impl Metrics {
                     message: format!("{error:#}"),
                     is_full: is_full(error),
                 };
-                if troubles.insert(part.to_owned(), trouble).is_none() {
+                let before = troubles.insert(part.to_owned(), trouble);
+                if before.is_none_or(|it| is_full(error) && !it.is_full) {
                     tracing::warn!(part, "{error:#}; trying on");
                 }
             }

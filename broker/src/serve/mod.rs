@@ -21,6 +21,7 @@ mod leader;
 mod log;
 mod metrics;
 mod past;
+mod reserve;
 mod settings;
 mod stored;
 mod supervisor;

@@ -94,13 +94,15 @@ impl Server {
         let mut address = probe.with_context(|| format!("cannot listen on {listen} ({hint})"))?;
         let name = format!("harken-{}", nuid::next());
         let (host, port) = (address.ip(), address.port());
+        let room = room_for_store(&dir)?;
         let config = format!(
             "# Written by `harken serve` at each start.\n\
              server_name: \"{name}\"\n\
              host: \"{host}\"\n\
              port: {port}\n\
              max_payload: {MAX_PAYLOAD}\n\
-             max_pending: 256MB\n"
+             max_pending: 256MB\n\
+             jetstream {{ max_file: {room} }}\n"
         );
         fs::write(dir.join("nats-server.conf"), config)
             .with_context(|| format!("cannot write in {}", dir.display()))?;
@@ -181,6 +183,18 @@ impl Server {
             .unwrap_or("it left no message")
             .to_owned()
     }
+}
+
+/// What the store holds, and three quarters of the free space. NATS's own default forgets the first.
+fn room_for_store(dir: &Path) -> Result<u64> {
+    fn size(path: PathBuf) -> u64 {
+        match fs::read_dir(&path) {
+            Ok(entries) => entries.flatten().map(|entry| size(entry.path())).sum(),
+            Err(_) => path.metadata().map_or(0, |file| file.len()),
+        }
+    }
+    let disk = rustix::fs::statvfs(dir)?;
+    Ok(size(dir.join("jetstream")) + disk.f_bavail / 4 * 3 * disk.f_frsize)
 }
 
 fn find_program(folders: impl IntoIterator<Item = PathBuf>) -> Result<PathBuf> {

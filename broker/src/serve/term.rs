@@ -18,6 +18,7 @@ use super::intake::Intake;
 use super::jetstream::RETRY;
 use super::log::Log;
 use super::past::Past;
+use super::reserve::Reserve;
 use super::ticker::Ticker;
 use super::upkeep::Upkeep;
 use super::{Process, Role, Tasks, first_to_end, leader};
@@ -101,6 +102,8 @@ impl Term {
             metrics: Arc::clone(metrics),
         };
         self.upstream.spawn(upkeep.run());
+        let reserve = Reserve::open(&nats.writing, log.clone(), Arc::clone(metrics)).await?;
+        self.upstream.spawn(reserve.run());
         let role = |is_ready| Role::Leading {
             log: log.clone(),
             driver: driver.clone(),

@@ -259,13 +259,10 @@ async fn a_reader_that_falls_behind_the_retention_is_told() {
     }
 }
 
-#[tokio::test]
-async fn a_full_store_refuses_input_and_loses_nothing_that_was_acknowledged() {
-    let mut nats = NatsServer::with_config("jetstream { max_file: 1MB }");
-    let (mut broker, client) = counter(&nats, &[]).await;
-    broker.end(Signal::KILL);
+/// Publishes until the store is full, and gives how many events were acknowledged.
+async fn fill_store(nats: &NatsServer, client: &Client) -> u64 {
     let plain = Plain::connect(&nats.url()).await;
-    let event = json!({ "padding": "x".repeat(2000) });
+    let event = json!({ "padding": "x".repeat(20_000) });
     let mut acknowledged = 0;
     while plain.call("e", &event).await["error"].is_null() {
         acknowledged += 1;
@@ -274,15 +271,47 @@ async fn a_full_store_refuses_input_and_loses_nothing_that_was_acknowledged() {
     publisher.publish("e", &event).await.unwrap();
     let refusal = publisher.flush().await.unwrap_err().to_string();
     assert!(refusal.contains("store is full"), "{refusal}");
+    acknowledged
+}
 
+#[tokio::test]
+async fn the_broker_works_its_way_out_of_a_full_store_under_a_flood() {
+    let nats = NatsServer::with_config("jetstream { max_file: 12MB }");
+    let (mut broker, client) = counter(&nats, &[]).await;
+    let plain = Plain::connect(&nats.url()).await;
+    while plain.messages_in("HARKEN_RESERVE").await < 32 {}
+    broker.end(Signal::KILL);
+    let mut acknowledged = fill_store(&nats, &client).await;
+
+    broker.relaunch();
+    // Three times what the store holds, from a publisher that takes no "no" for an answer.
+    let (event, goal) = (json!({ "padding": "x".repeat(20_000) }), 4 * acknowledged);
+    let flood = async {
+        while acknowledged < goal {
+            acknowledged += u64::from(plain.call("e", &event).await["error"].is_null());
+        }
+    };
+    tokio::time::timeout(harken_tests::PATIENCE, flood)
+        .await
+        .unwrap();
+    broker.wait_until_ready();
+    assert_counts_to(&client, goal).await;
+}
+
+#[tokio::test]
+async fn a_store_that_cannot_be_emptied_loses_nothing_and_goes_on_with_more_room() {
+    let mut nats = NatsServer::with_config("jetstream { max_file: 12MB }");
+    let (mut broker, client) = counter(&nats, &[]).await;
+    client.subscribe("copy", "from e").send().await.unwrap();
+    broker.end(Signal::KILL);
+    let acknowledged = fill_store(&nats, &client).await;
     broker.relaunch();
     until("the broker says why it waits", || {
         broker.process().output().contains("store is full")
     });
-    std::fs::write(nats.dir().join("nats.conf"), "jetstream { max_file: 50MB }").unwrap();
+    std::fs::write(nats.dir().join("nats.conf"), "jetstream { max_file: 90MB }").unwrap();
     nats.restart();
     broker.wait_until_ready();
     let client = connect(&broker).await;
-    publish(&client, "e", [0]).await;
-    assert_counts_to(&client, acknowledged + 1).await;
+    assert_counts_to(&client, acknowledged).await;
 }

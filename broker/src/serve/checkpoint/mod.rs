@@ -89,9 +89,7 @@ impl Checkpoints {
             .write(epoch, position, cut.parts)
             .await
             .context("cannot store a checkpoint")?;
-        self.metrics.checkpoints.increment(1);
-        self.metrics.checkpoint_bytes.set(bytes as f64);
-        self.metrics.checkpointed(position);
+        self.metrics.stored_checkpoint(position, bytes);
         tracing::debug!(position, bytes, "stored a checkpoint");
         Ok(())
     }

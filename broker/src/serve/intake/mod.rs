@@ -148,9 +148,8 @@ impl Intake {
             }
         }
         if subjects != captured {
-            let mut config = info.config.clone();
-            config["subjects"] = subjects.into_iter().collect();
-            self.log.stream.update(config).await?;
+            let subjects = subjects.into_iter().collect();
+            self.log.configure("subjects", subjects).await?;
         }
         state.revision = Some(revision);
         state.problems = problems;

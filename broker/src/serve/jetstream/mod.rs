@@ -28,6 +28,7 @@ const ACCOUNT_FULL: u32 = 10002;
 const NOT_AVAILABLE: u32 = 10008;
 const SERVER_FULL: u32 = 10023;
 const NO_MESSAGE: u32 = 10037;
+pub(super) const TOO_LARGE: u32 = 10054;
 pub(super) const NO_STREAM: u32 = 10059;
 
 /// No answer came, so the call may or may not have had its effect.
@@ -43,6 +44,15 @@ pub(super) fn is_passing(error: &anyhow::Error) -> bool {
 /// Whether the server or the account has no room left.
 pub(super) fn is_full(error: &anyhow::Error) -> bool {
     Denial::is(error, SERVER_FULL) || Denial::is(error, ACCOUNT_FULL)
+}
+
+/// What `is_full` is true of.
+pub(super) fn full() -> anyhow::Error {
+    let denial = Denial {
+        err_code: SERVER_FULL,
+        description: "NATS's store is full".to_owned(),
+    };
+    denial.into()
 }
 
 /// JetStream's own "no".

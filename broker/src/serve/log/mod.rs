@@ -18,7 +18,7 @@ use async_nats::{HeaderMap, Request};
 use bytes::Bytes;
 use harken_sdk::Refusal;
 use harken_sdk::wire::header;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 pub(super) use self::bulk::Bulk;
@@ -28,7 +28,7 @@ pub(super) use self::record::{Change, Copied, Record};
 pub(super) use self::resume::Mark;
 use super::Connections;
 use super::driver::{Answer, Outcome, Prepared};
-use super::jetstream::{self, RETRY, Stream};
+use super::jetstream::{self, Denial, Info, RETRY, Stream};
 
 pub(super) const STREAM: &str = "HARKEN_LOG";
 /// The subject of the broker's own records.
@@ -50,6 +50,7 @@ pub(super) struct Log {
     instance: Arc<str>,
     /// Where this term's `Start` record is, once the feed has got there.
     start: Arc<OnceLock<u64>>,
+    configuring: Arc<tokio::sync::Mutex<()>>,
     /// Who waits for the outcome of which record, by its message id.
     waiting: Arc<Mutex<HashMap<String, Waiter>>>,
 }
@@ -79,6 +80,7 @@ impl Log {
             reading: nats.reading.clone(),
             instance: nuid::next().as_str().into(),
             start: Arc::default(),
+            configuring: Arc::default(),
             waiting: Arc::default(),
         })
     }
@@ -96,6 +98,24 @@ impl Log {
         self.submit(&Record::Start { state_cap }).await?;
         self.own_start()
             .ok_or_else(|| unavailable("the record did not come back"))
+    }
+
+    /// Changes the stream's settings. NATS replaces them whole, so changes take turns.
+    pub(super) async fn configure(&self, key: &str, value: Value) -> Result<()> {
+        let _turn = self.configuring.lock().await;
+        let mut config = self.stream.info().await?.config;
+        config[key] = value;
+        self.stream.update(config).await
+    }
+
+    /// Has NATS refuse every message, by the one limit that cannot make it drop any.
+    pub(super) async fn set_closed(&self, is_closed: bool) -> Result<()> {
+        let bytes = if is_closed { 1 } else { -1 };
+        self.configure("max_msg_size", bytes.into()).await
+    }
+
+    pub(super) fn is_closed(info: &Info) -> bool {
+        info.config["max_msg_size"] == 1
     }
 
     /// Removes the uploads that no record in the log can refer to.
@@ -168,6 +188,9 @@ impl Log {
             loop {
                 match jetstream::ask(&self.control, SUBJECT.into(), request()).await {
                     Ok(_) => return Ok(()),
+                    Err(error) if Denial::is(&error, jetstream::TOO_LARGE) => {
+                        return Err(jetstream::full().context("the log is closed"));
+                    }
                     Err(error) if !jetstream::is_passing(&error) => {
                         return Err(error.context("the log refuses the record"));
                     }
