@@ -52,7 +52,8 @@ impl Page {
                 "title",
                 &title.chars().take(TITLE_CHARS).collect::<String>(),
             );
-            object.text("body", text.trim());
+            let lines: Vec<_> = text.trim().lines().map(str::trim_end).collect();
+            object.text("body", &lines.join("\n"));
         }
         Ok(place)
     }

@@ -153,6 +153,14 @@ fn a_field_that_no_event_has_draws_the_nearest_name() {
 }
 
 #[test]
+fn digits_in_a_text_that_meet_a_number_draw_a_warning() {
+    let line = r#"echo '{"a":"12","b":12,"c":"x"}' | harken run 'from e where a > 5 or b = "12" or c = 1' -"#;
+    let warnings = Shell::new().bash(line).ok().stderr;
+    assert!(warnings.contains("number(a)") && warnings.contains("string(b)"));
+    assert_eq!(warnings.lines().count(), 2);
+}
+
+#[test]
 fn csv_output_has_every_field_and_no_formula() {
     let shell = Shell::new();
     let first = json!({"a": "=1+1", "b": -1.5, "c": "x,\"y\"\nz", "d": [1, 2]});

@@ -94,8 +94,9 @@ impl Row {
         self.ends.len()
     }
 
+    /// A code fence, which comes along when a table is copied from a page, counts as nothing.
     pub(super) fn is_blank(&self) -> bool {
-        self.text.is_empty()
+        self.text.is_empty() || self.ends.len() == 1 && matches!(&self.text[..], b"```" | b"```csv")
     }
 
     /// How many cells hold something.

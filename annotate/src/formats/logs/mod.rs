@@ -4,6 +4,8 @@ mod access;
 mod logfmt;
 mod syslog;
 
+use std::borrow::Cow;
+
 use regex::Regex;
 
 use super::{Context, Parser, Step};
@@ -15,7 +17,7 @@ use crate::{Fault, Format, Place};
 /// The format that most of these lines are in, if there is one.
 pub(crate) fn kind(lines: &[&str]) -> Option<Format> {
     let is_most = |fits: fn(&str) -> bool| {
-        let fitting = lines.iter().filter(|line| fits(line)).count();
+        let fitting = lines.iter().filter(|line| fits(&plain_line(line))).count();
         fitting > 0 && 2 * fitting >= lines.len()
     };
     if is_most(|line| access::parse(line).is_some()) {
@@ -87,7 +89,7 @@ impl Parser for Log {
             let line = stream.bytes()[..end].trim_ascii_end();
             let step = (!line.is_empty()).then(|| {
                 let line = context.decode(line, place)?;
-                self.write(&line, place, context, json)
+                self.write(&plain_line(&line), place, context, json)
             });
             stream.pass(end + 1);
             if step.is_some() {
@@ -95,6 +97,23 @@ impl Parser for Log {
             }
         }
     }
+}
+
+/// Undoes what a line suffers on its way from a terminal or a web page: colour codes, and no-break
+/// spaces between its fields.
+fn plain_line(line: &str) -> Cow<'_, str> {
+    let is_unbreakable = line.chars().find(|c| c.is_whitespace()) == Some('\u{A0}');
+    if !is_unbreakable && !line.contains('\x1B') {
+        return line.into();
+    }
+    let mut pieces = line.split("\x1B[");
+    let first = pieces.next().unwrap_or_default();
+    let after_codes = pieces.map(|piece| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        rest.strip_prefix(['m', 'K']).unwrap_or(piece)
+    });
+    let plain: String = [first].into_iter().chain(after_codes).collect();
+    plain.replace('\u{A0}', " ").into()
 }
 
 fn split<'a>(regex: &'a Regex, line: &'a str) -> Option<impl Iterator<Item = (&'a str, &'a str)>> {

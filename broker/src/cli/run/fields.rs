@@ -1,11 +1,12 @@
-//! Notices the fields that a query reads and that no event has, which are mostly misspelt.
+//! Notices the fields that a query reads and that no event has, which are mostly misspelt, and
+//! those that it tests as numbers although they are digits in a text, or the reverse.
 //!
 //! Cost: nothing once every field has been seen. Until then, a search of each event's bytes for
 //! each missing name.
 
 use std::collections::BTreeSet;
 
-use harken_lang::ir::{Expr, Var};
+use harken_lang::ir::{Expr, TestKind, Var};
 use harken_lang::{Path, Pattern, Segment, Subscription, Value, nearest};
 use harken_matcher::Scanner;
 use memchr::memmem::Finder;
@@ -27,6 +28,7 @@ pub(super) struct Unseen {
     fields: Vec<Field>,
     events: u64,
     names: BTreeSet<String>,
+    mismatches: Vec<String>,
 }
 
 struct Field {
@@ -37,6 +39,8 @@ struct Field {
     scanner: Scanner,
     /// Whether any event has come from its sources.
     had_events: bool,
+    /// A constant that it is compared with.
+    rival: Option<Value>,
 }
 
 impl Unseen {
@@ -54,16 +58,17 @@ impl Unseen {
         let events: Vec<(Var, &Vec<Pattern>)> = steps.chain(subqueries).collect();
         query.expressions(|outer| {
             outer.walk(&mut |expr| {
+                let (expr, rival) = compared(expr);
                 if let Expr::Var(var, path) = expr
                     && let Some((_, sources)) = events.iter().find(|(it, _)| it == var)
                 {
-                    self.watch(path, sources);
+                    self.watch(path, sources, rival);
                 }
             });
         });
     }
 
-    fn watch(&mut self, path: &Path, sources: &[Pattern]) {
+    fn watch(&mut self, path: &Path, sources: &[Pattern], rival: Option<&Value>) {
         let is_known = |field: &Field| field.path == *path && field.sources == sources;
         let Some(key) = path.last_key() else { return };
         if self.fields.len() < MOST_FIELDS && !self.fields.iter().any(is_known) {
@@ -77,6 +82,7 @@ impl Unseen {
                 path: path.clone(),
                 sources: sources.to_vec(),
                 had_events: false,
+                rival: rival.cloned(),
             });
         }
     }
@@ -86,7 +92,11 @@ impl Unseen {
         if self.fields.is_empty() {
             return;
         }
-        self.fields.retain_mut(|field| !field.is_in(event));
+        self.fields.retain_mut(|field| {
+            let is_seen = field.is_in(event);
+            self.mismatches.extend(is_seen.then(|| field.mismatch()).flatten());
+            !is_seen
+        });
         self.events += 1;
         let is_sampled =
             self.events <= SAMPLED_FIRST || self.events.is_multiple_of(self.events.isqrt() * 8);
@@ -117,6 +127,9 @@ impl Unseen {
     }
 
     pub(super) fn warn(&self, report: &Report) {
+        for mismatch in &self.mismatches {
+            report.say(harmless(mismatch));
+        }
         for field in self.fields.iter().filter(|field| field.had_events) {
             let (name, sources) = (
                 field.path.to_string(),
@@ -158,7 +171,36 @@ impl Unseen {
     }
 }
 
+/// The operand of a test, with a constant that it is compared with; or any other expression.
+fn compared(expr: &Expr) -> (&Expr, Option<&Value>) {
+    let Expr::Test(test) = expr else {
+        return (expr, None);
+    };
+    let rival = match &test.kind {
+        TestKind::Compare(_, Expr::Const(value)) | TestKind::Between(Expr::Const(value), _) => Some(value),
+        TestKind::In(set) => set.members().first(),
+        _ => None,
+    };
+    (&test.operand, rival)
+}
+
 impl Field {
+    /// Judges by the event in which it was just seen.
+    fn mismatch(&self) -> Option<String> {
+        let (value, rival) = (self.scanner.get(0), self.rival.as_ref()?);
+        let is_numeral = |text: &str| matches!(Value::from_cell(text), Some(Value::Number(_)));
+        let convert = match (&value, rival) {
+            (Value::Text(text), Value::Number(_)) if is_numeral(text) => "number",
+            (Value::Number(_), Value::Text(text)) if is_numeral(text) => "string",
+            _ => return None,
+        };
+        let path = &self.path;
+        Some(format!(
+            "warning: {} holds {value}, and is compared with {rival}; a text is never a number, but {convert}({path}) converts",
+            quoted(&path.to_string())
+        ))
+    }
+
     fn is_in(&mut self, event: &Event) -> bool {
         let is_ours = |sources: &[Pattern]| sources.iter().any(|it| it.matches(event.subject));
         self.had_events = self.had_events || is_ours(&self.sources);
