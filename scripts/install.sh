@@ -58,6 +58,11 @@ need_seaweedfs() {
     micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge seaweedfs
 }
 
+# A PDF names its font, and the system must have one to draw it with.
+need_font() {
+    [[ $(find /usr/share/fonts -name '*.[ot]tf' -print -quit 2>/dev/null) ]] || install_package fonts-dejavu-core
+}
+
 # Makes target/venv, installs a requirements file into it, and puts it first on the path.
 need_python_packages() {
     local requirements=$1 venv=$PWD/target/venv

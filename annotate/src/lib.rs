@@ -24,6 +24,7 @@ mod formats;
 mod message;
 mod object;
 mod options;
+mod provenance;
 mod reader;
 mod sniff;
 #[cfg(test)]
@@ -33,7 +34,8 @@ mod time;
 pub use bytes::text;
 pub use fault::{Fault, Place};
 pub use format::Format;
-pub use message::{Document, split_message};
+pub use message::{Document, Event, Message, Sink, split_message, unpack};
 pub use options::{BadSetting, Hints, Options, Settings};
+pub use provenance::Provenance;
 pub use reader::Reader;
 pub use time::USUAL_TIME_FIELDS;

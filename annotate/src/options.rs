@@ -51,6 +51,7 @@ pub struct BadSetting(pub(crate) String);
 pub struct Options {
     pub(crate) rules: Arc<Rules>,
     pub(crate) timed_by: TimedBy,
+    pub(crate) yields_to_json: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -117,7 +118,7 @@ impl Options {
         };
         Ok(Self {
             rules: Arc::new(rules),
-            timed_by: TimedBy::UsualField,
+            ..Self::default()
         })
     }
 
@@ -125,6 +126,19 @@ impl Options {
     pub fn timed_by(mut self, field: Path) -> Self {
         self.timed_by = TimedBy::Field(field);
         self
+    }
+
+    /// An input that begins with `{` is JSON, whatever the format is said to be.
+    pub fn unless_json(mut self) -> Self {
+        self.yields_to_json = true;
+        self
+    }
+
+    /// The format that was named, or that `--record` implies.
+    pub(crate) fn format(&self) -> Option<Format> {
+        self.rules
+            .format
+            .or(self.rules.record.as_ref().map(|_| Format::Xml))
     }
 
     /// No field is to be read as a time.
@@ -176,12 +190,15 @@ fn decimal(text: &str) -> Result<char, String> {
     }
 }
 
-/// What is known of one input besides its bytes. [`Options`] overrule it.
+/// What is known of one input besides its bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
     pub(crate) extension: Option<String>,
     pub(crate) written: Time,
     pub(crate) is_pipe: bool,
+    /// What a message's headers say. These overrule its source's options.
+    pub(crate) format: Option<Format>,
+    pub(crate) encoding: Option<&'static Encoding>,
 }
 
 impl Hints {

@@ -71,11 +71,18 @@ impl Reader {
         options: &Options,
     ) -> io::Result<Self> {
         let rules = &options.rules;
-        let (text, charset) = bytes::decode(raw, rules.encoding, limits.unpacked)?;
+        let (text, charset) =
+            bytes::decode(raw, hints.encoding.or(rules.encoding), limits.unpacked)?;
         let mut stream = Stream::new(text, limits.document, hints.is_pipe);
         let mut context = Context::new(options, charset, hints.written);
+        let is_json = options.yields_to_json
+            && rules.format != Some(Format::CloudEvents)
+            && stream
+                .find(0, |byte| !byte.is_ascii_whitespace())
+                .is_some_and(|at| stream.bytes()[at] == b'{');
+        let named = hints.format.or(rules.format).filter(|_| !is_json);
         let told = || sniff::sniff(hints.extension.as_deref(), &mut stream);
-        let Some(mut format) = rules.format.or_else(told) else {
+        let Some(mut format) = named.or_else(told) else {
             return Err(io::Error::other(
                 "it is not text; if it is, see --format and --encoding",
             ));

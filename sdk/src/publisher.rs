@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use crate::error::to_json;
 use crate::wire::subject;
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Origin, Result};
 
 const DEFAULT_BATCH: usize = 1000;
 /// Larger messages gain no speed, and delay their first event.
@@ -81,6 +81,7 @@ impl PublisherBuilder {
             failure,
             sources: HashSet::new(),
             last_subject: None,
+            next_origin: None,
         }
     }
 }
@@ -95,6 +96,7 @@ pub struct Publisher {
     /// The subjects of sources that are known to exist.
     sources: HashSet<String>,
     last_subject: Option<Subject>,
+    next_origin: Option<(Origin, Option<u64>)>,
 }
 
 impl Publisher {
@@ -130,6 +132,23 @@ impl Publisher {
         self.queue(subject, serialize(event)?, map).await
     }
 
+    /// Queues a file as it is, in a message of its own, for its source's format or annotator.
+    pub async fn publish_document(
+        &mut self,
+        subject: &str,
+        file: &str,
+        document: Vec<u8>,
+    ) -> Result<()> {
+        self.next_origin = Some((Origin::new(file, ""), None));
+        self.queue(subject, document, HeaderMap::new()).await
+    }
+
+    /// Says that the next event begins at `line` of a file, which its provenance will show.
+    pub fn read_at(&mut self, origin: &Origin, line: u64) -> &mut Self {
+        self.next_origin = Some((origin.clone(), Some(line)));
+        self
+    }
+
     /// Waits until all queued events are stored, and returns how many this publisher has stored.
     pub async fn flush(&mut self) -> Result<u64> {
         let (done, count) = oneshot::channel();
@@ -141,7 +160,9 @@ impl Publisher {
     }
 
     async fn queue(&mut self, subject: &str, json: Vec<u8>, headers: HeaderMap) -> Result<()> {
-        let limit = self.client.nats.max_payload();
+        let (origin, line) = self.next_origin.take().unzip();
+        let reserved = origin.as_ref().map_or(0, |it| it.header_bytes(1));
+        let limit = self.client.nats.max_payload().saturating_sub(reserved);
         if json.len() > limit {
             let size = json.len();
             return Err(Error::Invalid(format!(
@@ -159,6 +180,9 @@ impl Publisher {
             subject,
             payload: json,
             headers,
+            origin,
+            line: line.flatten(),
+            further_lines: Vec::new(),
             events: 1,
         }))
         .await
@@ -231,6 +255,11 @@ struct Batch {
     subject: Subject,
     payload: Vec<u8>,
     headers: HeaderMap,
+    origin: Option<Origin>,
+    /// The line of its first event, if that is known.
+    line: Option<u64>,
+    /// Those of the others.
+    further_lines: Vec<u64>,
     events: usize,
 }
 
@@ -239,6 +268,7 @@ impl Batch {
     fn is_line(&self) -> bool {
         let json = &self.payload;
         self.headers.is_empty()
+            && self.origin.is_some() == self.line.is_some()
             && json.starts_with(b"{")
             && json.ends_with(b"}")
             && !json.contains(&b'\n')
@@ -297,10 +327,18 @@ impl Sender {
             Some(open)
                 if is_line
                     && open.subject == event.subject
-                    && open.payload.len() + event.payload.len() < self.room =>
+                    && open.origin == event.origin
+                    && open.payload.len()
+                        + event.payload.len()
+                        + open
+                            .origin
+                            .as_ref()
+                            .map_or(0, |it| it.header_bytes(open.events + 1))
+                        < self.room =>
             {
                 open.payload.push(b'\n');
                 open.payload.extend_from_slice(&event.payload);
+                open.further_lines.extend(event.line);
                 open.events += 1;
             }
             _ => {
@@ -323,12 +361,21 @@ impl Sender {
         let Some(Batch {
             subject,
             payload,
-            headers,
+            mut headers,
+            origin,
+            line,
+            further_lines,
             events,
         }) = self.open.take()
         else {
             return Ok(());
         };
+        if let Some(origin) = origin {
+            origin.describe(
+                &Vec::from_iter(line.into_iter().chain(further_lines)),
+                &mut headers,
+            );
+        }
         self.settle_down_to(UNACKNOWLEDGED_MESSAGES - 1).await?;
         let sent = self
             .jetstream

@@ -87,6 +87,30 @@ impl AddSource {
         self
     }
 
+    /// Reads its payloads in this format, such as `csv` or `syslog`, instead of as JSON.
+    pub fn format(self, format: impl Into<String>) -> Self {
+        self.reading("format", format.into())
+    }
+
+    /// Sets one of the reading flags, such as `tz`, `time_format`, or `null` (a list).
+    pub fn reading(mut self, name: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.request.reading.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sends each payload through this annotator, after any that were named before.
+    pub fn annotator(mut self, name: impl Into<String>) -> Self {
+        self.request.annotators.push(name.into());
+        self
+    }
+
+    /// How long a document waits for an annotator to appear, and then to answer; five minutes
+    /// unless set.
+    pub fn annotator_timeout(mut self, timeout: Duration) -> Self {
+        self.request.annotator_timeout_ms = Some(milliseconds(timeout));
+        self
+    }
+
     /// Adds the source. When this returns, the next message on its subject is read.
     pub async fn send(self) -> Result<SourceInfo> {
         self.client.call(verb::ADD_SOURCE, &self.request).await

@@ -75,7 +75,22 @@ pub(crate) fn decode(
     Ok((text, known.map_or(Charset::Undecided, |_| Charset::Utf8)))
 }
 
-fn unpack(raw: Box<dyn Read>, most: u64) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+/// Whether bytes begin as packed data or UTF-16 does.
+pub(crate) fn needs_decoding(bytes: &[u8]) -> bool {
+    matches!(
+        bytes,
+        [0x1F, 0x8B, ..]
+            | [0x28, 0xB5, 0x2F, 0xFD, ..]
+            | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..]
+            | [0xFF, 0xFE, ..]
+            | [0xFE, 0xFF, ..]
+            | [1..=255, 0, 1..=255, 0, ..]
+            | [0, 1..=255, 0, 1..=255, ..]
+    )
+}
+
+/// The first bytes of what `raw` unpacks to, and the rest.
+pub(crate) fn unpack(raw: Box<dyn Read>, most: u64) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
     let (head, rest) = peek(raw)?;
     let source: Box<dyn Read> = match head[..] {
         [0x1F, 0x8B, ..] => Box::new(MultiGzDecoder::new(Cursor::new(head).chain(rest))),

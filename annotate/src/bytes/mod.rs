@@ -5,6 +5,6 @@ mod decode;
 mod window;
 
 pub(crate) use charset::{Charset, declared};
-pub(crate) use decode::decode;
 pub use decode::text;
+pub(crate) use decode::{decode, needs_decoding, unpack};
 pub(crate) use window::{Stream, Window};

@@ -2,7 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use harken_lang::Text;
 use indexmap::IndexMap;
+use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
 use crate::object::Object;
@@ -29,6 +31,38 @@ pub(crate) fn structured(event: &[u8], json: &mut Vec<u8>) -> Result<(), String>
         }
     }
     Ok(())
+}
+
+/// Binary mode: the attributes are the `ce-` headers, and the payload is the data.
+pub(crate) fn binary(
+    headers: &[(Text, Text)],
+    media_type: Option<&str>,
+    data: &[u8],
+) -> Result<Vec<u8>, String> {
+    let attribute = |(name, value): &(Text, Text)| {
+        let name = name.to_ascii_lowercase().strip_prefix("ce-")?.to_owned();
+        Some((
+            name,
+            percent_decode_str(value.trim())
+                .decode_utf8_lossy()
+                .into_owned(),
+        ))
+    };
+    let mut attributes: IndexMap<String, String> = headers.iter().filter_map(attribute).collect();
+    require(|name| attributes.contains_key(name))?;
+    attributes.extend(media_type.map(|it| ("datacontenttype".to_owned(), it.to_owned())));
+    let mut json = Vec::new();
+    let mut object = Object::new(&mut json);
+    attributes
+        .iter()
+        .for_each(|(name, value)| object.value(name, value));
+    write_data(
+        &mut object,
+        data,
+        attributes.get("datacontenttype").map(String::as_str),
+    )?;
+    drop(object);
+    Ok(json)
 }
 
 type Members<'a> = IndexMap<String, &'a RawValue>;

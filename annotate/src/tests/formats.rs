@@ -220,7 +220,11 @@ fn other_logs_are_pairs_groups_or_lines() {
 #[test]
 fn what_copying_adds_is_taken_off() {
     let event = json!([{"level": "warn", "n": 1}]);
-    for text in ["\x1B[33mlevel\x1B[0m=warn n=1", "level=warn\u{A0}n=1", "```csv\nlevel,n\nwarn,1\n```"] {
+    for text in [
+        "\x1B[33mlevel\x1B[0m=warn n=1",
+        "level=warn\u{A0}n=1",
+        "```csv\nlevel,n\nwarn,1\n```",
+    ] {
         run("-", text, json!({})).gives(event.clone()).is_silent();
     }
 }

@@ -5,13 +5,18 @@ mod field;
 mod spelling;
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 pub(crate) use clock::{BadTime, Clock};
 pub(crate) use field::TimeField;
 pub use field::USUAL_TIME_FIELDS;
+use harken_lang::{Path, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 pub(crate) use spelling::is_time;
+
+use crate::options::Rules;
+use crate::{Fault, Place};
 
 /// The value of `--time-format`.
 #[derive(Debug)]
@@ -40,6 +45,28 @@ impl FromStr for TimeFormat {
             )),
         }
     }
+}
+
+/// An event with the time in `field` spelled as RFC 3339, or `None` if there is nothing to change.
+pub(crate) fn respelled(
+    json: &[u8],
+    field: &Path,
+    rules: &Arc<Rules>,
+    written: Time,
+    warnings: &mut Vec<Fault>,
+) -> Result<Option<Vec<u8>>, BadTime> {
+    let Some(found) = TimeField::at(field, false).find(json, rules) else {
+        return Ok(None);
+    };
+    let time = Clock::new(rules.clone(), written).respell(&found, Place::line(1), warnings)?;
+    Ok(time.map(|time| {
+        [
+            &json[..found.span.start],
+            format!("\"{time}\"").as_bytes(),
+            &json[found.span.end..],
+        ]
+        .concat()
+    }))
 }
 
 /// A zone by name or by offset. Names come from the rules built in, which every broker shares.

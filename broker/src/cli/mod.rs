@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::client::{archive, block_on, publish, query, source, status, sub, table, tail, trace};
+use self::client::{annotator, archive, block_on, publish, query, source, status, sub, table, tail, trace};
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
 #[derive(Parser)]
@@ -47,6 +47,8 @@ enum Command {
     Serve(serve::Args),
     /// Add, list or remove the subjects that the broker reads
     Source(source::Args),
+    /// Offer a program that turns documents into events
+    Annotator(annotator::Args),
     /// Add, list, change or remove subscriptions
     Sub(sub::Args),
     /// Publish files of events
@@ -76,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Why(args) => why::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Source(args) => block_on(source::run(args)),
+        Command::Annotator(args) => block_on(annotator::run(args)),
         Command::Sub(args) => block_on(sub::run(args)),
         Command::Pub(args) => block_on(publish::run(args)),
         Command::Tail(args) => block_on(tail::run(args)),

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 
+use super::annotators::Annotators;
 use super::api::Api;
 use super::archive::Archive;
 use super::checkpoint::Checkpoints;
@@ -136,6 +137,8 @@ impl Term {
             Arc::clone(metrics),
         );
         self.upstream.spawn(past.clone().run());
+        let annotators = Annotators::new(nats.archiving.clone(), log.clone(), driver.clone());
+        self.upstream.spawn(annotators.run());
         let api = Api {
             past,
             nats: nats.control.clone(),

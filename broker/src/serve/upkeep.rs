@@ -1,6 +1,7 @@
 //! Keeps the streams bounded: writes checkpoints, purges the log behind them, and trims results.
 //!
-//! Invariant: the log is purged only below the oldest kept checkpoint and the archive. No stream
+//! Invariant: the log is purged only below the oldest kept checkpoint, the archive, and the oldest
+//! document that waits for an annotator. No stream
 //! has a `max_bytes`: with one, NATS 2.9 can drop a log's oldest messages where it should refuse
 //! new ones, because it checks a message's size without its overhead.
 
@@ -95,7 +96,11 @@ impl Upkeep {
         let floor = checkpoints.floor(self.epoch);
         let floor = floor.min(self.archive.archived_through());
         if floor > log.first_seq {
-            self.log.stream.purge_below(floor).await?;
+            let waiting = self.driver.inspect(|catalog| catalog.pending.floor());
+            self.log
+                .stream
+                .purge_below(floor.min(waiting.await?))
+                .await?;
         }
         written
     }

@@ -95,6 +95,15 @@ impl Engine {
             record.subject = input.subject.into();
         }
         input.headers.clone_into(&mut record.headers);
+        if let Some(json) = input
+            .provenance
+            .filter(|_| self.index.wanted.has_provenance())
+        {
+            record.headers.push((
+                crate::reader::PROVENANCE.into(),
+                String::from_utf8_lossy(json).into(),
+            ));
+        }
         record.causes.clear();
         record.causes.extend(input.position);
         Ok(())

@@ -13,6 +13,7 @@ pub struct Input<'a> {
     pub(super) json: &'a [u8],
     pub(super) stamp: Stamp<'a>,
     pub(super) headers: &'a [(Text, Text)],
+    pub(super) provenance: Option<&'a [u8]>,
     pub(super) position: Option<u64>,
 }
 
@@ -36,6 +37,7 @@ impl<'a> Input<'a> {
             json,
             stamp: Stamp::None,
             headers: &[],
+            provenance: None,
             position: None,
         }
     }
@@ -68,6 +70,12 @@ impl<'a> Input<'a> {
     /// The names and values that `header(…)` reads.
     pub fn headers(self, headers: &'a [(Text, Text)]) -> Input<'a> {
         Input { headers, ..self }
+    }
+
+    /// The JSON that `provenance()` gives. It is needed only if
+    /// [`Engine::reads_provenance`](crate::Engine::reads_provenance).
+    pub fn provenance(self, provenance: Option<&'a [u8]>) -> Input<'a> {
+        Input { provenance, ..self }
     }
 
     /// Its place in the log, which results name among their causes.

@@ -139,6 +139,11 @@ impl Engine {
         TimeField(path)
     }
 
+    /// Whether any subscription calls `provenance()`. If none does, events need not bring one.
+    pub fn reads_provenance(&self) -> bool {
+        self.index.wanted.has_provenance()
+    }
+
     /// What has happened besides results since the last call.
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)

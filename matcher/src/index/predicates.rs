@@ -321,9 +321,9 @@ fn path_of(operand: &Expr) -> Option<&Path> {
 
 /// Visits the paths that an expression reads of its one event.
 fn paths_of(expression: &Expr, mut visit: impl FnMut(&Path)) {
-    expression.walk(&mut |part| {
-        if let Expr::Var(harken_lang::ir::Var::FIRST, path) = part {
-            visit(path);
-        }
+    expression.walk(&mut |part| match part {
+        Expr::Var(harken_lang::ir::Var::FIRST, path) => visit(path),
+        Expr::Meta(_, Meta::Provenance) => visit(&Wanted::provenance_path()),
+        _ => {}
     });
 }

@@ -14,6 +14,10 @@ pub(crate) use wanted::Wanted;
 /// The most log positions that a result names.
 pub(crate) const MOST_CAUSES: usize = 16;
 
+/// The header under which a record keeps its provenance, so that one without takes no room for it.
+/// No header in NATS has a colon in its name.
+pub(crate) const PROVENANCE: &str = ":provenance";
+
 pub(crate) type Causes = SmallVec<[u64; 2]>;
 
 /// An event, with those of its fields that something wanted when it came.
@@ -84,6 +88,12 @@ impl Document for Record {
 
     fn headers(&self) -> &[(Text, Text)] {
         &self.headers
+    }
+
+    fn provenance(&self) -> Value {
+        let kept = self.headers.last().filter(|(name, _)| name == PROVENANCE);
+        kept.and_then(|(_, json)| Value::from_json(json.as_bytes()).ok())
+            .unwrap_or_default()
     }
 }
 

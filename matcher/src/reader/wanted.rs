@@ -14,6 +14,8 @@ pub(crate) struct Wanted {
     pub(super) uses: Vec<Uses>,
     /// How many want whole events.
     pub(super) whole: u32,
+    /// How many call `provenance()`.
+    provenance: u32,
 }
 
 /// How many paths use a name in each way.
@@ -26,6 +28,15 @@ pub(super) struct Uses {
 }
 
 impl Wanted {
+    /// Stands for an event's provenance. An event is no list, so it is no path into one.
+    pub(crate) fn provenance_path() -> Path {
+        Path::from_iter([Segment::Index(u32::MAX)])
+    }
+
+    pub(crate) fn has_provenance(&self) -> bool {
+        self.provenance > 0
+    }
+
     pub(crate) fn add(&mut self, path: &Path) {
         self.count(path, 1);
     }
@@ -46,7 +57,11 @@ impl Wanted {
 
     fn count(&mut self, path: &Path, change: i32) {
         let Some(last) = path.last_key() else {
-            self.whole = self.whole.wrapping_add_signed(change);
+            let count = match *path == Self::provenance_path() {
+                true => &mut self.provenance,
+                false => &mut self.whole,
+            };
+            *count = count.wrapping_add_signed(change);
             return;
         };
         let keys = path

@@ -227,6 +227,9 @@ impl Program {
         self.query.expressions(|expr| {
             expr.walk(&mut |part| match part {
                 Expr::Var(var, path) if events.binary_search(var).is_ok() => visit(path),
+                Expr::Meta(_, harken_lang::ir::Meta::Provenance) => {
+                    visit(&crate::reader::Wanted::provenance_path())
+                }
                 _ => {}
             });
         });

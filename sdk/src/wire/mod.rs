@@ -3,13 +3,14 @@
 //! The broker is built on these types. An application needs none of them by this path: those that
 //! [`Client`](crate::Client) returns are exported at the crate's root.
 
+pub mod annotator;
 pub mod archive;
 pub(crate) mod id;
 pub mod reply;
 pub mod request;
 pub mod subject;
 
-/// The names of the headers on results and rejects.
+/// The names of the headers on results, rejects and published messages.
 pub mod header {
     /// The id of the message's first result.
     pub const ID: &str = "Harken-Id";
@@ -25,6 +26,12 @@ pub mod header {
     pub const ERROR: &str = "Harken-Error";
     /// On a reject: where the bad input was, and what is wrong with it.
     pub const REASON: &str = "Harken-Reason";
+    /// On a published message: the file that it was read from.
+    pub const FILE: &str = "Harken-File";
+    /// With [`LINES`]: the format of that file.
+    pub const FILE_FORMAT: &str = "Harken-File-Format";
+    /// On published JSON: each event's line in that file, as in `2-9,12`.
+    pub const LINES: &str = "Harken-Lines";
     /// The version of a stored message's format.
     pub const FORMAT: &str = "Harken-Format";
 }

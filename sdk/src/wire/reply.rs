@@ -253,6 +253,18 @@ pub struct SourceInfo {
     pub rejected: u64,
     /// The time up to which it is taken to be complete, in RFC 3339.
     pub clock: Option<String>,
+    /// How its payloads are read, by the names of the reading flags.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub reading: serde_json::Map<String, serde_json::Value>,
+    /// The annotators that each payload goes through.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub annotators: Vec<String>,
+    /// How many documents wait for them.
+    #[serde(default)]
+    pub pending: u64,
+    /// The last guess that was made in reading it, and the flag that would settle it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     /// Why its messages do not reach the log, if they do not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,

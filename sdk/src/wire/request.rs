@@ -138,6 +138,16 @@ pub struct AddSource {
     pub idle_ms: Option<u64>,
     /// With `time`: how far past its arrival an event may be dated. If absent, an hour.
     pub max_skew_ms: Option<u64>,
+    /// How its payloads are read: `format`, `tz`, `time_format` and the other reading flags.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub reading: serde_json::Map<String, serde_json::Value>,
+    /// The annotators that each payload goes through, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub annotators: Vec<String>,
+    /// How long a document waits for an annotator to appear, and then to answer. If absent, five
+    /// minutes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub annotator_timeout_ms: Option<u64>,
 }
 
 /// `declare` and `remove_source`.

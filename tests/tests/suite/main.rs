@@ -1,5 +1,6 @@
 //! Black-box tests, a module per topic. They share one binary because linking is slow.
 
+mod annotators;
 mod archive;
 mod bad_input;
 mod broker;
@@ -14,6 +15,7 @@ mod formats;
 mod inspect;
 mod live;
 mod live_conformance;
+mod live_formats;
 mod live_time;
 mod metrics;
 mod operations;

@@ -47,7 +47,8 @@ impl Shell {
 
     /// Runs a line of bash, in which `harken` is the binary under test.
     pub(crate) fn bash(&self, line: &str) -> Done {
-        let script = format!("set -o pipefail; harken() {{ \"$HARKEN\" \"$@\"; }}\n{line}");
+        let script =
+            format!("set -o pipefail; shopt -s expand_aliases; alias harken='\"$HARKEN\"'\n{line}");
         self.command("bash")
             .env("HARKEN", HARKEN)
             .args(["-c", &script])

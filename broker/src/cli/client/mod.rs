@@ -2,6 +2,7 @@
 
 pub(super) mod archive;
 mod moment;
+pub(super) mod annotator;
 pub(super) mod publish;
 pub(super) mod query;
 pub(super) mod source;

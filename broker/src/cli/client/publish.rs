@@ -2,13 +2,16 @@
 //!
 //! A bad event is reported here, where its file and line are known, and is not sent.
 
+use std::collections::HashMap;
+use std::io::Read;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use harken_annotate::Options;
+use harken_annotate::Place;
 use harken_lang::Path;
+use harken_lang::limits::EVENT_BYTES;
 use harken_matcher::Scanner;
-use harken_sdk::{Error, Publisher};
+use harken_sdk::{Client, Error, Origin, Publisher, SourceInfo};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
@@ -27,6 +30,7 @@ use crate::cli::io::report::Report;
 Examples:
   harken pub flights=flights.csv
   harken pub flights=flights.ndjson.gz weather=weather.json --time time --rate 1000
+  harken pub scans=letter.png
   echo '{\"symbol\":\"ACME\",\"price\":101.5}' | harken pub trades=-")]
 pub(crate) struct Args {
     /// JSON, CSV, XML, a log or another format, packed or not; `-` is standard input
@@ -44,6 +48,9 @@ pub(crate) struct Args {
     /// Read envelopes, which bring their own subjects and headers
     #[arg(long)]
     envelope: bool,
+    /// Send each file as it is, in one message [default: if its source has an annotator]
+    #[arg(long, conflicts_with_all = ["envelope", "time"])]
+    raw: bool,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -62,10 +69,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             input.path.display()
         )));
     }
-    let options = match (args.reading.options()?, &args.time) {
-        (options, Some(field)) => options.timed_by(field.clone()),
-        (options, None) => options,
-    };
+    args.reading.options()?;
     let client = args
         .connection
         .connector()
@@ -76,7 +80,18 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let report = Report::new();
     let mut pace = args.rate.map(Pace::new);
     let (mut scanner, mut line) = (Scanner::new(&[]), Vec::new());
-    for mut events in open(&args, &options, &report)? {
+    let (feeds, documents) = open(&args, &client, &report).await?;
+    for (subject, source) in documents {
+        if let Some(pace) = &mut pace {
+            pace.wait().await;
+        }
+        match publish_whole(&mut publisher, subject, &source).await {
+            Err(Error::Invalid(reason)) => report.skip(&source.name, Place::line(1), reason),
+            other => other?,
+        }
+    }
+    let mut origins = HashMap::new();
+    for mut events in in_order(feeds, &args, &report)? {
         while events.advance() {
             let event = events.event();
             if let Err(reason) = scanner.read(event.json) {
@@ -86,6 +101,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             if let Some(pace) = &mut pace {
                 pace.wait().await;
             }
+            if !origins.contains_key(event.file) {
+                origins.insert(
+                    event.file.to_owned(),
+                    Origin::new(event.file, event.format.name()),
+                );
+            }
+            publisher.read_at(&origins[event.file], event.place.line);
             match publish(&mut publisher, &event, &mut line).await {
                 Err(Error::Invalid(reason)) => report.skip(event.file, event.place, reason),
                 other => other?,
@@ -97,13 +119,38 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     report.finish()
 }
 
-fn open(args: &Args, options: &Options, report: &Report) -> anyhow::Result<Vec<Box<dyn Events>>> {
-    let mut feeds = Vec::new();
+/// The inputs that are read here, and those that go as they are, each with its subject.
+async fn open<'a>(
+    args: &'a Args,
+    client: &Client,
+    report: &Report,
+) -> anyhow::Result<(Vec<Feed>, Vec<(&'a str, Source)>)> {
+    let (mut feeds, mut documents, mut sources) = (Vec::new(), Vec::new(), HashMap::new());
     for input in &args.inputs {
-        let source = Source::open(&input.path)?.reading(options);
-        let reader = source.documents(report)?;
+        let (file, subject) = (Source::open(&input.path)?, input.subject.as_deref());
+        if !sources.contains_key(&subject) {
+            sources.insert(
+                subject,
+                source_of(subject.filter(|_| !args.envelope), client).await,
+            );
+        }
+        let source = &sources[&subject];
+        if let Some(subject) = subject.filter(|_| args.raw || !source.annotators.is_empty()) {
+            documents.push((subject, file));
+            continue;
+        }
+        let mut options = args.reading.options_over(&source.reading)?;
+        if let Some(field) = args
+            .time
+            .clone()
+            .or_else(|| source.time.as_ref()?.parse().ok())
+        {
+            options = options.timed_by(field);
+        }
+        let file = file.reading(&options);
+        let reader = file.documents(report)?;
         let mut feed = Feed::new(
-            source,
+            file,
             reader,
             input.subject.clone(),
             args.envelope,
@@ -112,11 +159,50 @@ fn open(args: &Args, options: &Options, report: &Report) -> anyhow::Result<Vec<B
         feed.set_timing(args.time.clone().map_or(Timing::None, Timing::Field));
         feeds.push(feed);
     }
+    Ok((feeds, documents))
+}
+
+/// A source with no settings stands in if the broker is down or refuses; publishing tells which.
+async fn source_of(subject: Option<&str>, client: &Client) -> SourceInfo {
+    match subject {
+        Some(subject) => client.declare(subject).await.unwrap_or_default(),
+        None => SourceInfo::default(),
+    }
+}
+
+fn in_order(
+    feeds: Vec<Feed>,
+    args: &Args,
+    report: &Report,
+) -> anyhow::Result<Vec<Box<dyn Events>>> {
     if args.time.is_some() {
         return Ok(vec![order::by_time(feeds, report)?]);
     }
     report.begin("publishing", feeds.iter().map(Feed::size).sum());
     Ok(feeds.into_iter().map(|feed| Box::new(feed) as _).collect())
+}
+
+async fn publish_whole(
+    publisher: &mut Publisher,
+    subject: &str,
+    file: &Source,
+) -> harken_sdk::Result<()> {
+    let mut document = Vec::new();
+    let read = file
+        .clone()
+        .take(EVENT_BYTES as u64 + 1)
+        .read_to_end(&mut document);
+    match read.map_err(|error| Error::Invalid(error.to_string()))? {
+        ..=EVENT_BYTES => {
+            publisher
+                .publish_document(subject, &file.name, document)
+                .await
+        }
+        _ => Err(Error::Invalid(format!(
+            "the document is over the limit of {} MiB",
+            EVENT_BYTES >> 20
+        ))),
+    }
 }
 
 async fn publish(

@@ -1,13 +1,14 @@
 //! `harken source`: the subjects that the broker reads.
 
 use anyhow::Context;
-use harken_lang::{Duration, Path, Pattern};
+use harken_lang::{Duration, Name, Path, Pattern};
 use harken_sdk::{Retention, SourceInfo};
 
 use super::Connection;
 use super::archive::retention;
 use crate::cli::exit::note;
 use crate::cli::io::listing::Format;
+use crate::cli::io::reading::Reading;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -15,6 +16,8 @@ Examples:
   harken source add flights --time time --lateness 5m
   harken source add history --time time --idle off
   harken source add 'sensors.>'
+  harken source add logs --format syslog --time time --tz Europe/Berlin
+  harken source add scans --annotator ocr
   harken source ls")]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -44,6 +47,14 @@ enum Command {
         /// How long the archive keeps its events; `archive retain` changes it [default: the broker's]
         #[arg(long, value_name = "DURATION|forever", value_parser = retention)]
         retain: Option<Retention>,
+        /// Send each payload through this annotator; several run in a row
+        #[arg(long, value_name = "NAME")]
+        annotator: Vec<Name>,
+        /// How long a document waits for an annotator to appear, and then to answer [default: 5m]
+        #[arg(long, value_name = "DURATION", requires = "annotator")]
+        annotator_timeout: Option<Duration>,
+        #[command(flatten)]
+        reading: Box<Reading>,
     },
     /// List the sources
     Ls(Format),
@@ -72,8 +83,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             idle,
             max_skew,
             retain,
+            annotator,
+            annotator_timeout,
+            reading,
         } => {
             let mut source = client.add_source(subject.as_str());
+            for (name, value) in reading.given()? {
+                source = source.reading(name, value);
+            }
+            for name in annotator {
+                source = source.annotator(name.as_str());
+            }
+            if let Some(timeout) = annotator_timeout {
+                source = source.annotator_timeout(timeout.to_std());
+            }
             if let Some(field) = time {
                 source = source.time(field.to_string());
             }
@@ -111,6 +134,17 @@ pub(super) fn shown(milliseconds: Option<u64>) -> String {
     })
 }
 
+fn remarks(source: &SourceInfo) -> impl Iterator<Item = String> {
+    let format = source.reading.get("format").and_then(|it| it.as_str());
+    let annotators = (!source.annotators.is_empty()).then(|| source.annotators.join(", "));
+    let remarks = [
+        format.map(|format| format!("reads {format}")),
+        annotators.map(|names| format!("through {names}, with {} waiting", source.pending)),
+        source.warning.as_ref().map(|it| format!("warning: {it}")),
+    ];
+    remarks.into_iter().flatten()
+}
+
 pub(super) fn list(sources: &[SourceInfo], format: Format) -> anyhow::Result<()> {
     format.table(
         sources,
@@ -124,6 +158,11 @@ pub(super) fn list(sources: &[SourceInfo], format: Format) -> anyhow::Result<()>
                 (None, None) if source.automatic => "captured since first use".to_owned(),
                 (None, None) => "captured".to_owned(),
             };
+            let state = [state]
+                .into_iter()
+                .chain(remarks(source))
+                .collect::<Vec<_>>()
+                .join("; ");
             [
                 source.subject.clone(),
                 source.time.as_deref().unwrap_or("(arrival)").to_owned(),

@@ -15,7 +15,7 @@ use super::envelope;
 use super::file::{Source, plain_subject};
 use super::report::Report;
 use super::time::{TimeReader, UsualFields};
-use harken_annotate::{Fault, Format, Place, Reader};
+use harken_annotate::{Fault, Format, Place, Provenance, Reader};
 
 /// How far into an input a time is looked for.
 const LOOK_AHEAD_EVENTS: usize = 1000;
@@ -34,6 +34,13 @@ pub(crate) struct Event<'a> {
 }
 
 impl Event<'_> {
+    /// As JSON. A file's events do not arrive, so they have no time of that.
+    pub(crate) fn provenance(&self) -> Vec<u8> {
+        Provenance::new(self.subject, self.format)
+            .in_file(self.file, self.place)
+            .to_json()
+    }
+
     /// Reports that the engine's reader refuses it.
     pub(crate) fn skip(&self, reason: impl Display, report: &Report) {
         report.skip(self.file, self.place, with_advice(reason, self.json));

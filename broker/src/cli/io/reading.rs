@@ -1,6 +1,7 @@
 //! The flags that say how to read documents.
 
 use harken_annotate::{Options, Settings};
+use serde_json::{Map, Value};
 
 use crate::cli::exit::bad_call;
 
@@ -49,7 +50,7 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub(crate) fn settings(&self) -> Settings {
+    fn settings(&self) -> Settings {
         let mut settings = self.of_cells();
         settings.format = self.format.clone();
         settings.record = self.record.clone();
@@ -64,6 +65,32 @@ impl Reading {
 
     pub(crate) fn options(&self) -> anyhow::Result<Options> {
         Options::new(&self.settings()).map_err(bad_call)
+    }
+
+    /// The flags that were given, by their names on the wire.
+    pub(crate) fn given(&self) -> anyhow::Result<Map<String, Value>> {
+        let mut given: Map<String, Value> =
+            serde_json::from_value(serde_json::to_value(self.settings())?)?;
+        given.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty())
+        });
+        Ok(given)
+    }
+
+    /// For events that go to a source with these settings, which fill in for flags not given.
+    pub(crate) fn options_over(&self, of_source: &Map<String, Value>) -> anyhow::Result<Options> {
+        let (given, mut all) = (self.given()?, of_source.clone());
+        let names_format = ["format", "regex"]
+            .iter()
+            .any(|name| given.contains_key(*name));
+        all.retain(|name, _| !(names_format && matches!(name.as_str(), "format" | "regex")));
+        all.extend(given);
+        let options = Options::new(&serde_json::from_value(all.into())?).map_err(bad_call)?;
+        Ok(if names_format {
+            options
+        } else {
+            options.unless_json()
+        })
     }
 
     /// For the tables of a command whose events may be in quite another format.

@@ -22,7 +22,10 @@ pub(super) trait Evaluator {
 
 impl Evaluator for Engine {
     fn push(&mut self, event: &Event, sink: &mut Sink) -> anyhow::Result<()> {
-        let input = Input::new(event.subject, event.json).headers(event.headers);
+        let provenance = self.reads_provenance().then(|| event.provenance());
+        let input = Input::new(event.subject, event.json)
+            .headers(event.headers)
+            .provenance(provenance.as_deref());
         let input = match (event.time, event.timed_by) {
             (Some(time), _) => input.at(time),
             (None, Some(field)) => input.timed_by(field),
@@ -43,6 +46,7 @@ impl Evaluator for Engine {
 /// The reference evaluator, which holds all events and answers at the end.
 pub(super) struct SlowEvaluator {
     pub(super) inner: Reference,
+    pub(super) reads_provenance: bool,
     scanner: Scanner,
 }
 
@@ -50,6 +54,7 @@ impl SlowEvaluator {
     pub(super) fn new() -> Self {
         Self {
             inner: Reference::new(),
+            reads_provenance: false,
             scanner: Scanner::new(&[]),
         }
     }
@@ -60,6 +65,9 @@ impl Evaluator for SlowEvaluator {
         let data = Value::Object(Arc::new(read_object(&mut self.scanner, event.json)?));
         let mut parsed = harken_lang::Event::new(event.subject, data);
         parsed.time = event.time;
+        if self.reads_provenance {
+            parsed = parsed.provenance(Value::from_json(&event.provenance())?);
+        }
         for (name, value) in event.headers {
             parsed = parsed.header(name, value);
         }

@@ -94,7 +94,8 @@ impl Unseen {
         }
         self.fields.retain_mut(|field| {
             let is_seen = field.is_in(event);
-            self.mismatches.extend(is_seen.then(|| field.mismatch()).flatten());
+            self.mismatches
+                .extend(is_seen.then(|| field.mismatch()).flatten());
             !is_seen
         });
         self.events += 1;
@@ -177,7 +178,9 @@ fn compared(expr: &Expr) -> (&Expr, Option<&Value>) {
         return (expr, None);
     };
     let rival = match &test.kind {
-        TestKind::Compare(_, Expr::Const(value)) | TestKind::Between(Expr::Const(value), _) => Some(value),
+        TestKind::Compare(_, Expr::Const(value)) | TestKind::Between(Expr::Const(value), _) => {
+            Some(value)
+        }
         TestKind::In(set) => set.members().first(),
         _ => None,
     };

@@ -164,6 +164,7 @@ fn load(
         unseen.add(subscription);
         survey.add(subscription);
         if let Some(reference) = &mut reference {
+            reference.reads_provenance |= subscription.reads_provenance();
             reference.inner.add(subscription.clone());
         }
     })?;

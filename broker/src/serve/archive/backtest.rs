@@ -183,7 +183,9 @@ pub(in crate::serve) fn input(row: &Row) -> Input<'_> {
     let input = Input::new(&row.subject, &row.data).at(row.time);
     match row.kind {
         Kind::Result => input,
-        _ => input.headers(&row.headers),
+        _ => input
+            .headers(&row.headers)
+            .provenance(row.provenance.as_deref()),
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::retention::Rules;
 use crate::serve::delivery::wall_clock;
 use crate::serve::jetstream::{Stored, Stream};
+use crate::serve::log::Whereabouts;
 
 const FORMAT: u64 = 1;
 
@@ -33,6 +34,9 @@ pub(super) struct Cursor {
     pub(super) leader: Option<String>,
     /// By the source's id.
     pub(super) followed: BTreeMap<u64, Followed>,
+    /// By the source's id: the documents that wait for an annotator, as the driver has them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) pending: BTreeMap<u64, Unsettled>,
     /// A result stream that was lost is filled again, with the same ids.
     pub(super) last_result: ResultId,
     pub(super) imports: u64,
@@ -52,6 +56,13 @@ pub(super) struct Mark {
 pub(super) struct Followed {
     pub(super) through: u64,
     pub(super) known: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Unsettled {
+    pub(super) count: usize,
+    /// The last document whose outcome counted. A repeated outcome follows its first at once.
+    pub(super) settled: Option<Whereabouts>,
 }
 
 impl Cursor {
@@ -98,6 +109,8 @@ impl Cursor {
             _ if fork.is_none() => i64::MIN,
             _ => wall_clock().nanos(),
         };
+        // Positions begin anew, so they tell no repeat.
+        self.pending.values_mut().for_each(|it| it.settled = None);
         self.epoch = broker_epoch.max(self.epoch + 1);
         self.last_result = match fork {
             Some(Fork::RolledBack) => self.last_result.min(ResultId {

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use harken_annotate::{Format, Provenance};
 use harken_archive::{Kind, Row, Writer};
 use harken_lang::{Name, Text, Time, Topic};
 use harken_matcher::Scanner;
@@ -134,6 +135,9 @@ impl Lines {
         let has_wildcard = source_subject(subject)?.has_wildcard();
         ensure!(!has_wildcard, "`{subject}` holds a wildcard");
         let mut row = Row::new(Kind::Event, subject, self.arrival);
+        let mut provenance = Provenance::new(subject, Format::Json);
+        provenance.arrival = Some(self.arrival);
+        row.provenance = Some(provenance.to_json().into());
         let source = self.sources.iter().find(|source| covers(source, subject));
         row.source = source.map_or_else(|| stand_in_source(subject).into(), Text::clone);
         self.used.insert(row.source.clone());

@@ -3,23 +3,24 @@
 //! Invariant: a document gets the time that the driver gave it, and a repeated copy is dropped as
 //! the driver dropped it. An event that was late or skewed there is an event like any other here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use harken_annotate::split_message;
+use harken_annotate::{Event, Message, Options, Sink};
 use harken_archive::{Kind, Row};
 use harken_lang::{Path, Text, Time};
 use harken_matcher::Scanner;
 use harken_sdk::wire::subject::covers;
 use harken_sdk::wire::{header, reply};
 
-use super::cursor::{Cursor, Followed};
+use super::cursor::{Cursor, Followed, Unsettled};
 use super::timeline::{Origin, Timeline};
 use crate::serve::delivery::STORED;
+use crate::serve::driver::{MOST_PENDING, too_many_pending};
 use crate::serve::jetstream::Stored;
-use crate::serve::log::{self, Copied, Log, Published, Record};
+use crate::serve::log::{self, Annotated, Copied, Log, Published, Record};
 
 /// Reads the log's messages, in order.
 pub(super) struct Converter {
@@ -43,6 +44,8 @@ struct Source {
     id: u64,
     subject: Text,
     time: Option<Path>,
+    options: Options,
+    has_annotator: bool,
     scanner: Scanner,
 }
 
@@ -68,34 +71,104 @@ impl Source {
         Self {
             id: origin.id,
             subject: origin.subject.as_str().into(),
+            options: origin.annotation.options(time.as_ref()),
+            has_annotator: !origin.annotation.annotators.is_empty(),
             scanner: Scanner::new(time.as_slice()),
             time,
         }
     }
 
-    /// Makes a row of each document of a message. `now` is the time of those that bring none.
-    fn convert(&mut self, message: Published, arrival: Time, now: Time, out: &mut Out<'_>) {
-        let mut blank = Row::new(Kind::Event, &message.subject, arrival);
-        (blank.source, blank.headers) = (self.subject.clone(), message.headers.into());
-        for document in split_message(&message.payload) {
-            let (mut row, bytes) = (blank.clone(), message.payload.slice_ref(document.json));
-            match self.time_of(document.json) {
-                Ok(time) => (row.time, row.data) = (time.unwrap_or(now), bytes),
-                Err(fault) => {
-                    row.kind = Kind::Rejected;
-                    row.reason = Some(format!("{}: {fault}", document.place).into());
-                    row.original = Some(bytes);
-                }
+    /// Makes a row of each event and each reject. `now` is the time of events that bring none.
+    /// `output` is what the source's annotators made of the message, or why it is rejected.
+    fn convert(
+        &mut self,
+        message: &Published,
+        output: Output<'_>,
+        arrival: Time,
+        now: Time,
+        out: &mut Out<'_>,
+    ) {
+        let Published {
+            subject,
+            headers,
+            payload,
+        } = message;
+        let mut blank = Row::new(Kind::Event, subject, arrival);
+        blank.source = self.subject.clone();
+        let mut rows = Rows {
+            blank,
+            now,
+            time: self.time.as_ref(),
+            scanner: &mut self.scanner,
+            payload,
+            is_kept: false,
+            out,
+        };
+        let message = match output {
+            Ok(None) => Message::new(subject, headers, payload, arrival),
+            Ok(Some((annotators, output))) => {
+                Message::new(subject, headers, output, arrival).annotated_by(annotators)
             }
-            out.push(row);
-        }
+            Err(reason) => return rows.reject(payload, reason),
+        };
+        message.read(&self.options, &mut rows);
     }
+}
 
-    /// Checks the document too.
-    fn time_of(&mut self, json: &[u8]) -> Result<Option<Time>> {
+type Output<'a> = Result<Option<(&'a [String], &'a [u8])>, String>;
+
+/// Takes one message's events.
+struct Rows<'a, 'b> {
+    blank: Row,
+    now: Time,
+    time: Option<&'a Path>,
+    scanner: &'a mut Scanner,
+    payload: &'a Bytes,
+    /// Whether a row holds the payload as its original. The first that is no part of it does.
+    is_kept: bool,
+    out: &'a mut Out<'b>,
+}
+
+impl Rows<'_, '_> {
+    /// Checks the event too.
+    fn time_of(&mut self, json: &[u8]) -> Result<Time> {
         self.scanner.read(json)?;
         let read = |field| Time::from_field(field, &self.scanner.get(0));
-        Ok(self.time.as_ref().map(read).transpose()?)
+        Ok(self.time.map_or(Ok(self.now), read)?)
+    }
+
+    fn in_payload(&self, bytes: &[u8]) -> Option<Bytes> {
+        let is_inside = self.payload.as_ptr_range().contains(&bytes.as_ptr());
+        is_inside.then(|| self.payload.slice_ref(bytes))
+    }
+}
+
+impl Sink for Rows<'_, '_> {
+    fn event(&mut self, event: &Event<'_>) -> Result<(), String> {
+        let time = self
+            .time_of(event.json)
+            .map_err(|fault| format!("{}: {fault}", event.place))?;
+        if self.blank.headers.len() != event.headers.len() {
+            self.blank.headers = event.headers.into();
+        }
+        let mut row = self.blank.clone();
+        (row.time, row.provenance) = (time, Some(event.provenance.to_json().into()));
+        row.data = self.in_payload(event.json).unwrap_or_else(|| {
+            row.original =
+                (!std::mem::replace(&mut self.is_kept, true)).then(|| self.payload.clone());
+            Bytes::copy_from_slice(event.json)
+        });
+        self.out.push(row);
+        Ok(())
+    }
+
+    fn reject(&mut self, input: &[u8], reason: String) {
+        let mut row = self.blank.clone();
+        (row.kind, row.reason) = (Kind::Rejected, Some(reason.into()));
+        row.original = self
+            .in_payload(input)
+            .or_else(|| Some(Bytes::copy_from_slice(input)));
+        self.out.push(row);
     }
 }
 
@@ -104,21 +177,74 @@ impl Sources {
         self.by_subject.values().any(|source| source.id == id)
     }
 
-    fn convert(&mut self, message: Published, arrival: Time, now: Time, out: &mut Out<'_>) {
-        let subject = message.subject.as_str();
+    fn with<T>(&mut self, subject: &str, read: impl FnOnce(&mut Source) -> T) -> T {
         let wider = (!self.by_subject.contains_key(subject))
             .then(|| self.with_wildcard.iter().find(|it| covers(it, subject)))
             .flatten();
         match self.by_subject.get_mut(wider.map_or(subject, |it| it)) {
-            Some(source) => source.convert(message, arrival, now, out),
-            None => Source::new(&Origin {
+            Some(source) => read(source),
+            None => read(&mut Source::new(&Origin {
                 subject: stand_in_source(subject),
                 ..Origin::default()
-            })
-            .convert(message, arrival, now, out),
+            })),
         }
     }
+
+    /// A message that waits for an annotator gets its rows with its outcome.
+    fn convert(
+        &mut self,
+        message: Published,
+        arrival: Time,
+        now: Time,
+        pending: &mut Pending,
+        out: &mut Out<'_>,
+    ) {
+        self.with(&message.subject, |source| {
+            match source
+                .has_annotator
+                .then(|| pending.entry(source.id).or_default())
+            {
+                None => source.convert(&message, Ok(None), arrival, now, out),
+                Some(waiting) if waiting.count < MOST_PENDING => waiting.count += 1,
+                Some(_) => source.convert(&message, Err(too_many_pending()), arrival, now, out),
+            }
+        });
+    }
+
+    fn convert_annotated(
+        &mut self,
+        outcome: &Annotated,
+        body: &Bytes,
+        cursor: &mut Cursor,
+        out: &mut Out<'_>,
+    ) {
+        let waiting = cursor.pending.entry(outcome.source).or_default();
+        if waiting.settled >= Some(outcome.of) {
+            return;
+        }
+        (waiting.count, waiting.settled) = (waiting.count.saturating_sub(1), Some(outcome.of));
+        let (payload, output) = outcome.split(body);
+        let message = Published {
+            subject: outcome.subject.as_str().into(),
+            headers: outcome.headers(),
+            payload,
+        };
+        let output = outcome
+            .failure
+            .clone()
+            .map_or(Ok(Some((&outcome.annotators[..], &output[..]))), Err);
+        self.with(&outcome.subject, |source| {
+            let now = if source.id == outcome.source {
+                outcome.time
+            } else {
+                Time::from_nanos(cursor.now)
+            };
+            source.convert(&message, output, outcome.arrival, now, out);
+        });
+    }
 }
+
+type Pending = BTreeMap<u64, Unsettled>;
 
 /// Where rows lie whose subject has no source. Each subject's own would make too many files.
 pub(super) fn stand_in_source(subject: &str) -> String {
@@ -159,7 +285,8 @@ impl Converter {
         };
         if message.subject.as_str() != log::SUBJECT {
             let now = Time::from_nanos(cursor.now);
-            self.sources.convert(message.into(), arrival, now, &mut out);
+            self.sources
+                .convert(message.into(), arrival, now, &mut cursor.pending, &mut out);
             return Ok(());
         }
         let mut row = Row::new(Kind::Catalog, log::SUBJECT, arrival);
@@ -186,8 +313,21 @@ impl Converter {
             Record::Copied { source, messages } => {
                 if self.sources.has(source) {
                     let followed = cursor.followed.entry(source).or_default();
-                    self.convert_copies(messages, body, followed, arrival, &mut out);
+                    self.convert_copies(
+                        messages,
+                        body,
+                        followed,
+                        &mut cursor.pending,
+                        arrival,
+                        &mut out,
+                    );
                 }
+                return Ok(());
+            }
+            Record::Annotated(_) if is_fenced => return Ok(()),
+            Record::Annotated(outcome) => {
+                self.sources
+                    .convert_annotated(&outcome, &body, cursor, &mut out);
                 return Ok(());
             }
             Record::Follow { source, after, .. } if !is_fenced && self.sources.has(source) => {
@@ -208,6 +348,7 @@ impl Converter {
         messages: Vec<Copied>,
         mut body: Bytes,
         followed: &mut Followed,
+        pending: &mut Pending,
         copied: Time,
         out: &mut Out<'_>,
     ) {
@@ -225,7 +366,7 @@ impl Converter {
                     payload,
                 };
                 let now = Time::from_nanos(followed.known);
-                self.sources.convert(message, arrival, now, out);
+                self.sources.convert(message, arrival, now, pending, out);
             }
         }
     }
@@ -266,6 +407,9 @@ impl Converter {
                 .collect(),
         };
         cursor.followed.retain(|id, _| self.sources.has(*id));
+        cursor
+            .pending
+            .retain(|id, waiting| waiting.count > 0 || self.sources.has(*id));
     }
 }
 

@@ -10,6 +10,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use crate::serve::driver::Annotation;
+
 const MOST_ENDED: usize = 4096;
 
 /// All of a source that bears on how its messages become rows.
@@ -19,6 +21,8 @@ pub(in crate::serve) struct Origin {
     pub(in crate::serve) subject: String,
     /// The field that holds an event's time.
     pub(in crate::serve) time: Option<String>,
+    #[serde(default)]
+    pub(in crate::serve) annotation: Annotation,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -96,6 +100,7 @@ mod tests {
             id,
             subject: format!("s{id}"),
             time: time.map(str::to_owned),
+            ..Origin::default()
         }
     }
 

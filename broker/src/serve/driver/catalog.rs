@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::past::Preparation;
 use super::prepared::Prepared;
+use super::pending::Pending;
 use super::sources::Sources;
 use super::timing::EventTime;
 use super::{Answer, Outcome};
@@ -24,6 +25,7 @@ use crate::serve::log::Change;
 pub(in crate::serve) struct Catalog {
     pub(in crate::serve) engine: Engine,
     pub(in crate::serve) sources: Sources,
+    pub(in crate::serve) pending: Pending,
     /// The sources as the engine has them.
     pub(super) clocked: BTreeMap<Pattern, Option<EventTime>>,
     /// The time of the last tick.
@@ -48,6 +50,7 @@ impl Catalog {
             sources: Sources::default(),
             preparing: BTreeMap::new(),
             position: 0,
+            pending: Pending::default(),
             epoch: 0,
         }
     }

@@ -3,7 +3,7 @@
 //! Invariant: between two entries, every followed source is held. Any entry moves the wall clock,
 //! even one that arrives while the broker is down, and says nothing of what waits in another
 //! stream. So time passes for such a source only by its own messages, and by a tick that found it
-//! drained.
+//! drained. A source with documents that wait for an annotator is held at the oldest, whatever else.
 
 use harken_lang::{Duration, Time};
 use harken_matcher::{Output, Timing};
@@ -30,6 +30,8 @@ impl Catalog {
             .parse()
             .ok()
             .and_then(|subject| self.engine.source_clock(&subject));
+        let id = self.sources.get(&source.subject).map(|it| it.id);
+        source.pending = id.map_or(0, |id| self.pending.count(id) as u64);
         source.clock = clock.map(|clock| clock.to_string());
         source
     }
@@ -68,6 +70,15 @@ impl Catalog {
         for (_, subject, following) in self.sources.followed() {
             self.engine.hold_source(subject, following.known);
         }
+        self.hold_pending();
+    }
+
+    fn hold_pending(&mut self) {
+        for (id, subject, oldest) in self.pending.oldest() {
+            if let Some(source) = self.sources.get(subject).filter(|it| it.id == id) {
+                self.engine.hold_source(&source.subject, oldest.time);
+            }
+        }
     }
 
     /// Moves the wall clock, for the followed sources too whose ids are among the `drained`.
@@ -79,6 +90,7 @@ impl Catalog {
                 self.engine.release_source(subject);
             }
         }
+        self.hold_pending();
         self.engine.tick(now, sink);
         self.hold_followed();
         self.ticked = now;
@@ -93,11 +105,14 @@ impl Catalog {
                 false => self.engine.release_source(subject),
             }
         }
+        let stalled: Vec<_> = stalled.into_iter().cloned().collect();
+        self.hold_pending();
         let mut next = self.engine.next_tick();
         if !stalled.is_empty() {
             stalled
-                .into_iter()
+                .iter()
                 .for_each(|subject| self.engine.release_source(subject));
+            self.hold_pending();
             let recheck = self
                 .engine
                 .next_tick()

@@ -28,6 +28,7 @@ pub(super) struct Progress {
     pub(super) position: AtomicU64,
     pub(super) work_nanos: AtomicU64,
     pub(super) is_stopped: AtomicBool,
+    pub(super) documents_wait: tokio::sync::Notify,
 }
 
 #[derive(Clone)]
@@ -85,6 +86,11 @@ impl Handle {
         let job = Job::Visit(Box::new(|driver| drop(sender.send(look(driver)))));
         self.jobs.send(job).await.map_err(stopped)?;
         seen.await.map_err(stopped)
+    }
+
+    /// Returns when a source that had no document waiting for its annotator has one.
+    pub(in crate::serve) async fn documents_wait(&self) {
+        self.progress.documents_wait.notified().await;
     }
 
     /// The sequence number of the last entry applied.

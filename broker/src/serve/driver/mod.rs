@@ -3,11 +3,14 @@
 //! Invariant: what happens here follows from the entries alone. No clock bears on it, and the only
 //! waiting is for room in delivery's queues. Other tasks look at the state through [`Handle`].
 
+mod annotation;
 mod catalog;
 mod clocks;
 mod handle;
 mod past;
 mod prepared;
+mod messages;
+mod pending;
 mod sources;
 mod state;
 mod subscriptions;
@@ -21,23 +24,24 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use harken_lang::{Pattern, Time};
-use harken_matcher::{Input, Notice, Output};
+use harken_matcher::{Notice, Output};
 use harken_sdk::Refusal;
 use tokio::sync::{mpsc, oneshot};
 
+pub(super) use self::annotation::Annotation;
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
 use self::handle::{Job, Progress};
 pub(super) use self::past::Need;
 pub(super) use self::prepared::{Prepared, SCRIPT_BYTES};
+pub(super) use self::pending::{MOST_PENDING, Queue, Waiting, too_many_pending};
 pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
 use super::Tasks;
 use super::delivery::Outbox;
-use super::log::{Change, Content, Copied, Entry, Mark, Published, Record};
+use super::log::{Change, Content, Copied, Entry, Mark, Published, Record, Whereabouts};
 use super::metrics::Metrics;
-use harken_annotate::split_message;
 
 /// What came of a record.
 pub(super) type Outcome = Result<Answer, Refusal>;
@@ -122,6 +126,9 @@ impl Driver {
                         self.step(entry);
                     }
                     self.outbox.flush(self.catalog.next_tick());
+                    if std::mem::take(&mut self.catalog.pending.has_news) {
+                        progress.documents_wait.notify_one();
+                    }
                     let nanos = begun.elapsed().as_nanos() as u64;
                     progress.work_nanos.fetch_add(nanos, Ordering::Relaxed);
                 }
@@ -149,7 +156,13 @@ impl Driver {
         self.outbox
             .begin(self.catalog.epoch, sequence, self.arrival);
         match content {
-            Content::Published(message) => self.match_message(sequence, &message, self.arrival),
+            Content::Published(message) => {
+                let at = Whereabouts {
+                    position: sequence,
+                    copy: None,
+                };
+                self.match_message(at, &message, self.arrival);
+            }
             Content::Record { record, author, .. } if self.is_fenced(&record, &author) => {}
             Content::Record {
                 record,
@@ -203,51 +216,6 @@ impl Driver {
                 self.catalog.paused.insert(topic, reason);
             }
         }
-    }
-
-    /// Gives the engine each event of a message, and rejects each document that it refuses. One that
-    /// is late or skewed counts as rejected only, though what keeps no state has seen it.
-    fn match_message(
-        &mut self,
-        sequence: u64,
-        Published {
-            subject,
-            headers,
-            payload,
-        }: &Published,
-        arrived: Time,
-    ) {
-        let (mut events, mut rejected) = (0, 0);
-        for document in split_message(payload) {
-            let input = Input::new(subject, document.json)
-                .headers(headers)
-                .arrived(arrived)
-                .position(sequence);
-            let Err(fault) = self
-                .catalog
-                .engine
-                .push(input, &mut |output| self.outbox.result(&output))
-            else {
-                events += 1;
-                continue;
-            };
-            rejected += 1;
-            let reason = match fault.offset() {
-                0 => format!("{}: {fault}", document.place),
-                offset => format!("{}, byte {offset}: {fault}", document.place),
-            };
-            self.outbox.reject(subject, document.json, reason);
-        }
-        // A message can outlive its source, and is then timed by its arrival.
-        if let Some(source) = self.catalog.sources.capturing(subject) {
-            source.count(events, rejected);
-        }
-        let counter = if self.outbox.is_replaying() {
-            &self.metrics.replayed
-        } else {
-            &self.metrics.events
-        };
-        counter.increment(events);
     }
 
     fn apply_record(
@@ -318,6 +286,7 @@ impl Driver {
             Record::Copied { source, messages } => {
                 self.match_copies(sequence, source, messages, body)
             }
+            Record::Annotated(outcome) => self.match_annotated(sequence, &outcome, &body),
             // The feed has put the record that it stands for in its place.
             Record::Spilled { .. } => {}
         }
@@ -353,7 +322,10 @@ impl Driver {
                 };
                 // It arrived when its own stream took it, however much later it was copied.
                 self.match_message(
-                    position,
+                    Whereabouts {
+                        position,
+                        copy: Some(sequence),
+                    },
                     &message,
                     Time::from_nanos(stamp).min(self.arrival),
                 );

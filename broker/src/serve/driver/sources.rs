@@ -6,13 +6,16 @@
 //! Cost: a message takes one lookup, then one test for each source with a wildcard.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
+use harken_annotate::Options;
 use harken_lang::{Pattern, Time};
 use harken_sdk::wire::request::AddSource;
 use harken_sdk::wire::subject::covers;
 use harken_sdk::{Refusal, SourceInfo};
 use serde::{Deserialize, Serialize};
 
+use super::annotation::Annotation;
 use super::catalog::{bad_request, conflict, not_found, parse};
 use super::timing::EventTime;
 use crate::serve::archive::{Origin, Timeline};
@@ -32,11 +35,19 @@ pub(in crate::serve) struct Sources {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Source {
-    id: u64,
+    pub(super) id: u64,
     #[serde(with = "stored::text")]
     pub(super) subject: Pattern,
     /// Absent if events take their arrival time.
     pub(super) time: Option<EventTime>,
+    #[serde(default)]
+    pub(super) annotation: Annotation,
+    /// Made from the two above, when first needed.
+    #[serde(skip)]
+    options: OnceLock<Options>,
+    /// The last guess made in reading it.
+    #[serde(default)]
+    pub(super) guess: Option<String>,
     automatic: bool,
     following: Option<Following>,
     events: u64,
@@ -66,6 +77,16 @@ pub(in crate::serve) struct Wanted {
 }
 
 impl Source {
+    pub(super) fn options(&self) -> &Options {
+        let field = self.time.as_ref().map(|time| &time.field);
+        self.options.get_or_init(|| self.annotation.options(field))
+    }
+
+    /// If it is followed, the wall time up to which the log has all its messages.
+    pub(super) fn known(&self) -> Option<Time> {
+        self.following.as_ref().map(|following| following.known)
+    }
+
     /// Notes a message.
     pub(super) fn count(&mut self, events: u64, rejected: u64) {
         self.events += events;
@@ -82,6 +103,8 @@ impl Source {
             .following
             .as_ref()
             .map(|following| following.stream.clone());
+        self.annotation.describe(&mut info);
+        info.warning = self.guess.clone();
         info.automatic = self.automatic;
         info.events = self.events;
         info.rejected = self.rejected;
@@ -104,8 +127,13 @@ impl Sources {
             id: source.id,
             subject: source.subject.to_string(),
             time: source.time.as_ref().map(EventTime::field),
+            annotation: source.annotation.clone(),
         });
         self.timeline.note(position, self.revision, origins);
+    }
+
+    pub(super) fn get(&self, subject: &str) -> Option<&Source> {
+        self.by_subject.get(subject)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Source> {
@@ -163,16 +191,19 @@ impl Sources {
 
     pub(super) fn add(&mut self, request: &AddSource) -> Result<SourceInfo, Refusal> {
         let subject = source_subject(&request.subject)?;
-        let time = EventTime::of(request)?;
+        let (time, annotation) = (EventTime::of(request)?, Annotation::of(request)?);
         for other in self.overlapping(&subject) {
             if other.automatic && covers(subject.as_str(), other.subject.as_str()) {
                 continue;
             }
             let info = other.info();
-            return match (other.subject == subject, other.time == time) {
+            return match (
+                other.subject == subject,
+                other.time == time && other.annotation == annotation,
+            ) {
                 (true, true) => Ok(info),
                 (true, false) => Err(conflict(format!(
-                    "the source `{subject}` exists with another timing; remove it first"
+                    "the source `{subject}` exists with another timing or format; remove it first"
                 ))),
                 (false, _) => Err(conflict(format!(
                     "`{subject}` overlaps the source `{}`",
@@ -186,6 +217,7 @@ impl Sources {
         let source = self.replace(subject);
         source.automatic = false;
         source.time = time;
+        (source.annotation, source.options, source.guess) = (annotation, OnceLock::new(), None);
         Ok(source.info())
     }
 
@@ -315,6 +347,9 @@ impl Sources {
                 id: self.revision,
                 subject,
                 time: None,
+                annotation: Annotation::default(),
+                options: OnceLock::new(),
+                guess: None,
                 automatic: true,
                 following: None,
                 events: 0,

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Driver;
 use super::catalog::Catalog;
 use super::past::Preparation;
+use super::pending::Pending;
 use super::sources::Sources;
 use crate::serve::delivery::{OpenBatch, Receipt};
 use crate::serve::log::Mark;
@@ -36,7 +37,7 @@ pub(in crate::serve) struct State {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<S> {
+struct Saved<S, P> {
     epoch: u64,
     mark: Mark,
     #[serde(with = "stored::nanos")]
@@ -45,6 +46,8 @@ struct Saved<S> {
     ticked: Time,
     leader: String,
     sources: S,
+    #[serde(default)]
+    pending: P,
     paused: Vec<Paused>,
     preparing: BTreeMap<u32, Preparation>,
     batches: Vec<OpenBatch>,
@@ -82,6 +85,7 @@ impl Driver {
             ticked: self.catalog.ticked,
             leader: self.leader.clone(),
             sources: &self.catalog.sources,
+            pending: &self.catalog.pending,
             paused: self.catalog.paused.iter().map(paused).collect(),
             preparing: self.catalog.preparing.clone(),
             batches: self.outbox.open_batches(),
@@ -118,13 +122,14 @@ impl State {
 
     pub(in crate::serve) fn restore(parts: Vec<Vec<u8>>) -> Result<Self> {
         let (own, engine) = parts.split_first().context("it has no parts")?;
-        let saved: Saved<Sources> = serde_json::from_slice(own)?;
+        let saved: Saved<Sources, Pending> = serde_json::from_slice(own)?;
         let paused = saved.paused.into_iter();
         let paused = paused.map(|it| (Topic::new(it.owner, it.name), it.reason));
         let mut catalog = Catalog::new();
         catalog.engine = Engine::restore(engine)?;
         catalog.clocked = saved.sources.timings();
         catalog.sources = saved.sources;
+        catalog.pending = saved.pending;
         catalog.ticked = saved.ticked;
         catalog.paused = BTreeMap::from_iter(paused);
         catalog.preparing = saved.preparing;

@@ -18,7 +18,7 @@ const LONGEST_MS: u64 = 36_525 * 86_400_000;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct EventTime {
     #[serde(with = "stored::text")]
-    field: Path,
+    pub(super) field: Path,
     lateness_ms: u64,
     /// 0 is never.
     idle_ms: u64,

@@ -7,8 +7,11 @@
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use harken_archive::Key;
+use harken_lang::{Text, Time};
 use harken_sdk::wire::request;
 use serde::{Deserialize, Serialize};
+
+use crate::serve::stored;
 
 pub(super) const FORMAT: &str = "1";
 
@@ -49,6 +52,8 @@ pub(in crate::serve) enum Record {
         after: Option<Key>,
         last: Option<Key>,
     },
+    /// What a source's annotators made of a document. The body is the document, and then that.
+    Annotated(Annotated),
     /// A record too large for one message, which these bulk objects hold.
     Spilled { parts: Vec<String> },
 }
@@ -96,6 +101,51 @@ pub(in crate::serve) struct Copied {
     pub(in crate::serve) bytes: usize,
 }
 
+/// Where a published message lies in the log. Those of one source ascend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::serve) struct Whereabouts {
+    pub(in crate::serve) position: u64,
+    /// If it is among the copies there: its place in the stream that it came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::serve) copy: Option<u64>,
+}
+
+/// It repeats the document, so that reading it needs nothing earlier in the log.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::serve) struct Annotated {
+    pub(in crate::serve) source: u64,
+    pub(in crate::serve) of: Whereabouts,
+    #[serde(with = "stored::nanos")]
+    pub(in crate::serve) arrival: Time,
+    /// The time of those of its events that bring none.
+    #[serde(with = "stored::nanos")]
+    pub(in crate::serve) time: Time,
+    pub(in crate::serve) subject: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(in crate::serve) headers: Vec<(String, String)>,
+    pub(in crate::serve) annotators: Vec<String>,
+    /// The length of the document.
+    pub(in crate::serve) bytes: usize,
+    /// Why there is no output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::serve) failure: Option<String>,
+}
+
+impl Annotated {
+    /// The document and the output in its record's body.
+    pub(in crate::serve) fn split(&self, body: &Bytes) -> (Bytes, Bytes) {
+        (body.slice(..self.bytes), body.slice(self.bytes..))
+    }
+
+    pub(in crate::serve) fn headers(&self) -> Vec<(Text, Text)> {
+        let headers = self.headers.iter();
+        headers
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+}
+
 impl Record {
     pub(super) fn encode(&self, body: &[Bytes]) -> Bytes {
         let mut encoded = serde_json::to_vec(self).expect("a record is plain data");
@@ -119,6 +169,9 @@ impl Record {
                 .iter()
                 .try_fold(0_usize, |sum, message| sum.checked_add(message.bytes));
             ensure!(length == Some(body.len()), "its body has the wrong length");
+        }
+        if let Self::Annotated(outcome) = &record {
+            ensure!(outcome.bytes <= body.len(), "its body has the wrong length");
         }
         Ok((record, body))
     }
