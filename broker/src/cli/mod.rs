@@ -17,7 +17,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::client::{annotator, archive, block_on, publish, query, source, status, sub, table, tail, trace};
+use self::client::{
+    annotator, archive, block_on, publish, query, source, status, sub, table, tail, trace,
+};
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
 #[derive(Parser)]

@@ -1,8 +1,8 @@
 //! The commands that talk to a running broker, through the SDK, and how they connect.
 
+pub(super) mod annotator;
 pub(super) mod archive;
 mod moment;
-pub(super) mod annotator;
 pub(super) mod publish;
 pub(super) mod query;
 pub(super) mod source;

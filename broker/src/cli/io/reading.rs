@@ -1,6 +1,7 @@
 //! The flags that say how to read documents.
 
 use harken_annotate::{Options, Settings};
+use harken_lang::Path;
 use serde_json::{Map, Value};
 
 use crate::cli::exit::bad_call;
@@ -65,6 +66,14 @@ impl Reading {
 
     pub(crate) fn options(&self) -> anyhow::Result<Options> {
         Options::new(&self.settings()).map_err(bad_call)
+    }
+
+    /// For events whose time is in `field`, or else in a usual one.
+    pub(crate) fn options_timed_by(&self, field: Option<&Path>) -> anyhow::Result<Options> {
+        Ok(field
+            .into_iter()
+            .cloned()
+            .fold(self.options()?, Options::timed_by))
     }
 
     /// The flags that were given, by their names on the wire.

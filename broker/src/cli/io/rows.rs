@@ -33,11 +33,7 @@ impl TableFiles {
         self.files.iter().map(|(_, path)| path.as_path())
     }
 
-    pub(crate) fn load(&self, report: &Report) -> anyhow::Result<Vec<(Name, Table)>> {
-        self.load_with(&Options::default(), report)
-    }
-
-    pub(crate) fn load_with(
+    pub(crate) fn load(
         &self,
         options: &Options,
         report: &Report,

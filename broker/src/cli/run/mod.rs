@@ -71,10 +71,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             .chain(args.tables.paths())
             .chain([args.query.path()]),
     )?;
-    let options = match (args.reading.options()?, &args.time) {
-        (options, _) if args.no_time => options.untimed(),
-        (options, Some(field)) => options.timed_by(field.clone()),
-        (options, None) => options,
+    let options = match args.no_time {
+        true => args.reading.options()?.untimed(),
+        false => args.reading.options_timed_by(args.time.as_ref())?,
     };
     let sources = paths()
         .map(|path| Ok(Source::open(path)?.reading(&options)))
@@ -139,10 +138,7 @@ fn load(
     mut reference: Option<&mut SlowEvaluator>,
     report: &Report,
 ) -> anyhow::Result<(Survey, Unseen)> {
-    for (name, table) in args
-        .tables
-        .load_with(&args.reading.table_options()?, report)?
-    {
+    for (name, table) in args.tables.load(&args.reading.table_options()?, report)? {
         if let Some(reference) = &mut reference {
             reference
                 .inner

@@ -117,7 +117,10 @@ pub(super) struct Account {
 impl Account {
     /// Lets an event take effect without a word.
     pub(super) fn recall(&mut self, event: &feed::Event<'_>) -> Result<(), BadEvent> {
-        let input = Input::new(event.subject, event.json).headers(event.headers);
+        let provenance = self.engine.reads_provenance().then(|| event.provenance());
+        let input = Input::new(event.subject, event.json)
+            .headers(event.headers)
+            .provenance(provenance.as_deref());
         self.engine
             .push(event.time.map_or(input, |time| input.at(time)), &mut |_| {})
     }
@@ -158,7 +161,10 @@ impl Account {
         let subjects = self.subjects(asked);
         let mut given = Given::default();
         for subject in &subjects {
-            let input = Input::new(subject, &asked.json).headers(&asked.headers);
+            let provenance = asked.provenance(subject);
+            let input = Input::new(subject, &asked.json)
+                .headers(&asked.headers)
+                .provenance(Some(&provenance));
             let input = asked.time.map_or(input, |time| input.at(time));
             self.engine.push(input, &mut |output| given.add(&output))?;
         }

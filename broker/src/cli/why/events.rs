@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 use std::path::Path as FilePath;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::bail;
@@ -17,7 +18,7 @@ use crate::cli::io::rows::read_object;
 use crate::cli::io::time::{TimeReader, UsualFields};
 use crate::cli::io::{envelope, order};
 use crate::cli::run::Survey;
-use harken_annotate::{Hints, Options, Place, Reader};
+use harken_annotate::{Format, Hints, Options, Place, Provenance, Reader};
 
 pub(super) struct Asked {
     pub(super) place: Place,
@@ -26,12 +27,21 @@ pub(super) struct Asked {
     pub(super) json: Vec<u8>,
     pub(super) headers: Vec<(Text, Text)>,
     data: Value,
+    file: Rc<str>,
+    format: Format,
 }
 
 impl Asked {
+    pub(super) fn provenance(&self, subject: &str) -> Vec<u8> {
+        Provenance::new(subject, self.format)
+            .in_file(&self.file, self.place)
+            .to_json()
+    }
+
     pub(super) fn on(&self, subject: &str) -> Event {
         let mut event = Event::new(subject, self.data.clone());
         event.time = self.time;
+        event.provenance = Value::from_json(&self.provenance(subject)).unwrap_or_default();
         self.headers
             .iter()
             .fold(event, |event, (name, value)| event.header(name, value))
@@ -44,16 +54,20 @@ impl Args {
         &'a self,
         report: &'a Report,
     ) -> anyhow::Result<(String, impl Iterator<Item = Asked> + 'a)> {
-        let (name, mut reader) = open(&self.event, report)?;
+        let (name, mut reader) = open(
+            &self.event,
+            &self.reading.options_timed_by(self.time.as_ref())?,
+            report,
+        )?;
         if reader.look_ahead().is_none() {
             bail!("{name} holds no event");
         }
-        let file = name.clone();
+        let file: Rc<str> = name.as_str().into();
         let events = std::iter::from_fn(move || {
             loop {
                 let step = reader.advance();
                 report.warn(&file, reader.take_warnings());
-                match step?.map(|place| (place, self.read(place, reader.json()))) {
+                match step?.map(|place| (place, self.read(&file, place, &reader))) {
                     Ok((_, Ok(event))) => return Some(event),
                     Ok((place, Err(error))) => report.skip(&file, place, error),
                     Err(fault) => report.fault(&file, fault),
@@ -63,7 +77,8 @@ impl Args {
         Ok((name, events))
     }
 
-    fn read(&self, place: Place, mut json: &[u8]) -> anyhow::Result<Asked> {
+    fn read(&self, file: &Rc<str>, place: Place, reader: &Reader) -> anyhow::Result<Asked> {
+        let mut json = reader.json();
         let (mut subject, mut stamp, mut headers) = (self.subject.clone(), Value::Null, Vec::new());
         if self.envelope {
             let opened = envelope::open(json)?;
@@ -89,6 +104,8 @@ impl Args {
             json: json.to_vec(),
             headers,
             data,
+            file: file.clone(),
+            format: reader.format(),
         })
     }
 
@@ -101,7 +118,8 @@ impl Args {
         let mut feeds = Vec::new();
         for input in &self.after {
             let subject = survey.subject_of(input, self.envelope, report)?;
-            let source = Source::open(&input.path)?;
+            let source = Source::open(&input.path)?
+                .reading(&self.reading.options_timed_by(self.time.as_ref())?);
             let reader = source.documents(report)?;
             feeds.push(Feed::new(
                 source,
@@ -116,9 +134,9 @@ impl Args {
     }
 }
 
-fn open(event: &str, report: &Report) -> anyhow::Result<(String, Reader)> {
+fn open(event: &str, options: &Options, report: &Report) -> anyhow::Result<(String, Reader)> {
     if event == "-" || FilePath::new(event).exists() {
-        let source = Source::open(FilePath::new(event))?;
+        let source = Source::open(FilePath::new(event))?.reading(options);
         return Ok((source.name.to_string(), source.documents(report)?));
     }
     if !event.trim_start().starts_with(['{', '[']) {
@@ -129,6 +147,10 @@ fn open(event: &str, report: &Report) -> anyhow::Result<(String, Reader)> {
     let text = Box::new(Cursor::new(event.to_owned()));
     Ok((
         "<event>".to_owned(),
-        Reader::new(text, &Hints::named("event.json"), &Options::default())?,
+        Reader::new(
+            text,
+            &Hints::named("event.json"),
+            &options.clone().unless_json(),
+        )?,
     ))
 }

@@ -14,6 +14,7 @@ use self::events::Asked;
 use super::io::file::{Input, ensure_one_stdin, plain_subject};
 use super::io::listing::Format;
 use super::io::query::LocalQuery;
+use super::io::reading::Reading;
 use super::io::report::Report;
 use super::io::rows::TableFiles;
 use super::run::Survey;
@@ -48,6 +49,8 @@ pub(super) struct Args {
     tables: TableFiles,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
@@ -125,7 +128,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
 
 fn load(args: &Args, report: &Report) -> anyhow::Result<(Account, Survey)> {
     let (mut engine, mut subscriptions) = (Engine::new(), Vec::new());
-    for (name, table) in args.tables.load(report)? {
+    for (name, table) in args.tables.load(&args.reading.table_options()?, report)? {
         engine.put_table(&args.query.owner, &name, table);
     }
     let subjects = args

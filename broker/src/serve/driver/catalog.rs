@@ -15,8 +15,8 @@ use harken_sdk::wire::reply::Done;
 use serde::Serialize;
 
 use super::past::Preparation;
-use super::prepared::Prepared;
 use super::pending::Pending;
+use super::prepared::Prepared;
 use super::sources::Sources;
 use super::timing::EventTime;
 use super::{Answer, Outcome};

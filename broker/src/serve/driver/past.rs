@@ -97,6 +97,7 @@ impl Catalog {
             let input = Input::new(event.subject, event.data)
                 .at(Time::from_nanos(event.time))
                 .headers(&headers)
+                .provenance(event.provenance)
                 .position(event.position);
             // The archive has read each of them, so only a buffer's bound can refuse one, and
             // that pauses the subscriptions with a notice.
