@@ -279,7 +279,7 @@ impl<S: Sink> Out<'_, S> {
                 ..event
             }),
             Ok(None) => Err(refusal),
-            Err(reason) => Err(format!("{place}: {reason}")),
+            Err(reason) => Err(format!("{place}: in `{field}`, {reason}")),
         }
     }
 }

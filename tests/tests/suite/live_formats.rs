@@ -189,6 +189,17 @@ fn provenance_has_one_form_in_run_live_in_the_archive_and_in_trace() {
             json!({"first": expected(line, arrival), "lines": null})
         );
     }
+    shell
+        .harken(&[
+            "sub",
+            "add",
+            "later",
+            query,
+            "--since",
+            "1970-01-01T00:00:00Z",
+        ])
+        .ok();
+    assert_eq!(live_and_past(&shell, "later", query, 2), results);
     let id = shell
         .bash("harken tail pairs --from-start --count 1")
         .ok()

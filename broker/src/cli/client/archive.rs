@@ -193,10 +193,7 @@ impl Import {
 
     fn open(&self, report: &Report) -> anyhow::Result<Vec<Feed>> {
         ensure_one_stdin(self.inputs.iter().map(|input| input.path.as_path()))?;
-        let options = match (self.reading.options()?, &self.time) {
-            (options, Some(field)) => options.timed_by(field.clone()),
-            (options, None) => options,
-        };
+        let options = self.reading.options_timed_by(self.time.as_ref())?;
         let mut feeds = Vec::new();
         for Input { subject, path } in &self.inputs {
             let source = Source::open(path)?.reading(&options);
