@@ -13,13 +13,22 @@ events.validate(full=True)
 results = pyarrow.dataset.dataset(f"{folder}/results", partitioning="hive").to_table()
 by_pyarrow = {
     "events": [
-        [row["source"], row["day"], row["subject"], row["time"], json.loads(row["data"])["n"]]
+        [
+            row["source"],
+            row["day"],
+            row["subject"],
+            row["time"],
+            json.loads(row["data"])["n"],
+        ]
         for row in events.select(["source", "day", "subject", "data"])
         .append_column("time", events["time"].cast("int64"))
         .sort_by("time")
         .to_pylist()
     ],
-    "results": [[row["id"], row["causes"]] for row in results.select(["id", "causes"]).to_pylist()],
+    "results": [
+        [row["id"], row["causes"]]
+        for row in results.select(["id", "causes"]).to_pylist()
+    ],
 }
 
 database = duckdb.connect(config={"autoinstall_known_extensions": False})
