@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Parser;
+use harken_annotate::{Format, Provenance};
 use harken_archive::{Filter, Kind, Row, Scan, Store, Writer};
 use harken_lang::{Duration, Time};
 use harken_matcher::Scanner;
@@ -109,6 +110,10 @@ fn rows(json: &str, batch: u64) -> Measured<Vec<Row>> {
         row.time = Time::from_field("time", &scanner.get(0))?;
         (row.epoch, row.position, row.index) = (1, number / batch, number % batch);
         row.data = line.to_owned().into();
+        let mut provenance = Provenance::new("flights", Format::Json);
+        (provenance.file, provenance.line) = (Some("flights.ndjson.gz"), Some(number + 1));
+        provenance.arrival = Some(arrival);
+        row.provenance = Some(provenance.to_json().into());
         rows.push(row);
     }
     Ok(rows)

@@ -20,7 +20,8 @@ use crate::Row;
 
 /// A scan holds one row group of each file that it has open.
 const GROUP_WEIGHT: usize = 4 << 20;
-const ZSTD_LEVEL: i32 = 3;
+/// A sixth smaller than the usual level 3, and still about 50 MB/s.
+const ZSTD_LEVEL: i32 = 9;
 const IN_MEMORY: &str = "the rows fit the schema, and memory takes any write";
 
 pub(crate) struct FileWriter {
