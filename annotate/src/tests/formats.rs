@@ -70,6 +70,24 @@ fn a_broken_xml_record_costs_only_itself() {
 }
 
 #[test]
+fn a_record_with_no_end_tag_does_not_take_a_long_file_with_it() {
+    let xml = format!(
+        "<r><e>{}</r>",
+        format!("<e n='{}'/>", "x".repeat(1000)).repeat(2000)
+    );
+    let outcome = run("a.xml", xml, json!({"record": "e"}));
+    assert_eq!(
+        outcome
+            .faults(&[(1, "no end tag")])
+            .events
+            .as_array()
+            .unwrap()
+            .len(),
+        2000
+    );
+}
+
+#[test]
 fn xml_entities_are_bounded_and_stay_inside() {
     let laughs: String = (1..12)
         .map(|n| format!("<!ENTITY l{n} '{}'>", format!("&l{};", n - 1).repeat(10)))

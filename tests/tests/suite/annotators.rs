@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::live::{Plain, broker, header, next};
 use crate::live_formats::live_and_past;
-use crate::shell::{Running, Shell};
+use crate::shell::{Running, Shell, repository};
 
 fn serve(shell: &Shell, name: &str, flags: &[&str], command: &[&str]) -> Running {
     let running = shell.spawn(&[&["annotator", "serve", name], flags, &["--"], command].concat());
@@ -258,4 +258,36 @@ async fn what_waits_is_bounded_and_outlives_its_source() {
         live_and_past(&shell, "all", "from e", 1),
         json!([{"body": "kept"}])
     );
+}
+
+#[tokio::test]
+async fn the_archive_keeps_each_payload_once_with_its_events() {
+    let broker = broker();
+    let (shell, nats) = (
+        Shell::connected(broker.url()),
+        Plain::connect(broker.url()).await,
+    );
+    let _running = serve(&shell, "size", &[], &["wc", "-c"]);
+    shell.bash("harken source add e --format csv && harken source add f --annotator size && harken sub add all 'from f'").ok();
+    nats.send("e", b"n;s\n1;\xE9\n2;x", &[]).await;
+    nats.send("e", "{}", &[("Content-Type", "application/json")])
+        .await;
+    nats.send("f", b"\0\xFF", &[]).await;
+    assert_eq!(bodies(&shell, "all", 1), json!(["2"]));
+    let script = repository().join("tests/python/read_originals.py");
+    let folder = broker.dir().join("archive");
+    let rows = shell
+        .bash(&format!(
+            "harken archive flush && python3 {script:?} {folder:?}"
+        ))
+        .ok();
+    assert_eq!(
+        rows.each("/original"),
+        json!(["n;s\n1;é\n2;x", null, null, "\0ÿ"])
+    );
+    assert_eq!(
+        rows.each("/provenance/format"),
+        json!(["csv", "csv", "json", "text"])
+    );
+    assert_eq!(rows.each("/provenance/line"), json!([2, 3, 1, 1]));
 }

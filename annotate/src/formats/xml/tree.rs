@@ -69,33 +69,42 @@ impl Tree {
             nodes: 0,
             room: FREE_EXPANSION,
         };
-        let mut at = 0;
-        loop {
+        // If the record lacks its end tag, the next ones seem to lie inside it, from here on.
+        let (mut at, mut twin) = (0, None);
+        let (fault, len) = loop {
             let Some((token, end)) = token::read(stream, at) else {
                 let fault = match stream.is_full() {
                     true => Fault::too_large(place),
                     false => Fault::new(place, "the element is cut short"),
                 };
-                return Err(Broken(fault, stream.bytes().len()));
+                break (fault, stream.bytes().len());
             };
+            if let (Token::Start { name, .. }, Some(root)) = (&token, builder.open.first())
+                && stream.bytes()[name.clone()] == *root.name.as_bytes()
+            {
+                twin.get_or_insert(at);
+            }
             builder.room = EVENT_BYTES.min(builder.room + 10 * (end - at));
             match builder.take(token, stream.bytes()) {
                 Ok(Some(root)) => {
-                    return Ok((
-                        Self {
-                            root,
-                            text: builder.text,
-                        },
-                        end,
-                    ));
+                    let text = builder.text;
+                    return Ok((Self { root, text }, end));
                 }
                 Ok(None) => at = end,
-                Err(reason) if builder.nodes > MOST_NODES => {
-                    return Err(Broken(Fault::new(place, reason), at));
-                }
+                Err(reason) if builder.nodes > MOST_NODES => break (Fault::new(place, reason), at),
                 Err(reason) => return Err(Broken(Fault::new(place, reason), 1)),
             }
-        }
+        };
+        Err(match twin {
+            Some(twin) => Broken(
+                Fault::new(
+                    place,
+                    "the element has no end tag, or none within the limits of an event",
+                ),
+                twin,
+            ),
+            None => Broken(fault, len),
+        })
     }
 
     pub(super) fn text<'a>(&'a self, node: &'a Node) -> &'a str {

@@ -101,13 +101,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             if let Some(pace) = &mut pace {
                 pace.wait().await;
             }
-            if !origins.contains_key(event.file) {
-                origins.insert(
-                    event.file.to_owned(),
-                    Origin::new(event.file, event.format.name()),
-                );
-            }
-            publisher.read_at(&origins[event.file], event.place.line);
+            let origin = match origins.get(event.file) {
+                Some(origin) => origin,
+                None => origins
+                    .entry(event.file.to_owned())
+                    .or_insert(Origin::new(event.file, event.format.name())),
+            };
+            publisher.read_at(origin, event.place.line);
             match publish(&mut publisher, &event, &mut line).await {
                 Err(Error::Invalid(reason)) => report.skip(event.file, event.place, reason),
                 other => other?,

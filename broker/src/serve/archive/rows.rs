@@ -94,7 +94,7 @@ impl Source {
             payload,
         } = message;
         let mut blank = Row::new(Kind::Event, subject, arrival);
-        blank.source = self.subject.clone();
+        (blank.source, blank.headers) = (self.subject.clone(), headers.as_slice().into());
         let mut rows = Rows {
             blank,
             now,
