@@ -73,7 +73,7 @@ async fn headers_say_what_a_message_is() {
     .await;
     nats.send("e", "x", &[("Content-Encoding", "br")]).await;
     nats.send("e", "x", &binary[..2]).await;
-    nats.send("e", gzip(&vec![b'\n'; 1 << 20]).repeat(65), &[])
+    nats.send("e", gzip(&vec![b'x'; 1 << 20]).repeat(65), &[])
         .await;
     nats.send("e", "Hello", &[("Content-Type", "text/plain")])
         .await;
@@ -87,7 +87,7 @@ async fn headers_say_what_a_message_is() {
         ])
     );
     assert_eq!(next(&mut rejects).await.payload, "broken");
-    for words in ["Content-Encoding", "no `source`", "over 64 MiB"] {
+    for words in ["Content-Encoding", "no `source`", "8 MiB", "over 64 MiB"] {
         let reject = next(&mut rejects).await;
         assert!(
             header(&reject, "Harken-Reason").contains(words),

@@ -117,7 +117,7 @@ async fn late_skewed_and_timeless_events_are_rejected_with_the_reason() {
     ] {
         nats.send("e", event.to_string(), &[]).await;
     }
-    for cause in ["it is late", "max-skew of 1m", "is missing", "\"noon\""] {
+    for cause in ["it is late", "max-skew of 1m", "is missing", "`noon`"] {
         let reject = next(&mut rejects).await;
         let reason = header(&reject, "Harken-Reason");
         assert!(
