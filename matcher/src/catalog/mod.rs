@@ -206,6 +206,16 @@ impl Catalog {
         }
     }
 
+    #[inline]
+    pub(crate) fn tag(&self, slot: usize) -> u64 {
+        self.entries[slot].tag
+    }
+
+    #[inline]
+    pub(crate) fn has_readers(&self) -> bool {
+        !self.readers.is_empty()
+    }
+
     pub(crate) fn find(&self, topic: &Topic) -> Option<usize> {
         let (owner, name) = (self.owners.find(&topic.owner)?, topic.name.as_str());
         let is_it = |slot: &u32| key(&self.entries[*slot as usize]) == (owner, name);
@@ -222,7 +232,7 @@ impl Catalog {
 
     #[inline]
     pub(crate) fn is_read(&self, slot: usize) -> bool {
-        !self.readers.is_empty() && self.readers.contains_key(&slot)
+        self.has_readers() && self.readers.contains_key(&slot)
     }
 
     /// Those that read `slot`, directly or not, in order.

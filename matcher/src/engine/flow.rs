@@ -363,9 +363,23 @@ impl Engine {
                 draft.muted,
             );
         }
-        plain
-            .iter()
-            .for_each(|&target| deliver(target, json, causes, 0, None));
+        if catalog.has_readers() {
+            plain
+                .iter()
+                .for_each(|&target| deliver(target, json, causes, 0, None));
+        } else {
+            // The shorter the loop, the more of the sink's cache misses overlap.
+            for &target in plain {
+                sink(Output {
+                    catalog,
+                    target,
+                    time,
+                    data: json,
+                    suppressed: 0,
+                    causes,
+                });
+            }
+        }
         drafts.clear();
         if !self.tiers.overgrown.is_empty() {
             self.pause_overgrown();

@@ -100,12 +100,14 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// The subscription that it is a result of.
+    #[inline]
     pub fn subscription(&self) -> Info<'a> {
         self.catalog.info(self.target.slot())
     }
 
     /// Its subscription's number in the order of delivery: 1 for the first that the engine made,
     /// and never used again. Unlike a name or a tag, it costs no look-up.
+    #[inline]
     pub fn serial(&self) -> u64 {
         self.target.serial()
     }
@@ -116,8 +118,9 @@ impl<'a> Output<'a> {
     }
 
     /// What its subscription was applied with.
+    #[inline]
     pub fn tag(&self) -> u64 {
-        self.subscription().tag()
+        self.catalog.tag(self.target.slot())
     }
 
     /// When it was decided; nothing if the input has no times.

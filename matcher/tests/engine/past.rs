@@ -239,6 +239,8 @@ fn started_warm_it_delivers_all_that_the_past_did_not_trigger() {
         let is_delivered = |it: &Found| match () {
             _ if has(&["window tumbling", "window hopping", "window session"]) => Some(true),
             _ if has(&[" join "]) => Some(it.causes.iter().any(is_live)),
+            // The event that breaks a run is not among its causes.
+            _ if has(&["window while"]) => None,
             _ if has(&[" window "]) => it.causes.iter().all(is_live).then_some(true),
             // There `n` is that of the first step's last event.
             _ if text.split(" then ").next().unwrap().contains(" times ") => {
