@@ -5,6 +5,9 @@
 //! The [`reference`] evaluator runs checked queries slowly and obviously; the engine runs plans,
 //! and is held to it.
 //!
+//! A statement may also be a [`Declaration`]: an aggregate, a model type or a model. Those that a
+//! script can name are its [`Library`].
+//!
 //! This crate knows nothing of indexes, files or NATS.
 //!
 //! ```

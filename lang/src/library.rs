@@ -85,6 +85,25 @@ impl Library {
         };
     }
 
+    /// The names of its declarations, and of its views.
+    #[doc(hidden)]
+    pub fn names(&self) -> (Vec<Name>, Vec<Name>) {
+        let declared = self.declarations().map(|it| it.name().clone());
+        (declared.collect(), self.views().cloned().collect())
+    }
+
+    /// The part that has these [names](Library::names).
+    #[doc(hidden)]
+    pub fn only(&self, (declared, views): &(Vec<Name>, Vec<Name>)) -> Library {
+        let mut part = Library::new();
+        declared
+            .iter()
+            .filter_map(|it| self.get(it.as_str()))
+            .for_each(|it| part.declare(it.clone()));
+        views.iter().for_each(|it| part.set_view(it, true));
+        part
+    }
+
     /// Whether every name in `part` means the same here.
     pub fn includes(&self, part: &Library) -> bool {
         part.declarations()

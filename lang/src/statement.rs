@@ -9,7 +9,6 @@ use crate::{Declaration, Diagnostic, Name, Subscription};
 
 /// What a file is made of.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Statement {
     /// A subscription, a view or a trigger.
     Subscription(Subscription),

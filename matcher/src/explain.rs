@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use harken_lang::ir::{Expr, Fold, Mode, Query, Shape, Subquery, Var, WindowKind, shown_sources};
+use harken_lang::ir::{
+    Ending, Expr, Fold, Mode, Query, Reaction, Shape, Subquery, Var, WindowKind, shown_sources,
+};
 use harken_lang::plan::{Split, is_summary};
 use harken_lang::{Duration, Pattern, Subscription, Text, Tier};
 use serde::Serialize;
@@ -53,6 +55,7 @@ pub fn explain(subscription: &Subscription) -> Explanation {
     let steps = query
         .steps()
         .map(|step| (&step.sources, &step.condition, step.var));
+    let steps = steps.filter(|_| subscription.trained_on().is_none());
     let all = steps.chain(
         subqueries
             .iter()
@@ -93,6 +96,7 @@ pub fn explain(subscription: &Subscription) -> Explanation {
         state: own_state(query)
             .into_iter()
             .chain(subqueries.iter().map(|it| subquery_state(it)))
+            .chain(query.ending.iter().flat_map(|it| ending_state(it)))
             .collect(),
     }
 }
@@ -106,16 +110,49 @@ fn depth(expr: &Expr) -> usize {
 /// How far the query itself looks back and ahead, its subqueries aside.
 fn own_reach(query: &Query) -> (Option<Duration>, Option<Duration>) {
     match &query.shape {
-        Shape::Single => (None, None),
+        Shape::Single => match query.ending.as_deref() {
+            Some(Ending::Run(run)) => {
+                (run.window.as_ref()).map_or((Some(Duration::FOREVER), None), window_reach)
+            }
+            _ => (None, None),
+        },
         Shape::Sequence(sequence) => (None, Some(sequence.within)),
         Shape::Join(join) => (Some(join.within), Some(join.within)),
-        Shape::Window(window) => match &window.kind {
-            WindowKind::Fixed(grid) => (Some(grid.length), None),
-            WindowKind::Sliding(length) => (Some(*length), None),
-            WindowKind::Session(gap) => (Some(Duration::FOREVER), Some(*gap)),
-            WindowKind::Rows { .. } => (Some(Duration::FOREVER), None),
-            WindowKind::While(_, length) => (Some(Duration::FOREVER), *length),
-        },
+        Shape::Window(window) => window_reach(&window.kind),
+    }
+}
+
+fn window_reach(kind: &WindowKind) -> (Option<Duration>, Option<Duration>) {
+    match kind {
+        WindowKind::Fixed(grid) => (Some(grid.length), None),
+        WindowKind::Sliding(length) => (Some(*length), None),
+        WindowKind::Session(gap) => (Some(Duration::FOREVER), Some(*gap)),
+        WindowKind::Rows { .. } => (Some(Duration::FOREVER), None),
+        WindowKind::While(_, length) => (Some(Duration::FOREVER), *length),
+    }
+}
+
+fn ending_state(ending: &Ending) -> Vec<String> {
+    match ending {
+        Ending::Run(run) => {
+            let keys: Vec<_> = run.keys.iter().map(|it| it.0.to_string()).collect();
+            let model = match keys.is_empty() {
+                true => format!("what {} learns", run.model),
+                false => format!("what {} learns for each {}", run.model, keys.join(", ")),
+            };
+            let window =
+                (run.window.iter()).map(|_| format!("the events in the window of {}", run.task));
+            window.chain([model]).collect()
+        }
+        Ending::View(key) => vec![format!("all values ever seen of {key}, as one row each")],
+        Ending::Trigger(trigger) => vec![match trigger.reaction {
+            Reaction::Subscribe(length) => {
+                format!("the subscriptions that it has made within {length}")
+            }
+            Reaction::Query(length) => {
+                format!("the queries that wait, or over a file the events within {length}")
+            }
+        }],
     }
 }
 
@@ -152,10 +189,11 @@ fn own_state(query: &Query) -> Vec<String> {
                 WindowKind::Rows { size, .. } => format!("all keys ever seen, times {size} rows"),
                 WindowKind::While(..) => "the keys with an unbroken run".into(),
             });
-            let keeps_values = query
-                .aggregates
-                .iter()
-                .filter(|it| it.distinct || matches!(it.fold, Fold::Percentile(_) | Fold::Collect));
+            let keeps_values = query.aggregates.iter().filter(|it| {
+                it.distinct
+                    || it.declared.is_some()
+                    || matches!(it.fold, Fold::Percentile(_) | Fold::Collect)
+            });
             state.extend(
                 keeps_values.map(|it| format!("the values of {}", query.names[it.var.0 as usize])),
             );

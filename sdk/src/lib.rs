@@ -37,6 +37,7 @@ mod client;
 mod connect;
 mod error;
 mod job;
+mod models;
 mod origin;
 mod publisher;
 mod results;
@@ -58,6 +59,7 @@ pub use sources::AddSource;
 pub use subscriptions::{Apply, Subscribe};
 pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
 pub use wire::id::{ParseIdError, ResultId};
+pub use wire::model::{ModelDetail, ModelInfo};
 pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, StateAfterEdit, Status,
     Subscribed, SubscriptionInfo, TableInfo,

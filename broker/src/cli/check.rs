@@ -16,9 +16,12 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let mut count = 0;
-    args.query.check(|_| count += 1)?;
+    let declared = match args.query.check(|_| count += 1)? {
+        0 => String::new(),
+        declared => format!(", {}", super::counted(declared, "declaration")),
+    };
     note(format_args!(
-        "ok: {}",
+        "ok: {}{declared}",
         super::counted(count, "subscription")
     ));
     Ok(())

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::client::{
-    annotator, archive, block_on, publish, query, source, status, sub, table, tail, trace,
+    annotator, archive, block_on, model, publish, query, source, status, sub, table, tail, trace,
 };
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
@@ -59,6 +59,8 @@ enum Command {
     Tail(tail::Args),
     /// Load, change, list or remove tables
     Table(table::Args),
+    /// List, show or remove models, model types and aggregates
+    Model(model::Args),
     /// Run a query over the archive: a backtest
     Query(query::Args),
     /// Show the events behind a result
@@ -84,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Sub(args) => block_on(sub::run(args)),
         Command::Pub(args) => block_on(publish::run(args)),
         Command::Tail(args) => block_on(tail::run(args)),
+        Command::Model(args) => block_on(model::run(args)),
         Command::Table(args) => block_on(table::run(args)),
         Command::Query(args) => block_on(query::run(args)),
         Command::Trace(args) => block_on(trace::run(args)),

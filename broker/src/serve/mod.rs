@@ -9,6 +9,7 @@
 //! Invariant: all that the driver knows and sends follows from the log. A start is therefore a
 //! replay from a checkpoint, and a kill loses nothing that a stop would have saved.
 
+mod analyses;
 mod annotators;
 mod api;
 mod archive;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 
+use super::analyses::Analyses;
 use super::annotators::Annotators;
 use super::api::Api;
 use super::archive::Archive;
@@ -137,6 +138,13 @@ impl Term {
             Arc::clone(metrics),
         );
         self.upstream.spawn(past.clone().run());
+        let analyses = Analyses {
+            log: log.clone(),
+            driver: driver.clone(),
+            archive: archive.clone(),
+            metrics: Arc::clone(metrics),
+        };
+        self.upstream.spawn(analyses.run());
         let annotators = Annotators::new(nats.archiving.clone(), log.clone(), driver.clone());
         self.upstream.spawn(annotators.run());
         let api = Api {

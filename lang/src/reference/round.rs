@@ -116,7 +116,7 @@ impl<'a> Round<'a> {
         life: Option<&Instance>,
     ) -> Vec<(Draft, u64)> {
         let (query, tables) = (subscription.checked(), &self.reference.tables);
-        let mut end = Moment::deadline(self.span.1);
+        let mut end = Moment::deadline(life.map_or(self.span.1, |it| it.until));
         let mut rows = Vec::new();
         if let Some(name) = subscription.trained_on() {
             end = Moment::of_table(self.span.0, caller[0]);

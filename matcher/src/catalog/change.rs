@@ -36,6 +36,8 @@ pub struct Applied {
     pub readers_reset: usize,
     /// Those that were left alone.
     pub unchanged: usize,
+    /// Aggregates, model types and models that are new or different.
+    pub declared: usize,
     /// Those that wait for their past, if any do.
     pub cohort: Option<CohortId>,
 }
@@ -50,6 +52,7 @@ impl Catalog {
         held.pause().is_none_or(|why| why == Pause::ByUser)
             && (held.text(), held.parameters(), held.tag())
                 == (subscription.text(), subscription.parameters(), tag)
+            && held.uses() == *subscription.uses()
     }
 
     pub(crate) fn check_name(
@@ -132,7 +135,7 @@ impl Catalog {
             }
         }
         let Some(tables) = tables else { return Ok(()) };
-        subscription.tables_at().find(|(table, _)| tables.find(table).is_none()).map_or(Ok(()), |(table, place)| {
+        subscription.tables_at().find(|(table, _)| !table.is_view() && tables.find(table).is_none()).map_or(Ok(()), |(table, place)| {
             let theirs = tables.iter().take(MOST_CANDIDATES).filter(|(owner, ..)| **owner == table.owner);
             let load = format!("load it first: `--table {0}=FILE` for a run, `harken table put {0} FILE` for a broker", table.name);
             let help = suggestion(table.name.as_str(), theirs.map(|(_, name, _)| name.as_str()), &load);

@@ -14,13 +14,16 @@ use std::hash::BuildHasher;
 
 pub use change::{Applied, Mode};
 use foldhash::HashMap;
-use harken_lang::{Name, Pattern, Script, Subscription, TableName, Text, Tier, Topic, Value};
+use harken_lang::{
+    Diagnostic, Library, Name, Pattern, Script, Subscription, TableName, Text, Tier, Topic, Value,
+};
 use hashbrown::HashTable;
 pub use refusal::Refusal;
 pub(crate) use save::{Definition, compile_block};
 
 use crate::checkpoint::Revision;
 use crate::cow::Slots;
+use crate::engine::aliases;
 use crate::index::LeafId;
 use crate::interner::Interner;
 use crate::target::{Taker, Target};
@@ -72,6 +75,7 @@ struct Links {
     parameters: Box<[(Text, Value)]>,
     topics: BTreeSet<Topic>,
     tables: BTreeSet<TableName>,
+    uses: Library,
 }
 
 #[derive(Default)]
@@ -86,6 +90,8 @@ pub(crate) struct Catalog {
     /// By slot: the slots of those that read its topic.
     readers: HashMap<usize, BTreeSet<usize>>,
     table_readers: BTreeMap<TableName, BTreeSet<usize>>,
+    /// By the owner and the name of a declaration.
+    users: BTreeMap<Topic, BTreeSet<usize>>,
     /// Topics that no subscription here makes.
     pub outside: BTreeSet<Topic>,
     pub next_serial: u64,
@@ -165,23 +171,37 @@ impl<'a> Info<'a> {
         self.entry.links.iter().flat_map(|links| &links.topics)
     }
 
+    /// The declarations and views that it names.
+    pub fn uses(&self) -> Library {
+        self.entry
+            .links
+            .as_ref()
+            .map(|it| it.uses.clone())
+            .unwrap_or_default()
+    }
+
     /// The subscription compiled anew.
     pub fn compile(&self) -> Subscription {
-        compile(self.topic(), self.text(), self.parameters()).expect("it compiled before")
+        compile(self.topic(), self.text(), self.parameters(), self.uses())
+            .expect("it compiled before")
     }
 }
 
-fn compile(topic: Topic, text: &str, parameters: &[(Text, Value)]) -> Result<Subscription, String> {
+pub(crate) fn compile(
+    topic: Topic,
+    text: &str,
+    parameters: &[(Text, Value)],
+    uses: Library,
+) -> Result<Subscription, Diagnostic> {
     let script = Script::new(topic.name.as_str(), text.as_bytes())
         .owner(topic.owner)
         .named(topic.name);
-    let mut script = parameters
-        .iter()
-        .fold(script, |it, (name, value)| it.bind(name, value.clone()));
-    script
-        .next()
-        .ok_or("it is empty")?
-        .map_err(|error| error.to_string())
+    let mut script = script.library(uses).bind_all(parameters);
+    script.next().unwrap_or_else(|| {
+        Script::new("", &[][..])
+            .next()
+            .expect("no query is an error")
+    })
 }
 
 impl Catalog {
@@ -245,11 +265,13 @@ impl Catalog {
         found.into_iter().map(Target::slot).collect()
     }
 
-    /// The published subjects behind a subscription, through the topics that it reads too.
+    /// The published subjects behind a subscription, through the topics that it reads too; and the
+    /// aliases of the models and views behind those.
     pub(crate) fn roots(&self, subscription: &Subscription) -> BTreeSet<Pattern> {
         let mut roots: BTreeSet<_> = subscription.sources().iter().cloned().collect();
         for slot in self.upstream(subscription.topics()) {
-            roots.extend(self.info(slot).compile().sources().iter().cloned());
+            let upstream = self.info(slot).compile();
+            roots.extend(upstream.sources().iter().cloned().chain(aliases(&upstream)));
         }
         roots
     }
@@ -347,7 +369,12 @@ impl Catalog {
                 .tables_at()
                 .map(|(table, _)| table.clone())
                 .collect(),
+            uses: subscription.uses().clone(),
         };
+        for used in links.uses.declarations() {
+            let name = Topic::new(used.owner().clone(), used.name().clone());
+            self.users.entry(name).or_default().insert(slot);
+        }
         for table in &links.tables {
             self.table_readers
                 .entry(table.clone())
@@ -356,7 +383,9 @@ impl Catalog {
         }
         let entry = &mut self.entries[slot];
 
-        entry.links = (links.parameters.len() + links.topics.len() + links.tables.len() > 0)
+        entry.links =
+            (links.parameters.len() + links.topics.len() + links.tables.len() + links.uses.len()
+                > 0)
             .then(|| Box::new(links));
         (entry.tier, entry.tag) = (subscription.tier(), tag);
         self.text_bytes += entry.text.len();
@@ -379,6 +408,16 @@ impl Catalog {
         self.text_bytes -= entry.text.len();
         *self.by_tier.entry(entry.tier).or_default() -= 1;
         let links = entry.links.take().unwrap_or_default();
+        for used in links.uses.declarations() {
+            let name = Topic::new(used.owner().clone(), used.name().clone());
+            if self
+                .users
+                .get_mut(&name)
+                .is_some_and(|it| it.remove(&slot) && it.is_empty())
+            {
+                self.users.remove(&name);
+            }
+        }
         for read in links
             .topics
             .iter()
@@ -404,6 +443,17 @@ impl Catalog {
         }
     }
 
+    /// The slots of those that name a declaration.
+    pub(crate) fn users(&self, declaration: &Topic) -> impl Iterator<Item = usize> + use<'_> {
+        self.users.get(declaration).into_iter().flatten().copied()
+    }
+
+    pub(crate) fn holds(&self, target: Target) -> bool {
+        self.entries
+            .get(target.slot())
+            .is_some_and(|it| it.target == target)
+    }
+
     /// Refuses to let a topic go while others read it.
     pub(crate) fn check_unread(&self, slot: usize) -> Result<(), Refusal> {
         self.check_none(
@@ -415,7 +465,11 @@ impl Catalog {
     pub(crate) fn check_table_unread(&self, table: &TableName) -> Result<(), Refusal> {
         self.check_none(
             self.table_readers.get(table),
-            &format!("the table `{}`", table.name),
+            &format!(
+                "the {} `{}`",
+                if table.is_view() { "view" } else { "table" },
+                table.name
+            ),
         )
     }
 

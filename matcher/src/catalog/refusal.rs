@@ -24,6 +24,14 @@ impl Refusal {
     }
 
     pub(super) fn in_use(what: &str, readers: impl ExactSizeIterator<Item = Topic>) -> Refusal {
+        Refusal::listing(&format!("{what} is read"), readers)
+    }
+
+    pub(crate) fn used(what: &str, users: impl ExactSizeIterator<Item = String>) -> Refusal {
+        Refusal::listing(&format!("{what} is used"), users)
+    }
+
+    fn listing(claim: &str, readers: impl ExactSizeIterator<Item: ToString>) -> Refusal {
         const MOST_NAMED: usize = 10;
         let more = match readers.len().saturating_sub(MOST_NAMED) {
             0 => String::new(),
@@ -35,7 +43,7 @@ impl Refusal {
             .collect();
         Refusal {
             code: Code::InUse,
-            message: format!("{what} is read by {}{more}", named.join(", ")),
+            message: format!("{claim} by {}{more}", named.join(", ")),
         }
     }
 }

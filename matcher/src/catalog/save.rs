@@ -1,8 +1,9 @@
 //! The catalog in a checkpoint: blocks of definitions, each in its slot.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use harken_lang::{Subscription, Text, Topic, Value};
+use harken_lang::{Library, Name, Subscription, Text, Topic, Value};
 
 use super::{Body, Catalog, Entry, Info, Pause, compile};
 use crate::checkpoint::{Codec, Part, Read, Reader, Revision, Writer, damaged, decode, require};
@@ -41,12 +42,23 @@ fn write_definition(info: Info<'_>, out: &mut Writer) {
     out.bytes(info.name().as_bytes());
     out.bytes(info.text().as_bytes());
     out.list(info.parameters().iter());
+    let uses = info.uses();
+    out.put(&(!uses.is_empty()).then(|| uses.names()));
 }
 
-fn read_definition(input: &mut Reader<'_>) -> Read<Definition> {
+fn read_definition(
+    input: &mut Reader<'_>,
+    libraries: &BTreeMap<Name, Library>,
+) -> Read<Definition> {
     let ((target, pause, tag), topic): (_, Topic) = input.get()?;
     let (text, parameters) = (input.text()?, input.get::<Vec<(Text, Value)>>()?);
-    let subscription = compile(topic.clone(), text, &parameters)
+    let uses = input
+        .get_since::<Option<_>>(2)?
+        .zip(libraries.get(&topic.owner));
+    let uses = uses
+        .map(|(names, library)| library.only(&names))
+        .unwrap_or_default();
+    let subscription = compile(topic.clone(), text, &parameters, uses)
         .map_err(|error| damaged(format_args!("the query of {topic} is refused: {error}")))?;
     Ok(Definition {
         subscription,
@@ -59,12 +71,15 @@ fn read_definition(input: &mut Reader<'_>) -> Read<Definition> {
 /// Hands over a block's slots, taken or free, for as long as `take` wants more.
 pub(crate) fn compile_block(
     part: &[u8],
+    libraries: &BTreeMap<Name, Library>,
     mut take: impl FnMut(Option<Definition>) -> bool,
 ) -> Read<()> {
     decode(part, |input| {
         for _ in 0..input.length()? {
             let is_taken: bool = input.get()?;
-            let definition = is_taken.then(|| read_definition(input)).transpose()?;
+            let definition = is_taken
+                .then(|| read_definition(input, libraries))
+                .transpose()?;
             require(take(definition), "the rest was not needed")?;
         }
         Ok(())

@@ -21,15 +21,22 @@ pub(crate) trait Codec: Sized {
 }
 
 /// Stores a struct as the fields listed. Any after `with` are not stored, and are read as given.
+///
+/// Fields that a later version added follow `since` and its number.
 macro_rules! codec {
-    ($name:ident $(<$any:ident>)? { $($field:tt),* } $(with { $($other:ident: $value:expr),* })?) => {
+    ($name:ident $(<$any:ident>)? { $($field:tt),* } $(since $version:literal { $($newer:ident),* })? $(with { $($other:ident: $value:expr),* })?) => {
         impl$(<$any: $crate::checkpoint::Codec>)? $crate::checkpoint::Codec for $name$(<$any>)? {
             fn write(&self, out: &mut $crate::checkpoint::Writer) {
                 $(out.put(&self.$field);)*
+                $($(out.put(&self.$newer);)*)?
             }
 
             fn read(input: &mut $crate::checkpoint::Reader<'_>) -> $crate::checkpoint::Read<Self> {
-                Ok($name { $($field: input.get()?,)* $($($other: $value,)*)? })
+                Ok($name {
+                    $($field: input.get()?,)*
+                    $($($newer: input.get_since($version)?,)*)?
+                    $($($other: $value,)*)?
+                })
             }
         }
     };
@@ -49,6 +56,7 @@ pub(crate) struct Writer {
 
 pub(crate) struct Reader<'a> {
     bytes: &'a [u8],
+    pub(super) version: u32,
     pub(super) records: Vec<Arc<Record>>,
     pub(super) tables: Vec<Arc<Tables>>,
 }
@@ -88,8 +96,17 @@ impl<'a> Reader<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Reader<'a> {
         Reader {
             bytes,
+            version: super::VERSION,
             records: Vec::new(),
             tables: Vec::new(),
+        }
+    }
+
+    /// The default, from a part that is older than `version`.
+    pub(crate) fn get_since<T: Codec + Default>(&mut self, version: u32) -> Read<T> {
+        match self.version < version {
+            true => Ok(T::default()),
+            false => self.get(),
         }
     }
 

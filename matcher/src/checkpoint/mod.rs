@@ -2,7 +2,7 @@
 //!
 //! | part | holds |
 //! |---|---|
-//! | the first | the version, how many parts follow, clocks, waiting events and all state |
+//! | the first | the version, how many parts follow, declarations, clocks, waiting events, models and all other state |
 //! | then blocks | the definitions of a few thousand subscriptions each |
 //! | then tables | one each, by key |
 //!
@@ -22,7 +22,7 @@ const MAGIC: &[u8] = b"harken engine\n";
 
 /// Any change to what a [`Codec`] writes, or to the state that a query is given, needs the next
 /// one, and a way to read those before it.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// An engine's state at one moment. It shares memory with the engine, which copies what it changes
 /// meanwhile; so encode it soon, and on another thread.
@@ -92,8 +92,9 @@ pub(crate) fn decode<T>(part: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Read<
 pub(crate) fn open(part: &[u8]) -> Read<Reader<'_>> {
     let content = part.strip_prefix(MAGIC);
     let mut input = Reader::new(content.ok_or_else(|| damaged("a part is not an engine's"))?);
-    match input.get()? {
-        VERSION => Ok(input),
+    input.version = input.get()?;
+    match input.version {
+        1..=VERSION => Ok(input),
         found => Err(BadCheckpoint::Version(found)),
     }
 }
@@ -103,7 +104,7 @@ pub(crate) fn open(part: &[u8]) -> Read<Reader<'_>> {
 #[non_exhaustive]
 pub enum BadCheckpoint {
     /// It was written in this version of the format, by another release.
-    #[error("the checkpoint is of version {0}, and this release reads version {VERSION}")]
+    #[error("the checkpoint is of version {0}, and this release reads up to version {VERSION}")]
     Version(u32),
     /// Its parts are cut short, or do not belong together.
     #[error("the checkpoint is damaged: {0}")]

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use harken_lang::{Code, Diagnostic, Subscription, Topic};
+use harken_lang::{Code, Declaration, Diagnostic, Statement, Subscription, Topic};
 use roaring::RoaringBitmap;
 
+use super::mining::Declaring;
 use super::{CohortId, Engine, Past};
 use crate::catalog::{Applied, Mode, Pause, Refusal};
 use crate::index::LeafId;
@@ -21,6 +22,7 @@ pub(super) struct Change {
     added: RoaringBitmap,
     edits: BTreeMap<usize, Subscription>,
     named: RoaringBitmap,
+    declaring: Declaring,
     errors: Vec<Diagnostic>,
 }
 
@@ -29,10 +31,11 @@ impl Engine {
     /// and comes back with each result; a subscription whose tag differs counts as changed.
     ///
     /// One that is changed keeps its state if that suits its new query. One that its user has
-    /// paused stays paused.
+    /// paused stays paused. A declaration that changes takes along all that uses it, in the script
+    /// or not, and a model then starts afresh.
     pub fn apply(
         &mut self,
-        script: impl IntoIterator<Item = Result<Subscription, Diagnostic>>,
+        script: impl IntoIterator<Item = Result<impl Into<Statement>, Diagnostic>>,
         mode: Mode,
         tag: u64,
     ) -> Result<Applied, Vec<Diagnostic>> {
@@ -42,14 +45,17 @@ impl Engine {
     /// Like [`Engine::apply`], but those that need the `past` form a [`Cohort`](super::Cohort).
     pub fn apply_with(
         &mut self,
-        script: impl IntoIterator<Item = Result<Subscription, Diagnostic>>,
+        script: impl IntoIterator<Item = Result<impl Into<Statement>, Diagnostic>>,
         mode: Mode,
         tag: u64,
         past: Past,
     ) -> Result<Applied, Vec<Diagnostic>> {
         let mut change = self.begin_change(mode, tag, past);
-        for subscription in script {
-            let outcome = subscription.and_then(|it| self.take_in(it, None, &mut change));
+        for statement in script {
+            let outcome = statement.and_then(|it| match it.into() {
+                Statement::Subscription(it) => self.take_in(it, None, &mut change).map(drop),
+                Statement::Declaration(it) => self.take_declaration(&it, &mut change),
+            });
             if change.gives_up(outcome.err()) {
                 break;
             }
@@ -61,6 +67,7 @@ impl Engine {
     pub fn remove(&mut self, topic: &Topic) -> Result<(), Refusal> {
         let slot = self.slot_of(topic)?;
         self.catalog.check_unread(slot)?;
+        self.remove_view(topic)?;
         self.stop(slot);
         self.catalog.remove(slot);
         Ok(())
@@ -102,8 +109,17 @@ impl Engine {
             added: RoaringBitmap::new(),
             edits: BTreeMap::new(),
             named: RoaringBitmap::new(),
+            declaring: Declaring::default(),
             errors: Vec::new(),
         }
+    }
+
+    pub(super) fn take_declaration(
+        &mut self,
+        declaration: &Declaration,
+        change: &mut Change,
+    ) -> Result<(), Diagnostic> {
+        self.declare(declaration, change.mode, &mut change.declaring)
     }
 
     /// Gives the subscription back unless the change still needs it. `leaf` is that of its first step.
@@ -128,6 +144,7 @@ impl Engine {
         }
         self.catalog
             .check_name(&subscription, held, change.mode, change.tag)?;
+        self.admit_mining(&subscription, change.mode, &mut change.declaring)?;
         self.catalog.check_reads(
             &subscription,
             &change.edits,
@@ -147,7 +164,14 @@ impl Engine {
         Ok(Some(subscription))
     }
 
-    pub(super) fn end_change(&mut self, change: Change) -> Result<Applied, Vec<Diagnostic>> {
+    pub(super) fn end_change(&mut self, mut change: Change) -> Result<Applied, Vec<Diagnostic>> {
+        let mut relinked = BTreeMap::new();
+        if change.errors.is_empty() {
+            match self.relink(&change.declaring, &mut change.edits) {
+                Ok(others) => relinked = others,
+                Err(error) => change.errors.push(error),
+            }
+        }
         if !change.errors.is_empty() {
             let added = change.added.iter();
             let mut added: Vec<_> = added
@@ -159,16 +183,29 @@ impl Engine {
                 self.catalog.remove(newest.slot());
             }
             self.cohorts.abandon();
+            self.undeclare(change.declaring);
             return Err(change.errors);
         }
-        let (added, changed) = (change.added.len() as usize, change.edits.len());
-        let edited = self.edit(change.edits, change.tag, &change.added);
+        let (added, mut changed) = (change.added.len() as usize, change.edits.len());
+        let mut applied = self.edit(change.edits, change.tag, &change.added);
+        for (slot, subscription) in relinked {
+            let tag = self.catalog.info(slot).tag();
+            let edited = self.edit([(slot, subscription)].into(), tag, &change.added);
+            if !change.added.contains(slot as u32) {
+                change.named.insert(slot as u32);
+                changed += 1;
+                applied.kept += edited.kept;
+                applied.reset += edited.reset;
+            }
+        }
+        self.forget_replaced(&change.declaring);
         Ok(Applied {
             added,
             changed,
             unchanged: change.named.len() as usize - added - changed,
+            declared: change.declaring.count,
             cohort: self.end_cohort(&change.added),
-            ..edited
+            ..applied
         })
     }
 }
@@ -181,6 +218,6 @@ impl Change {
             self.errors.is_empty() || error.code() != Code::UnknownTopic.as_str()
         };
         self.errors.extend(error.filter(is_news));
-        self.errors.len() == MOST_ERRORS
+        self.errors.len() >= MOST_ERRORS
     }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use harken_lang::{Duration, Path, Pattern, Time};
 
+use super::sharing::Sharing;
 use crate::checkpoint::codec;
 
 /// How a source's events get their times.
@@ -96,9 +97,10 @@ pub(super) struct Clocks {
     pub sources: BTreeMap<Pattern, Source>,
     /// The running maximum of arrival times.
     pub now: Time,
+    pub sharing: Sharing,
 }
 
-codec!(Clocks { sources, now });
+codec!(Clocks { sources, now } since 2 { sharing });
 codec!(Source {
     timing,
     newest,
@@ -141,6 +143,7 @@ impl Clocks {
     }
 
     pub(super) fn members(&self, key: &DomainKey) -> Vec<Pattern> {
+        let key = self.sharing.expand(key);
         self.sources
             .keys()
             .filter(|source| key.iter().any(|root| root.overlaps(source)))

@@ -250,7 +250,8 @@ impl Engine {
             // Of another cohort, which joined out of turn, no more is known.
             let own = self.domains[id].hold.as_ref().and_then(|it| it.cohort);
             let is_private = own.is_some() && (is_linked || own != Some(cohort));
-            let members = self.tiers.members(id);
+            let mut members = self.tiers.members(id);
+            members.retain(|(_, operator)| self.tiers.instance_of(*operator) == 0);
             self.domains.dissolve(id, home);
             self.tiers
                 .merge(id, home, self.waiting_until(home), is_private);

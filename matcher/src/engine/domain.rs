@@ -297,8 +297,12 @@ impl Domains {
             .iter_mut()
             .for_each(|(_, domain)| domain.members = clocks.members(&domain.key));
         let all = &self.all;
-        self.in_order
-            .sort_by_key(|id| (all[*id as usize].members.len(), all[*id as usize].key.len()));
+        self.in_order.sort_by_key(|id| {
+            let Domain { members, key, .. } = &all[*id as usize];
+            // Those with the same sources may have to run together, and so stand side by side.
+            let sources = (!clocks.sharing.is_empty()).then_some(members);
+            (members.len(), sources, key.len())
+        });
     }
 
     pub(super) fn waiting(&self) -> usize {

@@ -51,9 +51,14 @@ impl Engine {
                 }
                 _ => {
                     applied.reset += usize::from(had_state);
-                    self.stop(slot);
+                    self.stop_for_now(slot);
                     stopped.insert(slot, subscription);
                 }
+            }
+        }
+        for &slot in edited.iter().chain(&readers) {
+            if self.clocks.as_ref().is_some_and(|it| it.sharing.has(slot)) {
+                self.share(slot, &self.catalog.info(slot).compile());
             }
         }
         for slot in readers {
@@ -63,7 +68,7 @@ impl Engine {
             {
                 applied.readers_reset +=
                     usize::from(subscription.needs_order() && !added.contains(slot as u32));
-                self.stop(slot);
+                self.stop_for_now(slot);
                 stopped.insert(slot, subscription);
             }
         }
@@ -100,7 +105,9 @@ impl Engine {
             .is_some_and(|it| it.cohort.is_some());
         // The past that is being fed was chosen for the old query, whose first step must so stay.
         let is_behind = is_preparing || self.waiting_until(domain).is_some();
-        self.tiers.operator_keeps_state(operator)
+        let has_miner = self.mining.serves(operator) || subscription.plan().query.ending.is_some();
+        !has_miner
+            && self.tiers.operator_keeps_state(operator)
             && subscription.needs_order() != self.domains.is_unclocked(domain)
             && self.has_its_clock(operator, subscription)
             && self
@@ -149,7 +156,11 @@ impl Engine {
                     self.index.detach(leaf, before);
                     self.index.attach(leaf, place(self, slot));
                 }
-                Body::Operator(operator) => self.tiers.postpone(operator, place(self, slot)),
+                Body::Operator(operator) => {
+                    for operator in self.family(operator) {
+                        self.tiers.postpone(operator, place(self, slot));
+                    }
+                }
                 Body::Paused(_) => {}
             }
         }

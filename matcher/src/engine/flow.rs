@@ -57,8 +57,14 @@ impl Engine {
             Stamp::Arrived(time) => self.admit(record, time)?,
         };
         record.time = admission.time;
+        if self.mining.has_untrained() {
+            self.train(admission.time, sink);
+        }
         if let Some(time) = admission.time.filter(|_| self.clocks.is_none()) {
             self.advance(time, sink);
+        }
+        if std::mem::take(&mut self.mining.has_rewired) {
+            self.read(&input, record)?;
         }
         self.arrived += 1;
         let place = Place::new(record.instant(), Cause::Input(self.arrived));
@@ -117,24 +123,68 @@ impl Engine {
     /// Ends the input: the clock runs on until every deadline has fired. Cohorts that are still
     /// preparing give nothing.
     pub fn finish(&mut self, sink: &mut impl FnMut(Output<'_>)) {
+        self.train(None, sink);
+        if self.clocks.is_none() {
+            self.end_input();
+        }
         for domain in [AT_ONCE].into_iter().chain(self.domains.in_order.clone()) {
             self.run_domain(domain, Time::MAX, sink);
         }
     }
 
     pub(super) fn run_domains(&mut self, sink: &mut impl FnMut(Output<'_>)) {
-        for domain in smallvec::SmallVec::<[u32; 8]>::from_slice(&self.domains.in_order) {
-            if let Some(clocks) = self
+        let in_order = smallvec::SmallVec::<[u32; 8]>::from_slice(&self.domains.in_order);
+        for (at, &domain) in in_order.iter().enumerate() {
+            if self
                 .clocks
                 .as_ref()
-                .filter(|_| self.domains.contains(domain))
+                .is_some_and(|it| !it.sharing.is_empty())
             {
-                let clock = clocks.read(&self.domains[domain].members, clocks.now);
+                self.run_together(&in_order[at..], sink);
+            }
+            if let Some(clock) = self.clock_of(domain) {
                 self.run_domain(domain, clock, sink);
             }
         }
         if !self.domains.held.is_empty() {
             self.pause_overtaken();
+        }
+    }
+
+    /// What the sources of a live engine's domain show, if it is still there.
+    fn clock_of(&self, id: u32) -> Option<Time> {
+        let clocks = self.clocks.as_ref().filter(|_| self.domains.contains(id))?;
+        Some(clocks.read(&self.domains[id].members, clocks.now))
+    }
+
+    /// Runs the first of these domains in step with the next that have the same sources, if they
+    /// share a model or a view. Through that any may feed any other.
+    fn run_together(&mut self, ids: &[u32], sink: &mut impl FnMut(Output<'_>)) {
+        let (Some(clocks), Some(clock)) = (&self.clocks, self.clock_of(ids[0])) else {
+            return;
+        };
+        let is_peer = |id: &&u32| {
+            self.domains.contains(**id)
+                && self.domains[**id].members == self.domains[ids[0]].members
+        };
+        let peers = &ids[..ids.iter().take_while(is_peer).count()];
+        if peers.len() < 2
+            || !peers
+                .iter()
+                .any(|id| clocks.sharing.has_alias_in(&self.domains[*id].key))
+        {
+            return;
+        }
+        loop {
+            let alive = peers.iter().filter(|id| self.domains.contains(**id));
+            let due = alive.filter_map(|&id| {
+                let place = self.next_place(id)?;
+                (place.due() <= clock.max(self.domains[id].clock)).then_some((place, id))
+            });
+            match due.min_by(|a, b| a.0.cmp(&b.0)) {
+                Some((_, id)) => self.step(id, sink),
+                None => return,
+            }
         }
     }
 
@@ -271,7 +321,7 @@ impl Engine {
 
     #[allow(clippy::too_many_arguments)]
     #[inline]
-    fn dispatch(
+    pub(super) fn dispatch(
         &mut self,
         domain: u32,
         record: &Arc<Record>,
@@ -284,9 +334,13 @@ impl Engine {
         let (plain, others) =
             targets.split_at(targets.partition_point(|it| it.taker() == Taker::Subscription));
         if !others.is_empty() {
-            let context = Context::new(tables.unwrap_or(&self.tables), &self.words);
+            let context = Context::new(tables.unwrap_or(&self.tables), &self.words)
+                .with_views(&self.mining.views);
             self.tiers
                 .on_event(domain, record, others, context, &mut self.drafts);
+            if self.drafts.is_fed() {
+                self.mine(place.time, false);
+            }
         }
         self.emit(plain, json, &record.causes, record.time, place, sink);
     }
@@ -294,15 +348,20 @@ impl Engine {
     fn fire(&mut self, domain: u32, place: &Place, sink: &mut impl FnMut(Output<'_>)) {
         self.tiers.on_deadline(
             domain,
-            Context::new(&self.tables, &self.words),
+            Context::new(&self.tables, &self.words).with_views(&self.mining.views),
             &mut self.drafts,
         );
-        self.emit(&[], &[], &[], Some(place.time), place, sink);
+        if self.drafts.is_fed() {
+            self.mine(place.time, true);
+        }
+        // Input with no times has one deadline: its end, at which a task reports.
+        let is_timed = self.clocks.is_some() || self.domains[AT_ONCE].clock > Time::MIN;
+        self.emit(&[], &[], &[], is_timed.then_some(place.time), place, sink);
     }
 
     /// Delivers the event itself for each of `plain`, and the drafts, in the order of subscriptions.
     #[inline]
-    fn emit(
+    pub(super) fn emit(
         &mut self,
         mut plain: &[Target],
         json: &[u8],
@@ -341,7 +400,8 @@ impl Engine {
                     composites.push_back(Composite {
                         topic: output.topic(),
                         data: data.into(),
-                        time,
+                        // That of a job's result may lie behind its readers' clock.
+                        time: time.and(Some(place.time)),
                         causes: causes.into(),
                         place,
                         muted,

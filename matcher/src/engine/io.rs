@@ -4,6 +4,7 @@ use harken_lang::{Path, Text, Time, Topic};
 
 use crate::catalog::{Catalog, Info};
 use crate::checkpoint::{Codec, Read, Reader, Writer};
+use crate::reader::Record;
 use crate::target::Target;
 
 /// An event as it was published.
@@ -40,6 +41,12 @@ impl<'a> Input<'a> {
             provenance: None,
             position: None,
         }
+    }
+
+    /// An event that was kept whole, once more.
+    pub(super) fn of(record: &'a Record) -> Input<'a> {
+        let input = Input::new(&record.subject, &record.json).headers(&record.headers);
+        record.time.map_or(input, |time| input.at(time))
     }
 
     /// It happened at `time`.
@@ -167,12 +174,25 @@ pub enum Notice {
         /// In words.
         reason: String,
     },
+    /// A task, a view or a trigger could not use something, and went on with the next.
+    #[non_exhaustive]
+    Unfit {
+        /// Whose.
+        topic: Topic,
+        /// What it was given.
+        data: Vec<u8>,
+        /// In words.
+        reason: String,
+    },
 }
 
 impl std::fmt::Display for Notice {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Notice::Paused { topic, reason } => write!(out, "{topic} is paused: {reason}"),
+            Notice::Unfit { topic, reason, .. } => {
+                write!(out, "{topic} skipped an event: {reason}")
+            }
             Notice::Unread { topic, reason, .. } => write!(
                 out,
                 "a result of {topic} did not reach its readers: {reason}"
@@ -190,6 +210,11 @@ impl Codec for Notice {
                 data,
                 reason,
             } => out.variant(1, &(topic, data, reason)),
+            Notice::Unfit {
+                topic,
+                data,
+                reason,
+            } => out.variant(2, &(topic, data, reason)),
         }
     }
 
@@ -199,6 +224,11 @@ impl Codec for Notice {
                 .get()
                 .map(|(topic, reason)| Notice::Paused { topic, reason }),
             1 => input.get().map(|(topic, data, reason)| Notice::Unread {
+                topic,
+                data,
+                reason,
+            }),
+            2 => input.get().map(|(topic, data, reason)| Notice::Unfit {
                 topic,
                 data,
                 reason,

@@ -64,6 +64,7 @@ impl Engine {
             },
         );
         self.domains.regroup(clocks);
+        self.reconfigure_tasks();
     }
 
     /// Starts afresh all that keeps state over these subjects. A clock never goes back, so once a
@@ -74,7 +75,7 @@ impl Engine {
         let readers = self.catalog.in_order().filter(|it| matches!(it.entry.body, Body::Operator(it) if domain(it).members.iter().any(is_retimed)));
         let readers: Vec<_> = readers.map(|it| it.entry.target.slot()).collect();
         // A domain goes only with its last subscription, so all stop before any starts.
-        readers.iter().for_each(|slot| self.stop(*slot));
+        readers.iter().for_each(|slot| self.stop_for_now(*slot));
         readers
             .into_iter()
             .for_each(|slot| self.start(slot, &self.catalog.info(slot).compile(), None));
@@ -156,6 +157,7 @@ impl Engine {
     pub fn tick(&mut self, now: Time, sink: &mut impl FnMut(Output<'_>)) {
         if let Some(clocks) = &mut self.clocks {
             clocks.now = clocks.now.max(now);
+            self.train(None, sink);
             self.run_domains(sink);
         }
     }
@@ -180,7 +182,9 @@ impl Engine {
                 clocks.reaches(&domain.members, due)
             }
         });
-        ticks.min()
+        ticks
+            .chain(self.mining.has_untrained().then_some(clocks.now))
+            .min()
     }
 
     /// Finds an arriving event's time, and moves its source's clock.

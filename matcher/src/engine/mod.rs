@@ -9,8 +9,10 @@ mod edit;
 mod flow;
 mod io;
 mod live;
+mod mining;
 mod save;
 mod serve;
+mod sharing;
 mod stage;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -24,6 +26,9 @@ use domain::Domains;
 use flow::Composite;
 use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topic, Value};
 pub use io::{Input, Notice, Output, TimeField};
+use mining::Mining;
+pub use mining::{Job, ModelState, Worker};
+pub(crate) use sharing::aliases;
 pub use stage::Staged;
 
 use crate::catalog::{Body, Catalog, Info, Refusal};
@@ -51,6 +56,7 @@ pub struct Engine {
 
     domains: Domains,
     cohorts: Cohorts,
+    mining: Mining,
     /// Results that are yet to be read as events.
     composites: VecDeque<Composite>,
     notices: Vec<Notice>,
@@ -88,6 +94,13 @@ impl Engine {
     /// for it to be prepared; a million unless set.
     pub fn state_cap(mut self, entries: usize) -> Engine {
         self.tiers.cap = entries;
+        self.reconfigure_tasks();
+        self
+    }
+
+    /// The native model types, in place of the built-in ones alone. Set it before anything is applied.
+    pub fn registry(mut self, registry: harken_mining::Registry) -> Engine {
+        self.mining.registry = registry;
         self
     }
 
@@ -103,11 +116,12 @@ impl Engine {
             return None;
         };
         let subscription = Some(info.compile()).filter(|it| it.needs_order())?;
-        let context = Context::new(&self.tables, &self.words);
-        Some(
-            self.tiers
-                .holding(operator, &subscription.plan().query, context),
-        )
+        let context = Context::new(&self.tables, &self.words).with_views(&self.mining.views);
+        let mut holding = self
+            .tiers
+            .holding(operator, &subscription.plan().query, context);
+        self.describe_miner(operator, &mut holding);
+        Some(holding)
     }
 
     /// All subscriptions, in the order in which they see an event.
@@ -122,7 +136,11 @@ impl Engine {
 
     /// An estimate of the memory that subscriptions, their state and waiting events hold.
     pub fn state_bytes(&self) -> usize {
-        self.catalog.bytes() + self.index.bytes() + self.tiers.bytes() + self.domains.bytes()
+        self.catalog.bytes()
+            + self.index.bytes()
+            + self.tiers.bytes()
+            + self.domains.bytes()
+            + self.mining.entries() * crate::tiers::ENTRY_BYTES
     }
 
     /// Lets queries read a topic that is made elsewhere, and pushed like any subject.
@@ -130,11 +148,13 @@ impl Engine {
         self.catalog.outside.insert(topic);
     }
 
-    /// Has the reader decode `path`, so that an event is read once, its time included.
+    /// Has the reader decode `path`, so that an event is read once, its time included. No model
+    /// learns from it.
     pub fn time_field(&mut self, path: Path) -> TimeField {
         if !self.time_fields.contains(&path) {
             self.index.wanted.add(&path);
             self.time_fields.push(path.clone());
+            self.reconfigure_tasks();
         }
         TimeField(path)
     }

@@ -1,14 +1,16 @@
 //! Takes a checkpoint, and makes an engine of one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use harken_lang::{Path, TableName, Tables, Topic};
+use harken_lang::{Library, Name, Path, Subscription, TableName, Tables, Topic};
+use harken_mining::Registry;
 
 use super::clock::Clocks;
 use super::cohort::Cohorts;
 use super::domain::Domains;
+use super::mining::{Libraries, SavedMining};
 use super::{Engine, Notice};
 use crate::catalog::{Body, Definition, compile_block};
 use crate::checkpoint::{
@@ -25,6 +27,8 @@ const MOST_BATCHES: usize = 32;
 struct Contents {
     blocks: usize,
     tables: Vec<TableName>,
+    /// The blocks cannot be compiled without them.
+    libraries: Libraries,
 }
 
 /// The rest of the first part.
@@ -40,9 +44,10 @@ struct Saved {
     domains: Domains,
     cohorts: Cohorts,
     tiers: SavedTiers,
+    mining: SavedMining,
 }
 
-codec!(Contents { blocks, tables });
+codec!(Contents { blocks, tables } since 2 { libraries });
 codec!(Saved {
     is_lenient,
     time_fields,
@@ -55,7 +60,7 @@ codec!(Saved {
     domains,
     cohorts,
     tiers
-});
+} since 2 { mining });
 
 impl Engine {
     /// All its state as of now. This copies next to nothing, and has no effect on any result.
@@ -63,6 +68,7 @@ impl Engine {
         let (blocks, tables) = (self.catalog.save(), self.tables.clone());
         let contents = Contents {
             blocks: blocks.len(),
+            libraries: self.save_libraries(),
             tables: tables
                 .iter()
                 .map(|(owner, name, _)| TableName::new(owner, name))
@@ -87,6 +93,7 @@ impl Engine {
             domains: self.domains.share(),
             cohorts: self.cohorts.clone(),
             tiers: self.tiers.save(),
+            mining: self.save_mining(),
         };
         let first = Part::new(Revision::next(), move |out| {
             out.put(&contents);
@@ -108,6 +115,14 @@ impl Engine {
     /// It refuses parts that are missing, cut short or of another version. It has no checksums, so
     /// finding bytes that have changed is up to whoever stores them.
     pub fn restore(parts: &[impl AsRef<[u8]>]) -> Result<Engine, BadCheckpoint> {
+        Engine::restore_with(parts, Registry::new())
+    }
+
+    /// Like [`Engine::restore`], for an engine that had a [registry](Engine::registry) of its own.
+    pub fn restore_with(
+        parts: &[impl AsRef<[u8]>],
+        registry: Registry,
+    ) -> Result<Engine, BadCheckpoint> {
         let parts: Vec<&[u8]> = parts.iter().map(AsRef::as_ref).collect();
         let (first, rest) = parts
             .split_first()
@@ -119,7 +134,7 @@ impl Engine {
             .filter(|(_, tables)| tables.len() == contents.tables.len())
             .ok_or_else(|| damaged("it has too few parts, or too many"))?;
         thread::scope(|scope| {
-            let definitions = compile_all(blocks, scope);
+            let definitions = compile_all(blocks, &contents.libraries.0, scope);
             let mut tables = Tables::new();
             for (TableName { owner, name, .. }, part) in contents.tables.iter().zip(table_parts) {
                 tables.put(owner, name, decode(part, read_table)?);
@@ -128,13 +143,15 @@ impl Engine {
             input.know_tables(tables.clone());
             let saved = input.get()?;
             input.finish()?;
-            Engine::assemble(saved, tables, definitions)
+            Engine::assemble(saved, tables, registry, &contents.libraries, definitions)
         })
     }
 
     fn assemble(
-        saved: Saved,
+        mut saved: Saved,
         tables: Arc<Tables>,
+        registry: Registry,
+        libraries: &Libraries,
         batches: impl Iterator<Item = Batch>,
     ) -> Read<Engine> {
         let mut engine = Engine {
@@ -148,6 +165,7 @@ impl Engine {
             released: saved.released,
             ..Engine::default()
         };
+        engine.mining.registry = registry;
         (engine.catalog.outside, engine.catalog.next_serial) = (saved.outside, saved.next_serial);
         saved
             .time_fields
@@ -158,8 +176,23 @@ impl Engine {
             .flat_map(|it| &it.timing.field)
             .for_each(|field| engine.index.wanted.add(field));
 
+        const MISSING: &str = "a subscription's state is missing";
         let mut operators = saved.tiers.by_subscription();
         let mut slots = vec![0; operators.len()];
+        let mut reinstall = |engine: &mut Engine, subscription: &Subscription, whose| {
+            let Some(at) = operators.remove(&whose) else {
+                return Ok(None);
+            };
+            let domain = saved.tiers.domain(at);
+            require(engine.domains.contains(domain), "a clock is missing")?;
+            engine.domains.retain(domain);
+            let is_held = engine.domains[domain].hold.is_some();
+            slots[at] =
+                engine
+                    .tiers
+                    .reinstall(subscription, &saved.tiers, at, is_held, &mut engine.index);
+            Ok(Some((slots[at], is_held)))
+        };
         for batch in batches {
             for definition in batch? {
                 engine.catalog.restore(definition.as_ref())?;
@@ -172,28 +205,24 @@ impl Engine {
                 else {
                     continue;
                 };
-                let Some(at) = operators.remove(&target) else {
-                    require(
-                        !subscription.needs_order(),
-                        "a subscription's state is missing",
-                    )?;
+                let Some((operator, is_held)) = reinstall(&mut engine, &subscription, (target, 0))?
+                else {
+                    require(!subscription.needs_order(), MISSING)?;
                     engine.start(target.slot(), &subscription, None);
                     continue;
                 };
-                let domain = saved.tiers.domain(at);
-                require(engine.domains.contains(domain), "a clock is missing")?;
-                engine.domains.retain(domain);
-                let is_held = engine.domains[domain].hold.is_some();
-                slots[at] = engine.tiers.reinstall(
-                    &subscription,
-                    &saved.tiers,
-                    at,
-                    is_held,
-                    &mut engine.index,
-                );
                 engine
                     .catalog
-                    .set_body(target.slot(), Body::Operator(slots[at]), is_held);
+                    .set_body(target.slot(), Body::Operator(operator), is_held);
+                engine.restore_miner(
+                    operator,
+                    &subscription,
+                    &mut saved.mining,
+                    &mut |engine, made, whose| {
+                        let operator = reinstall(engine, made, whose)?;
+                        operator.map(|it| it.0).ok_or_else(|| damaged(MISSING))
+                    },
+                )?;
             }
         }
         require(
@@ -201,9 +230,10 @@ impl Engine {
             "it holds the state of an unknown subscription",
         )?;
         engine.catalog.link_all();
-        let context = Context::new(&engine.tables, &engine.words);
+        let context = Context::new(&engine.tables, &engine.words).with_views(&engine.mining.views);
         let renamed = engine.tiers.restore(saved.tiers, &slots, context)?;
         engine.retarget(&renamed);
+        engine.restore_mining(saved.mining, libraries)?;
         Ok(engine)
     }
 
@@ -226,6 +256,7 @@ type Batch = Read<Vec<Option<Definition>>>;
 /// Has the threads take the blocks in turn, and gives their slots in order.
 fn compile_all<'s>(
     blocks: &'s [&[u8]],
+    libraries: &'s BTreeMap<Name, Library>,
     scope: &'s thread::Scope<'s, '_>,
 ) -> impl Iterator<Item = Batch> + use<> {
     let threads = thread::available_parallelism()
@@ -238,7 +269,7 @@ fn compile_all<'s>(
         scope.spawn(move || {
             for block in blocks.iter().skip(first).step_by(threads) {
                 let mut batch = Vec::new();
-                let outcome = compile_block(block, |slot| {
+                let outcome = compile_block(block, libraries, |slot| {
                     batch.push(slot);
                     batch.len() < BATCH || sender.send(Some(Ok(std::mem::take(&mut batch)))).is_ok()
                 });

@@ -3,7 +3,7 @@
 //! Most of the work of a new subscription is entering its condition in the index. A condition that
 //! nothing is attached to gives no result, so that can be done ahead.
 
-use harken_lang::{Diagnostic, Subscription};
+use harken_lang::{Declaration, Diagnostic, Subscription};
 
 use super::{Engine, Past};
 use crate::catalog::{Applied, Mode};
@@ -16,6 +16,7 @@ use crate::tiers;
 /// It then still owns the subscriptions: drop it on a thread that has the time.
 #[must_use]
 pub struct Staged {
+    declarations: Vec<Declaration>,
     subscriptions: Vec<Subscription>,
     /// For as many as are staged: the leaf of the first step, and the program if there is one.
     held: Vec<(LeafId, Option<u32>)>,
@@ -28,8 +29,17 @@ impl Staged {
     pub fn new(subscriptions: Vec<Subscription>) -> Staged {
         Staged {
             held: Vec::with_capacity(subscriptions.len()),
+            declarations: Vec::new(),
             subscriptions,
             spent: Vec::new(),
+        }
+    }
+
+    /// Has it make the declarations of the same file too.
+    pub fn declaring(self, declarations: Vec<Declaration>) -> Staged {
+        Staged {
+            declarations,
+            ..self
         }
     }
 
@@ -70,6 +80,12 @@ impl Engine {
         past: Past,
     ) -> Result<Applied, Vec<Diagnostic>> {
         let mut change = self.begin_change(mode, tag, past);
+        for declaration in &staged.declarations {
+            let outcome = self.take_declaration(declaration, &mut change);
+            if change.gives_up(outcome.err()) {
+                break;
+            }
+        }
         let mut ahead = std::mem::take(&mut staged.subscriptions).into_iter();
         let mut leaves = staged.held.iter().map(|(leaf, _)| *leaf);
         let mut spent = Vec::with_capacity(ahead.len());

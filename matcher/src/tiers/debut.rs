@@ -104,7 +104,12 @@ pub(crate) fn span(plan: &Plan, is_read: bool) -> Duration {
         Shape::Sequence(it) if it.once => Duration::FOREVER,
         Shape::Sequence(it) | Shape::Join(it) => it.within,
     };
-    own + plan.look_back().unwrap_or_default()
+    // A model with no window learns from the start that its user asked for.
+    let of_task = plan
+        .query
+        .run()
+        .and_then(|it| window::lifetime(it.window.as_ref()?));
+    own + of_task.unwrap_or_default() + plan.look_back().unwrap_or_default()
 }
 
 impl Tiers {

@@ -10,7 +10,7 @@ use harken_lang::plan::Plan;
 use super::install::leaf_of;
 use super::program::{Inner, Program, first_step};
 use super::throttle::Throttle;
-use super::timers::Timer;
+use super::timers::{Deadline, Timer};
 use super::{Head, Kind, Operator, Tiers};
 use crate::index::{Index, LeafId};
 use crate::target::{Taker, Target};
@@ -157,11 +157,18 @@ impl Tiers {
 impl Operator {
     /// Its own deadlines, and perhaps some that have fired.
     pub(super) fn timers(&self) -> Vec<Timer> {
-        match &self.kind {
+        let mut timers: Vec<_> = match &self.kind {
             Kind::Monitor(monitor) => monitor.timers(&self.head).collect(),
             Kind::Sequence(attempts) => attempts.timer(&self.head).into_iter().collect(),
             Kind::Select | Kind::Join(_) | Kind::Window(_) => Vec::new(),
-        }
+        };
+        let alarm = Deadline::Alarm(self.head.own.slot() as u32);
+        timers.extend(
+            self.alarm
+                .as_deref()
+                .map(|time| (*time, self.head.subscription, alarm)),
+        );
+        timers
     }
 }
 

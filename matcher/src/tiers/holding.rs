@@ -25,6 +25,28 @@ pub struct Holding {
     waiting: Vec<Wait>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kept: Vec<Kept>,
+    /// What its task, view or trigger holds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mining: Vec<String>,
+    /// How many events did not fit that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<u64>,
+    /// How many of its jobs wait for their outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jobs: Option<usize>,
+}
+
+impl Holding {
+    pub(crate) fn add_mining(
+        &mut self,
+        entries: usize,
+        notes: Vec<String>,
+        skipped: u64,
+        jobs: usize,
+    ) {
+        self.entries += entries;
+        (self.mining, self.skipped, self.jobs) = (notes, Some(skipped), Some(jobs));
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -120,11 +142,15 @@ impl Tiers {
                 let (count, oldest) = item.contents(MOST_LISTED);
                 (holding.open, holding.entries) = (count, holding.entries + item.entries());
                 holding.windows.extend(oldest.into_iter().map(|report| {
-                    let totals = query
-                        .aggregates
-                        .iter()
-                        .zip(&reader.places)
-                        .map(|(it, at)| (named(it.var), report.totals[*at].clone()));
+                    let totals = query.aggregates.iter().zip(&reader.places).map(|(it, at)| {
+                        (
+                            named(it.var),
+                            report
+                                .totals
+                                .as_ref()
+                                .map_or(Value::Null, |all| all[*at].clone()),
+                        )
+                    });
                     OpenWindow {
                         aggregates: Object::from_iter(totals).into(),
                         key: Object::from_iter(
@@ -205,6 +231,17 @@ impl fmt::Display for Holding {
             .chain(waiting)
             .chain((unlisted > 0).then(|| format!("and {unlisted} more")))
             .chain(kept)
+            .chain(self.mining.iter().cloned())
+            .chain(
+                self.skipped
+                    .filter(|it| *it > 0)
+                    .map(|it| format!("events that did not fit: {it}")),
+            )
+            .chain(
+                self.jobs
+                    .filter(|it| *it > 0)
+                    .map(|it| format!("jobs that wait: {it}")),
+            )
             .collect();
         out.write_str(&if lines.is_empty() {
             "nothing is open".into()

@@ -41,6 +41,8 @@ pub(crate) struct Start {
     pub is_held: bool,
     /// The leaf of its first step, if that is known.
     pub leaf: Option<LeafId>,
+    /// Which of a trigger's it is; 0 for a subscription's own.
+    pub instance: u32,
 }
 
 impl Head {
@@ -77,6 +79,7 @@ impl Tiers {
             debut,
             is_held,
             leaf,
+            instance,
         } = start;
         let program = self.acquire_program(plan, index);
         slot(&mut self.timers, domain);
@@ -88,6 +91,7 @@ impl Tiers {
             own,
             program,
             domain,
+            instance,
             leaf: None,
             since,
             is_behind: waiting_until.is_some(),
@@ -137,6 +141,7 @@ impl Tiers {
                 kind,
                 throttle,
                 chore: Chore::NONE,
+                alarm: None,
             },
             index,
         );
@@ -356,6 +361,7 @@ impl Tiers {
                 kind,
                 throttle: None,
                 chore: Chore::NONE,
+                alarm: None,
             },
             index,
         );

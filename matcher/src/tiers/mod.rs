@@ -14,7 +14,8 @@
 //! filed under its own keys.
 //!
 //! `save` says how state gets into a checkpoint and out again, `edit` when it outlives a
-//! change to its query, and `debut` what differs for an operator that starts from the past.
+//! change to its query, `debut` what differs for an operator that starts from the past, and `miner`
+//! what the mining tier needs of one.
 
 mod channel;
 mod debut;
@@ -24,6 +25,7 @@ mod filing;
 mod holding;
 mod install;
 mod join;
+mod miner;
 mod monitor;
 mod program;
 mod save;
@@ -44,10 +46,11 @@ use std::sync::Arc;
 use channel::{Channels, Hit};
 pub use debut::CohortId;
 pub(crate) use debut::{Debut, looks_back, span};
-pub(crate) use drafts::Drafts;
+pub(crate) use drafts::{Drafts, Feed};
 use harken_lang::{Duration, Time};
 pub use holding::Holding;
 pub(crate) use install::{Start, needs_only_the_index};
+pub(crate) use miner::TAP;
 use program::Program;
 pub(crate) use program::first_step;
 use roaring::RoaringBitmap;
@@ -58,6 +61,7 @@ use timers::{Chore, Deadline, Timers};
 pub(crate) use view::{Context, WordCache};
 use view::{Lookup, Past, View};
 use window::Windows;
+pub(crate) use window::combination;
 
 use crate::index::{Index, LeafId};
 use crate::interner::Interner;
@@ -66,7 +70,7 @@ use crate::reader::Record;
 use crate::target::{Taker, Target};
 
 /// What an entry of state is taken to weigh, with its share of the events that it keeps.
-const ENTRY_BYTES: usize = 160;
+pub(crate) const ENTRY_BYTES: usize = 160;
 
 pub(crate) struct Tiers {
     pub cap: usize,
@@ -92,6 +96,8 @@ struct Operator {
     kind: Kind,
     throttle: Option<Box<throttle::Throttle>>,
     chore: Chore,
+    /// When its miner is next due.
+    alarm: Option<Box<Time>>,
 }
 
 /// What does not change while an operator runs.
@@ -101,6 +107,8 @@ struct Head {
     own: Target,
     program: u32,
     domain: u32,
+    /// Which of a trigger's it is; 0 for a subscription's own.
+    instance: u32,
     /// Of its first step, unless a window listens in its place.
     leaf: Option<LeafId>,
     /// It does not see events that arrived up to this number, which shared state may hold or get.
@@ -362,6 +370,10 @@ impl Tiers {
         while let Some(deadline) = self.timers[domain as usize].pop_deadline(due) {
             match deadline {
                 Deadline::Window(window, group) => self.close_window(window as usize, group, now),
+                Deadline::Alarm(slot) => {
+                    self.operators[slot as usize].alarm = None;
+                    drafts.ring(slot);
+                }
                 Deadline::Operator(slot, item) => self.work(
                     slot as usize,
                     now,
@@ -478,15 +490,23 @@ impl Tiers {
         }
     }
 
+    fn first_side(&self, slot: usize) -> usize {
+        match &self.operators[slot].kind {
+            Kind::Join(side) if !side.is_first => side.partner as usize,
+            _ => slot,
+        }
+    }
+
     /// Files those who wait, puts the drafts in order, and applies `order by … limit` and `throttle`.
     fn conclude(&mut self, domain: u32, now: Time, drafts: &mut Drafts) {
         self.channels.file(&mut self.timers[domain as usize]);
+        self.stop_runaways(drafts);
         drafts.sort();
+        for feed in drafts.feeds_mut() {
+            feed.operator = self.first_side(feed.operator as usize) as u32;
+        }
         drafts.limit(|slot, results| {
-            let slot = match &self.operators[slot].kind {
-                Kind::Join(side) if !side.is_first => side.partner as usize,
-                _ => slot,
-            };
+            let slot = self.first_side(slot);
             let operator = &mut self.operators[slot];
             if let Some(top) = &self.programs[operator.head.program].query.top {
                 drafts::keep_top(results, top);

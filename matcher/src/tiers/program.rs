@@ -58,7 +58,8 @@ pub(crate) fn first_step(query: &Query) -> Vec<Expr> {
         .as_ref()
         .filter(|each| each.value.is_local_to(Var::FIRST))
     {
-        let of_the_row = |it: &&Expr| !it.has_subquery() && it.free_vars().contains(&each.var);
+        let of_the_row =
+            |it: &&Expr| !it.reads_other_events() && it.free_vars().contains(&each.var);
         let condition = Expr::all_of(
             query
                 .first

@@ -41,6 +41,7 @@ pub(crate) struct SavedTiers {
 
 struct SavedOperator {
     subscription: Target,
+    instance: u32,
     own: Target,
     domain: u32,
     since: u64,
@@ -80,7 +81,7 @@ codec!(SavedOperator {
     wiring,
     kind,
     throttle
-});
+} since 2 { instance });
 
 impl Codec for SavedKind {
     fn write(&self, out: &mut Writer) {
@@ -106,11 +107,11 @@ impl Codec for SavedKind {
 }
 
 impl SavedTiers {
-    /// Where the operator of each subscription that has one stands among the saved.
-    pub(crate) fn by_subscription(&self) -> HashMap<Target, usize> {
+    /// Where each operator, by its subscription and its instance, stands among the saved.
+    pub(crate) fn by_subscription(&self) -> HashMap<(Target, u32), usize> {
         self.operators
             .iter()
-            .map(|it| it.subscription)
+            .map(|it| (it.subscription, it.instance))
             .zip(0..)
             .collect()
     }
@@ -184,6 +185,7 @@ impl Tiers {
         } = &mut self.operators[slot];
         SavedOperator {
             subscription: head.subscription,
+            instance: head.instance,
             own: head.own,
             domain: head.domain,
             since: head.since,
@@ -215,8 +217,9 @@ impl Tiers {
             since: saved.since,
             waiting_until: None,
             debut: saved.debut.as_deref().copied(),
-            is_held,
+            is_held: is_held || saved.instance > 0,
             leaf: None,
+            instance: saved.instance,
         };
         self.install(subscription, saved.subscription, start, index)
     }
@@ -262,6 +265,7 @@ impl Tiers {
             kind,
             throttle,
             chore,
+            ..
         } = &mut self.operators[slot];
         let timers = &mut self.timers[head.domain as usize];
         renamed.insert(saved.own, head.own);

@@ -73,6 +73,9 @@ impl Row {
 }
 
 pub(super) fn run(record: &Arc<Record>, work: &mut Work<'_>) {
+    if work.view.head.instance == super::TAP {
+        return work.drafts.tap(work.view.head.own.slot() as u32, record);
+    }
     for row in Row::all(record, &work.view) {
         row.conclude(&work.view, work.drafts)
             .expect("it does not look ahead");

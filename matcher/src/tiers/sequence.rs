@@ -436,7 +436,10 @@ impl Attempts {
                     &mut member,
                 );
             }
-            scope.set(aggregate[0].var, totals.values(aggregate).remove(0));
+            scope.set(
+                aggregate[0].var,
+                view.totaled(totals.values(aggregate)).pop().into(),
+            );
         }
         let first = &attempt.taken[0].1;
         let causes = attempt

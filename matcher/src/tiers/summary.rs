@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 
 use super::filing::scalars;
 use super::shared::{Item, State};
-use super::totals::{Contributions, Mark, Totals, contributions};
+use super::totals::{Contributions, Mark, Totaled, Totals, contributions};
 use super::view::Context;
 use crate::checkpoint::codec;
 use crate::cow::{Frozen, Queue, Slots};
@@ -180,11 +180,21 @@ impl Item<RefCell<Summary>> {
         others: &[Expr],
         now: Time,
         scope: &mut Scope<'_, Record>,
-    ) -> Option<Vec<Value>> {
+    ) -> Option<Totaled> {
         let aggregates = &self.definition.aggregates;
         match self.groups_for(others, now, scope)[..] {
             [] => None,
-            [only] => Some(self.borrow_mut().groups[only].totals.values(aggregates)),
+            [only] => {
+                let Summary {
+                    groups, entries, ..
+                } = &mut *self.borrow_mut();
+                let totals = &mut groups[only].totals;
+                // A declared aggregate catches up when it is asked, which may fill its tables.
+                *entries -= totals.entries();
+                let values = totals.values(aggregates);
+                *entries += totals.entries();
+                Some(values)
+            }
             _ => {
                 let mut merged = Totals::new(aggregates);
                 self.merge_into(&mut merged, others, now, scope);

@@ -13,6 +13,8 @@ pub(super) enum Deadline {
     Window(u32, u32),
     /// An operator's slot, and a number of its own choosing.
     Operator(u32, u32),
+    /// That of the miner of the operator in this slot.
+    Alarm(u32),
 }
 
 /// A deadline at a time, in the turn of a subscription.

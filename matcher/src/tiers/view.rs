@@ -1,6 +1,7 @@
 //! What an operator's expressions can see: tables, and the past through its subqueries.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use harken_lang::eval::{Outcome, Scope, World};
@@ -14,9 +15,10 @@ use super::program::{Inner, Program};
 use super::shared::{Item, Shared};
 use super::store::{Store, Stretch};
 use super::summary::Summary;
-use super::totals::{Mark, Totals};
+use super::totals::{Mark, Totaled, Totals};
 use crate::interner::Interner;
 use crate::reader::Record;
+use crate::target::Target;
 
 /// The words of the last few long texts, since many tests may ask for those of one field.
 #[derive(Default)]
@@ -34,17 +36,33 @@ impl WordCache {
 pub(crate) struct Context<'a> {
     tables: &'a Tables,
     words: &'a WordCache,
+    views: Option<&'a Tables>,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(tables: &'a Tables, words: &'a WordCache) -> Context<'a> {
-        Context { tables, words }
+        Context {
+            tables,
+            words,
+            views: None,
+        }
+    }
+
+    /// The index reads no view, so only operators need them.
+    pub(crate) fn with_views(self, views: &'a Tables) -> Context<'a> {
+        Context {
+            views: Some(views),
+            ..self
+        }
     }
 }
 
 impl World<Record> for Context<'_> {
     fn table(&self, name: &TableName) -> Option<&Table> {
-        self.tables.find(name)
+        match name.is_view() {
+            true => self.views?.get(&name.owner, &name.name),
+            false => self.tables.find(name),
+        }
     }
 
     fn words(&self, text: &Text) -> Arc<Words> {
@@ -64,6 +82,8 @@ impl World<Record> for Context<'_> {
 pub(super) struct Past {
     pub stores: Shared<Store>,
     pub summaries: Shared<RefCell<Summary>>,
+    /// The subscriptions whose own code has hit a cap at this event, and how.
+    pub runaways: RefCell<BTreeMap<Target, String>>,
 }
 
 /// Where one subquery of one subscription looks.
@@ -127,6 +147,18 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The values of aggregates. If one has run away there are none, and its subscription stops.
+    pub(super) fn totaled(&self, totaled: Totaled) -> Vec<Value> {
+        totaled.unwrap_or_else(|reason| {
+            self.past
+                .runaways
+                .borrow_mut()
+                .entry(self.head.subscription)
+                .or_insert(reason);
+            Vec::new()
+        })
+    }
+
     /// Answers a subquery whose range has closed.
     pub(super) fn answer<'s>(&'s self, at: usize, scope: &mut Scope<'s, Record>) -> Value {
         let inner = &self.program.subqueries[at];
@@ -162,7 +194,7 @@ impl<'a> View<'a> {
             Question::Exists => totals.is_some().into(),
             _ => select(
                 inner,
-                totals.unwrap_or_else(|| none().values(aggregates)),
+                self.totaled(totals.unwrap_or_else(|| none().values(aggregates))),
                 scope,
             )
             .unwrap_or_default(),
@@ -216,7 +248,7 @@ impl<'a> View<'a> {
         }
         select(
             inner,
-            values.unwrap_or_else(|| totals.values(aggregates)),
+            self.totaled(values.unwrap_or_else(|| totals.values(aggregates))),
             scope,
         )
     }

@@ -21,9 +21,21 @@ fn holdings(engine: &Engine) -> Vec<String> {
 
 #[test]
 fn restoring_at_random_points_gives_the_uninterrupted_results() {
+    let (results, pauses) = restore_at_random_points(250, Story::new);
+    assert!(results > 7000 && pauses > 40, "{results} {pauses}");
+}
+
+#[test]
+fn models_views_triggers_and_jobs_are_restored_too() {
+    let (results, pauses) = restore_at_random_points(120, Story::with_mining);
+    assert!(results > 2000 && pauses > 10, "{results} {pauses}");
+}
+
+/// Gives how many results and pauses the stories had.
+fn restore_at_random_points(count: u64, tell: fn(&mut fastrand::Rng) -> Story) -> (usize, usize) {
     let (mut results, mut pauses) = (0, 0);
-    for mut rng in seeds(250) {
-        let story = Story::new(&mut rng);
+    for mut rng in seeds(count) {
+        let story = tell(&mut rng);
         let (mut steady, mut broken) = (story.engine(), story.engine());
         for (at, step) in story.steps.iter().enumerate() {
             if rng.u8(..6) == 0 {
@@ -53,7 +65,7 @@ fn restoring_at_random_points_gives_the_uninterrupted_results() {
             pauses += expected.matches("Paused").count();
         }
     }
-    assert!(results > 7000 && pauses > 40, "{results} {pauses}");
+    (results, pauses)
 }
 
 #[test]

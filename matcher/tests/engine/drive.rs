@@ -52,7 +52,8 @@ pub(crate) fn compile(text: &str) -> Vec<Subscription> {
 }
 
 pub(crate) fn apply(engine: &mut Engine, text: &str) {
-    if let Err(errors) = engine.apply(script(text), Mode::Apply, 0) {
+    let script = script(text).library(engine.library(&Name::default()));
+    if let Err(errors) = engine.apply(script.statements(), Mode::Apply, 0) {
         panic!("{}", errors[0].render(false));
     }
 }

@@ -29,6 +29,27 @@ subscription monitor = from a as x
 subscription paused = from a window rows 1 select v;
 ";
 
+const MINING: &str = "
+aggregate span(x) {
+    state low = null; table seen;
+    initialize { low = x; } iterate { seen[x] += 1; } terminate { return low + seen[4]; }
+}
+model type tally() {
+    table seen;
+    task learn { iterate { seen[event.v] += 1; } expire { seen[event.v] -= 1; } }
+    task ask { iterate { emit { seen: seen[event.v] }; } }
+}
+model counts = tally();
+subscription declared = from a window tumbling 25s select span(v);
+subscription learns = from a window sliding 9s run counts.learn;
+subscription asks = from b run counts.ask;
+subscription native = from a select k, v run naive_bayes.evaluate using label = 'k';
+view latest = from a by k;
+subscription looks = from b select lookup(latest, k).v as v;
+trigger follows = on topic filter subscribe for 20s (from b where k = $k window rows 2 select sum(v));
+trigger digs = on topic filter query over 9s (from b where k = $k select v);
+";
+
 fn events(range: std::ops::Range<i64>) -> impl Iterator<Item = Step> {
     range.map(|t| {
         let v = ["0", "1", "2.5", "4", "7.0"][(t * t / 3 % 5) as usize];
@@ -38,7 +59,7 @@ fn events(range: std::ops::Range<i64>) -> impl Iterator<Item = Step> {
     })
 }
 
-fn before() -> Vec<Step> {
+fn before(version: u8) -> Vec<Step> {
     let timing =
         Timing::field("t".parse().unwrap()).lateness(Duration::from_nanos(seconds(3).nanos()));
     let twin = "subscription heir = from a window sliding 20s select max(v);";
@@ -50,6 +71,7 @@ fn before() -> Vec<Step> {
         Step::Apply(EVERY_TIER.into(), 7, Past::Unseen),
         Step::Pause("paused".into()),
     ]);
+    steps.extend((version > 1).then(|| Step::Apply(MINING.into(), 0, Past::Unseen)));
     steps.extend(events(0..12));
     steps.push(Step::Apply(twin.into(), 0, Past::Unseen));
     steps.extend(events(12..19));
@@ -71,15 +93,15 @@ fn after(engine: &mut Engine) -> String {
     let steps = steps
         .into_iter()
         .chain(events(21..36))
-        .chain([Step::Finish]);
+        .chain([Step::Work, Step::Finish]);
     let said: String = steps.map(|step| step.take(engine)).collect();
     let results = said.lines().filter_map(|line| line.strip_prefix("result "));
     results.map(|line| format!("{line}\n")).collect()
 }
 
-fn uninterrupted() -> Engine {
+fn uninterrupted(version: u8) -> Engine {
     let mut engine = Engine::live();
-    before()
+    before(version)
         .iter()
         .for_each(|step| drop(step.take(&mut engine)));
     engine
@@ -94,7 +116,7 @@ fn a_checkpoint_of_version_1_goes_on_as_it_would_have() {
     ];
     let mut engine = Engine::restore(&parts).unwrap();
     let results = after(&mut engine);
-    assert_eq!(results, after(&mut uninterrupted()));
+    assert_eq!(results, after(&mut uninterrupted(1)));
     assert_eq!(engine.subscriptions().count(), 16);
     for name in engine.subscriptions().map(|it| format!("{} ", it.name())) {
         assert!(
@@ -105,9 +127,32 @@ fn a_checkpoint_of_version_1_goes_on_as_it_would_have() {
 }
 
 #[test]
+fn a_checkpoint_of_version_2_goes_on_with_its_models_views_and_triggers() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/2");
+    let parts = [0, 1, 2].map(|at| std::fs::read(format!("{folder}/part-{at}.bin")).unwrap());
+    let results = after(&mut Engine::restore(&parts).unwrap());
+    assert_eq!(results, after(&mut uninterrupted(2)));
+    for name in [
+        "declared ",
+        "asks ",
+        "native ",
+        "looks ",
+        "follows ",
+        "digs ",
+    ] {
+        assert!(results.lines().any(|line| line.starts_with(name)), "{name}");
+    }
+}
+
+#[test]
 #[ignore = "it writes files, for a new folder in `fixtures`"]
 fn write_the_fixture_of_a_new_version() {
-    for (at, part) in uninterrupted().checkpoint().into_parts().iter().enumerate() {
+    for (at, part) in uninterrupted(2)
+        .checkpoint()
+        .into_parts()
+        .iter()
+        .enumerate()
+    {
         let path = format!("{}/part-{at}.bin", env!("CARGO_TARGET_TMPDIR"));
         std::fs::write(&path, part).unwrap();
         println!("wrote {path}");

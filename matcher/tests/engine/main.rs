@@ -10,6 +10,7 @@ mod filters;
 mod fixture;
 mod generate;
 mod live;
+mod mining;
 mod past;
 mod reader;
 mod state;

@@ -8,6 +8,7 @@ use harken_matcher::{Engine, Input, Mode, Output, Past, Timing};
 
 use crate::drive::{Event, script, seconds, topic};
 use crate::generate::{self, pick};
+use crate::mining;
 
 /// Keys, levels and columns that a change to the table moves.
 const WITH_TABLES: [&str; 7] = [
@@ -36,6 +37,8 @@ pub(crate) enum Step {
     SetRow(&'static str, Option<i64>),
     PutTable(i64),
     Source(&'static str, Timing, Time),
+    /// Does the jobs that wait, and hands each outcome in twice.
+    Work,
     Finish,
 }
 
@@ -57,8 +60,34 @@ fn timing(rng: &mut Rng) -> Timing {
 
 impl Story {
     pub(crate) fn new(rng: &mut Rng) -> Story {
-        let (is_live, text) = (rng.bool(), generate::subscriptions(rng, 5, true));
+        Story::of(rng, |rng| generate::subscriptions(rng, 5, true), &[])
+    }
+
+    /// Its subscriptions run tasks, keep views and set off triggers.
+    pub(crate) fn with_mining(rng: &mut Rng) -> Story {
+        let mut story = Story::of(
+            rng,
+            |rng| mining::subscriptions(rng, 5),
+            &mining::declarations(),
+        );
+        for _ in 0..12 {
+            let step = match rng.u8(..8) {
+                0 => Step::Apply(pick(rng, &mining::REDECLARED).into(), 0, Past::Warm),
+                _ => Step::Work,
+            };
+            story.steps.insert(rng.usize(6..story.steps.len()), step);
+        }
+        story
+    }
+
+    fn of(rng: &mut Rng, write: fn(&mut Rng) -> String, declarations: &[String]) -> Story {
+        let (is_live, text) = (rng.bool(), write(rng));
         let mut steps = vec![Step::PutTable(0)];
+        steps.extend(
+            declarations
+                .iter()
+                .map(|it| Step::Apply(it.clone(), 0, Past::Unseen)),
+        );
         steps.extend(["a", "b"].map(|it| Step::Source(it, timing(rng), seconds(0))));
         let with_table = |rng: &mut Rng| format!("subscription w = {};", pick(rng, &WITH_TABLES));
         steps.extend([
@@ -84,7 +113,7 @@ impl Story {
                 0..3 => Step::Apply(line(rng, &text).replacen("ion t", "ion u", 1), 0, past),
                 3 => Step::Apply(line(rng, &text), rng.u64(..2), past),
                 4 => {
-                    let other = generate::subscriptions(rng, 5, true);
+                    let other = write(rng);
                     Step::Apply(line(rng, &other), 0, past)
                 }
                 5 => Step::Apply(with_table(rng), 0, past),
@@ -162,7 +191,8 @@ impl Step {
             }
             Step::Tick(now) => format!("{:?}", engine.tick(*now, &mut sink)),
             Step::Apply(text, tag, past) => {
-                let applied = engine.apply_with(script(text), Mode::Apply, *tag, *past);
+                let script = script(text).library(engine.library(&owner)).statements();
+                let applied = engine.apply_with(script, Mode::Apply, *tag, *past);
                 format!("{:?}", applied.map_err(|errors| errors[0].to_string()))
             }
             Step::Remove(name) => format!("{:?}", engine.remove(&topic(name))),
@@ -201,6 +231,14 @@ impl Step {
                     "{:?}",
                     engine.put_source(pattern.parse().unwrap(), timing.clone(), *now)
                 )
+            }
+            Step::Work => {
+                let (jobs, past) = (engine.jobs(), [Event::new("b", 0, r#"{"k":1,"v":2}"#)]);
+                for id in &jobs {
+                    let outcome = mining::work(engine, *id, &past);
+                    (0..2).for_each(|_| engine.complete(*id, &outcome, &mut sink));
+                }
+                format!("{jobs:?}")
             }
             Step::Finish => format!("{:?}", engine.finish(&mut sink)),
         };

@@ -303,6 +303,8 @@ impl Run {
             results: &mut out.results,
             deferred: &mut deferred,
         };
+        // A model that another has filled is no reason to stop one who only asks it.
+        let most = self.cap.max(model.entries());
         let done = match signal {
             Signal::Enter(event @ Value::Object(_)) => model.enter(&mut call, event),
             Signal::Enter(other) => Err(Fault::Unfit(format!(
@@ -319,7 +321,7 @@ impl Run {
         let taken = Taken(u32::from(done.is_ok() && task.forgets) << step);
         match done {
             Err(fault) => out.faults.push(fault),
-            Ok(()) if model.entries() > self.cap => out.faults.push(Fault::Capped(format!(
+            Ok(()) if model.entries() > most => out.faults.push(Fault::Capped(format!(
                 "the model holds more than {} entries of state",
                 self.cap
             ))),

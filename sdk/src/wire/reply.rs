@@ -165,6 +165,9 @@ pub struct Applied {
     pub changed: u64,
     /// How many were there already.
     pub unchanged: u64,
+    /// How many aggregates, model types and models are new or different.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub declared: u64,
     /// Of the changed, how many kept their state.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub kept: u64,

@@ -192,6 +192,12 @@ async fn apply(client: &Client, file: &str, settings: Settings) -> anyhow::Resul
         "{} added, {} changed, {} unchanged",
         applied.added, applied.changed, applied.unchanged
     ));
+    if applied.declared > 0 {
+        note(format_args!(
+            "{} new or changed",
+            counted(applied.declared, "declaration")
+        ));
+    }
     if applied.kept + applied.reset > 0 {
         let (kept, reset) = (applied.kept, applied.reset);
         note(format_args!(

@@ -182,6 +182,14 @@ impl Feed {
         self.timing = timing;
     }
 
+    /// The field that holds its events' times.
+    pub(crate) fn time_path(&self) -> Option<&harken_lang::Path> {
+        match &self.timing {
+            Timing::Field(field) => Some(field),
+            _ => None,
+        }
+    }
+
     /// Has the engine read the time in its own pass over an event, which saves one here.
     pub(crate) fn leave_time_to(&mut self, engine: &mut Engine) {
         if let Timing::Field(field) = &self.timing {

@@ -59,6 +59,7 @@ impl LocalQuery {
     }
 
     /// Adds the subscriptions to `engine`, shows each to `visit`, and prints the diagnostics.
+    /// Declarations go to the engine's library.
     pub(crate) fn load(
         &self,
         engine: &mut Engine,
@@ -74,13 +75,13 @@ impl LocalQuery {
             script = script.bind(name, value.clone());
         }
         let mut warnings = Diagnostics::new(report);
-        let script = script.inspect(|compiled| {
-            if let Ok(subscription) = compiled {
-                subscription
+        let script = script.statements().inspect(|compiled| {
+            if let Ok(statement) = compiled {
+                statement
                     .warnings()
                     .iter()
                     .for_each(|warning| warnings.show(warning));
-                visit(subscription);
+                statement.subscription().into_iter().for_each(&mut visit);
             }
         });
         let outcome = engine.apply(script, Mode::Add, 0);
@@ -95,11 +96,13 @@ impl LocalQuery {
     }
 
     /// Like [`LocalQuery::load`], for commands that read no events and so need no tables.
-    pub(crate) fn check(&self, visit: impl FnMut(&Subscription)) -> anyhow::Result<()> {
+    /// Gives the number of declarations.
+    pub(crate) fn check(&self, visit: impl FnMut(&Subscription)) -> anyhow::Result<u64> {
         let (mut engine, report) = (Engine::new().lenient_tables(), Report::new());
         self.load(&mut engine, &report, visit)?;
+        let declared = engine.library(&self.owner).declarations().count();
         abandon(engine);
-        report.finish()
+        report.finish().map(|()| declared as u64)
     }
 }
 

@@ -103,6 +103,13 @@ impl Report {
         self.say(locate(file, place, reason));
     }
 
+    /// Like [`Report::skip`], for an event whose place is no longer known.
+    pub(crate) fn skip_unplaced(&self, reason: impl Display) {
+        self.skipped
+            .set(self.skipped.get() + u64::from(!self.muted));
+        self.say(harmless(&reason.to_string()));
+    }
+
     /// Like [`Report::skip`], for a fault that may have cost the rest of the file.
     pub(crate) fn fault(&self, file: &str, fault: Fault) {
         if !fault.ends_input {

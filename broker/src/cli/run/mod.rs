@@ -8,8 +8,9 @@ mod fields;
 mod results;
 mod survey;
 
-use harken_lang::{Path, Topic};
-use harken_matcher::Engine;
+use harken_lang::{Path, Tier, Topic};
+use harken_matcher::mining::{Registry, script::Replay};
+use harken_matcher::{Engine, Notice};
 
 use self::evaluator::{Evaluator, SlowEvaluator};
 use self::fields::Unseen;
@@ -105,6 +106,16 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         .map(Timing::Field)
         .or(args.no_time.then_some(Timing::None));
     let is_timed = survey.choose_timing(chosen, &mut feeds)?;
+    // A model must not learn from the time.
+    let time_path = feeds.iter().find_map(Feed::time_path).cloned();
+    if let Some(reference) = &mut reference {
+        reference
+            .inner
+            .set_tasks(Replay::new(Registry::new(), time_path.clone()));
+    }
+    if let Some(path) = time_path.filter(|_| engine.count(Tier::Mining) > 0) {
+        engine.time_field(path);
+    }
     let is_lone_pipe = matches!(&feeds[..], [feed] if feed.size().is_none());
     let must_order = is_timed && (survey.needs_order || !(args.count || is_lone_pipe));
 
@@ -195,7 +206,7 @@ fn evaluate(
             evaluator
                 .take_notices()
                 .iter()
-                .for_each(|notice| report.fail(notice));
+                .for_each(|notice| tell(notice, report));
             results.sink().check()?;
         }
     }
@@ -203,6 +214,19 @@ fn evaluate(
     evaluator
         .take_notices()
         .iter()
-        .for_each(|notice| report.fail(notice));
+        .for_each(|notice| tell(notice, report));
     Ok(())
+}
+
+fn tell(notice: &Notice, report: &Report) {
+    match notice {
+        Notice::Unfit { data, .. } => {
+            let event = String::from_utf8_lossy(data);
+            report.skip_unplaced(format_args!(
+                "{notice}: {}",
+                console::truncate_str(&event, 120, "…")
+            ));
+        }
+        _ => report.fail(notice),
+    }
 }

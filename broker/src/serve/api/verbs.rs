@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use harken_lang::{Name, Tier, Topic};
+use harken_sdk::wire::model;
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
 use harken_sdk::{Refusal, SourceInfo, Status};
@@ -32,8 +33,10 @@ impl Api {
         body: &[u8],
     ) -> Result<Bytes, Refusal> {
         let change = match verb {
-            verb::SUBSCRIBE => Change::Subscribe(precheck(&owner, decode(body)?).await?),
-            verb::EDIT => Change::Edit(precheck(&owner, decode(body)?).await?),
+            verb::SUBSCRIBE => {
+                Change::Subscribe(precheck(&self.driver, &owner, decode(body)?).await?)
+            }
+            verb::EDIT => Change::Edit(precheck(&self.driver, &owner, decode(body)?).await?),
             verb::APPLY => Change::Apply(decode(body)?),
             verb::UNSUBSCRIBE => Change::Unsubscribe(decode(body)?),
             verb::PAUSE => Change::Pause(decode(body)?),
@@ -43,6 +46,7 @@ impl Api {
             verb::SET_ROW => Change::SetRow(decode(body)?),
             verb::REMOVE_ROW => Change::RemoveRow(decode(body)?),
             verb::REMOVE_TABLE => Change::RemoveTable(decode(body)?),
+            model::REMOVE_MODEL => Change::RemoveModel(decode(body)?),
             verb::ADD_SOURCE => return self.add_source(&owner, decode(body)?).await,
             verb::DECLARE => return self.declare(&owner, decode(body)?).await,
             verb::UPLOAD => {
@@ -67,6 +71,11 @@ impl Api {
                     .inspect(move |catalog| catalog.tables(&owner))
                     .await?,
             }),
+            model::MODELS => json(&self.driver.models(owner).await?),
+            model::MODEL => {
+                let name = parse(&decode::<request::Named>(body)?.name)?;
+                json(&self.driver.model(owner, name).await?)
+            }
             verb::SHOW => {
                 let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
                 json(&self.driver.show(topic).await?)
@@ -255,12 +264,14 @@ pub(in crate::serve) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Re
 
 /// Compiles a query on a thread of its own, which has the stack for it and may safely panic.
 async fn precheck(
+    driver: &driver::Handle,
     owner: &Name,
     request: request::Subscribe,
 ) -> Result<request::Subscribe, Refusal> {
+    let library = driver.library(owner).await?;
     let _turn = COMPILERS.acquire().await;
     let owner = owner.clone();
-    let check = move || driver::precheck(&owner, &request).map(|()| request);
+    let check = move || driver::precheck(&owner, &request, library).map(|()| request);
     let checked = driver::on_own_thread(check).await;
     checked.map_err(|error| bad_request(format!("the compiler failed on this query: {error}")))?
 }

@@ -70,17 +70,24 @@ impl Backtest {
             read.extend(subscription.topics().cloned());
             made.insert(subscription.topic().clone());
             keeps_state |= subscription.needs_order();
-            needs_all |= subscription.is_view() || subscription.plan().query.throttle.is_some();
+            let query = &subscription.plan().query;
+            needs_all |= query.ending.is_some() || query.throttle.is_some();
         }
         let outside: Vec<Topic> = read.difference(&made).cloned().collect();
         let (driver, through) = (&archive.shared.driver, archive.shared.driver.position());
+        let sources = subjects.clone();
         let look = driver.inspect(move |catalog| {
             let is_live = |topic| (catalog.engine.subscription(&topic).is_some(), topic);
             let outside: Vec<_> = outside.into_iter().map(is_live).collect();
-            (catalog.engine.tables().clone(), outside)
+            let time_field = catalog.engine.time_field_of(&sources).cloned();
+            (catalog.engine.tables().clone(), outside, time_field)
         });
-        let (tables, outside) = worker.wait(async { Ok(look.await?) })?;
+        let (tables, outside, time_field) = worker.wait(async { Ok(look.await?) })?;
         let mut engine = scratch_engine(Engine::new(), &tables).state_cap(archive.shared.state_cap);
+        // A model must not learn from the time.
+        time_field
+            .into_iter()
+            .for_each(|it| drop(engine.time_field(it)));
         let mut probe = scratch_engine(Engine::live(), &tables);
         for (is_live, topic) in outside {
             let mut stored = archive.scan(Filter::subjects([topic.pattern()]), through);

@@ -33,7 +33,7 @@ use harken_archive::{Filter, Store};
 use harken_sdk::ArchiveStatus;
 use tokio::sync::{Notify, mpsc, watch};
 
-pub(super) use self::backtest::is_error;
+pub(super) use self::backtest::{input, is_error};
 use self::cursor::Cursor;
 pub(super) use self::history::{Progress, Scan};
 use self::jobs::{Jobs, lock};

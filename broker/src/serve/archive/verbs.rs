@@ -169,7 +169,9 @@ fn query(
         }
     }
     let origin = request.origin.as_deref().unwrap_or("query");
-    let script = || driver::script(origin, &text, owner, &request.parameters);
+    let library = worker.wait(async { Ok(archive.shared.driver.library(owner).await?) })?;
+    let script =
+        || Ok(driver::script(origin, &text, owner, &request.parameters)?.library(library.clone()));
     let mut backtest = Backtest::new(archive, worker, since, script)?;
     backtest.until = until;
     backtest.progress = pages.progress.clone();

@@ -89,6 +89,9 @@ impl Catalog {
             Change::PutTable(request) => json(&self.put_table(&owner, &request, file, prepared)?),
             Change::SetRow(request) => json(&self.set_row(&owner, &request)?),
             Change::RemoveRow(request) => json(&self.remove_row(&owner, &request)?),
+            Change::RemoveModel(request) => {
+                done(self.remove_model(&owner, &parse(&request.name)?))?
+            }
             Change::RemoveTable(request) => {
                 done(self.remove_table(&owner, &parse(&request.name)?))?
             }

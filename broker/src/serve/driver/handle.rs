@@ -28,6 +28,7 @@ pub(super) struct Progress {
     pub(super) position: AtomicU64,
     pub(super) work_nanos: AtomicU64,
     pub(super) is_stopped: AtomicBool,
+    pub(super) has_jobs: tokio::sync::Notify,
     pub(super) documents_wait: tokio::sync::Notify,
 }
 
@@ -91,6 +92,11 @@ impl Handle {
     /// Returns when a source that had no document waiting for its annotator has one.
     pub(in crate::serve) async fn documents_wait(&self) {
         self.progress.documents_wait.notified().await;
+    }
+
+    /// Waits until a batch of entries has left the engine with jobs to be done.
+    pub(in crate::serve) async fn has_jobs(&self) {
+        self.progress.has_jobs.notified().await;
     }
 
     /// The sequence number of the last entry applied.

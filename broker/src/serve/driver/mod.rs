@@ -8,6 +8,7 @@ mod catalog;
 mod clocks;
 mod handle;
 mod messages;
+mod models;
 mod past;
 mod pending;
 mod prepared;
@@ -129,6 +130,9 @@ impl Driver {
                     if std::mem::take(&mut self.catalog.pending.has_news) {
                         progress.documents_wait.notify_one();
                     }
+                    if self.catalog.engine.has_jobs() {
+                        progress.has_jobs.notify_one();
+                    }
                     let nanos = begun.elapsed().as_nanos() as u64;
                     progress.work_nanos.fetch_add(nanos, Ordering::Relaxed);
                 }
@@ -209,6 +213,17 @@ impl Driver {
                 self.outbox.reject(&topic.to_string(), data, reason);
                 continue;
             }
+            if let Notice::Unfit {
+                topic,
+                data,
+                reason,
+                ..
+            } = &notice
+            {
+                let reason = format_args!("an event that `{}` skipped: {reason}", topic.name);
+                self.outbox.reject(&topic.to_string(), data, reason);
+                continue;
+            }
             if !self.outbox.is_replaying() {
                 tracing::warn!("{notice}");
             }
@@ -272,6 +287,10 @@ impl Driver {
             } => {
                 let sink = &mut |output: Output<'_>| self.outbox.result(&output);
                 self.catalog.take_past(cohort, (after, last), &body, sink)?;
+            }
+            Record::Done { job } => {
+                let sink = &mut |output: Output<'_>| self.outbox.result(&output);
+                self.catalog.engine.complete(job, &body, sink);
             }
             Record::Follow {
                 source,

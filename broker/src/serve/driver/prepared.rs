@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use bytes::Bytes;
-use harken_lang::{Diagnostic, Name, Table};
+use harken_lang::{Diagnostic, Library, Name, Statement, Table};
 use harken_matcher::Staged;
 use harken_sdk::Refusal;
 use harken_sdk::wire::request::{Apply, PutTable};
@@ -20,8 +20,17 @@ pub(in crate::serve) const SCRIPT_BYTES: usize = 32 << 20;
 const SLICE: usize = 256;
 
 pub(in crate::serve) enum Prepared {
-    Script(Staged),
+    Script(StagedScript),
     Table(Table),
+}
+
+pub(in crate::serve) struct StagedScript {
+    pub(super) staged: Staged,
+    /// Those of its declarations.
+    pub(super) warnings: Vec<Diagnostic>,
+    /// What its owner had declared when it was compiled.
+    pub(super) library: Library,
+    pub(super) file: Bytes,
 }
 
 impl Handle {
@@ -42,32 +51,45 @@ impl Handle {
         request: &Apply,
         file: Bytes,
     ) -> Result<Prepared, Refusal> {
+        let library = self.library(owner).await?;
         let (owner, origin) = (owner.clone(), request.origin.clone());
         let parameters = request.parameters.clone();
         let compile = move || {
             let origin = origin.as_deref().unwrap_or("file");
             let (mut compiled, mut errors) = (Vec::new(), Vec::<Diagnostic>::new());
-            for subscription in script(origin, &file, &owner, &parameters)? {
-                match subscription {
-                    Ok(subscription) => compiled.push(subscription),
+            let mut declared = Vec::new();
+            let script = script(origin, &file, &owner, &parameters)?.library(library.clone());
+            for statement in script.statements() {
+                match statement {
+                    Ok(Statement::Subscription(subscription)) => compiled.push(subscription),
+                    Ok(Statement::Declaration(declaration)) => declared.push(declaration),
                     Err(_) if errors.len() == MOST_DIAGNOSTICS => break,
                     Err(error) => errors.push(error),
                 }
             }
             match errors.is_empty() {
-                true => Ok(Staged::new(compiled)),
+                true => Ok(StagedScript {
+                    warnings: declared
+                        .iter()
+                        .flat_map(|it| it.warnings())
+                        .cloned()
+                        .collect(),
+                    staged: Staged::new(compiled).declaring(declared),
+                    library,
+                    file,
+                }),
                 false => Err(refused(&errors)),
             }
         };
-        let mut staged = on_own_thread(compile).await.map_err(bad_request)??;
+        let mut script = on_own_thread(compile).await.map_err(bad_request)??;
         loop {
             let slice = self.visit(|driver| {
-                let has_more = driver.catalog.engine.stage(&mut staged, SLICE);
-                (staged, has_more)
+                let has_more = driver.catalog.engine.stage(&mut script.staged, SLICE);
+                (script, has_more)
             });
             match slice.await? {
-                (rest, true) => staged = rest,
-                (staged, false) => return Ok(Prepared::Script(staged)),
+                (rest, true) => script = rest,
+                (script, false) => return Ok(Prepared::Script(script)),
             }
         }
     }
@@ -80,8 +102,8 @@ impl Handle {
 impl super::Catalog {
     /// Undoes what a change has not used, and frees it where that holds nothing up.
     pub(super) fn discard(&mut self, mut prepared: Prepared) {
-        if let Prepared::Script(staged) = &mut prepared {
-            self.engine.discard(staged);
+        if let Prepared::Script(script) = &mut prepared {
+            self.engine.discard(&mut script.staged);
         }
         drop_elsewhere(prepared);
     }

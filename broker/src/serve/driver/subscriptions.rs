@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use harken_lang::{Code, Diagnostic, Name, Pattern, Script, Subscription, Topic, Value};
+use harken_lang::{
+    Code, Diagnostic, Library, Name, Pattern, Script, Statement, Subscription, Topic, Value,
+};
 use harken_matcher::{Info, Mode, Past, Pause, Staged};
 use harken_sdk::wire::reply::Subscriptions;
 use harken_sdk::wire::request::{Apply, Parameters, Subscribe};
@@ -28,7 +30,7 @@ impl Catalog {
         request: &Subscribe,
         mode: Mode,
     ) -> Result<Subscribed, Refusal> {
-        let subscription = compile(owner, request)?;
+        let subscription = compile(owner, request, self.engine.library(owner))?;
         let mut reply = Subscribed::default();
         reply.topic = subscription.topic().to_string();
         reply.tier = subscription.tier().to_string();
@@ -41,7 +43,7 @@ impl Catalog {
             return Err(bad_request("`since` is for a new subscription"));
         }
         let how = How::new(mode, settings, &request.since, declare)?;
-        let applied = self.register(std::iter::once(Ok(subscription)), how)?;
+        let applied = self.register(std::iter::once(Ok(subscription.into())), how)?;
         reply.state = match (applied.kept, applied.reset) {
             (0, 0) => None,
             (_, 0) => Some(StateAfterEdit::Kept),
@@ -62,16 +64,22 @@ impl Catalog {
     ) -> Result<Applied, Refusal> {
         let settings = settings(Settings::default(), request.delivery, request.batch_ms)?;
         let how = How::new(Mode::Apply, settings, &request.since, declare)?;
-        if let Some(Prepared::Script(staged)) = prepared {
-            return self.commit(staged, how);
-        }
+        let library = self.engine.library(owner);
+        let file = match prepared {
+            Some(Prepared::Script(script)) if script.library == library => {
+                return self.commit(&mut script.staged, &script.warnings, how);
+            }
+            // Its names may mean something else by now.
+            Some(Prepared::Script(script)) => &script.file,
+            _ => file,
+        };
         let script = script(
             request.origin.as_deref().unwrap_or("file"),
             file,
             owner,
             &request.parameters,
         )?;
-        self.register(script, how)
+        self.register(script.library(library).statements(), how)
     }
 
     pub(super) fn unsubscribe(&mut self, topic: &Topic) -> Result<(), Refusal> {
@@ -151,22 +159,31 @@ impl Catalog {
     /// Hands the engine all of a script or none, with the sources that it needs.
     fn register(
         &mut self,
-        script: impl Iterator<Item = Result<Subscription, Diagnostic>>,
+        script: impl Iterator<Item = Result<Statement, Diagnostic>>,
         how: How,
     ) -> Result<Applied, Refusal> {
         let mut survey = Survey::default();
-        let checked = script.map(|subscription| {
-            let subscription = subscription?;
-            survey.take(&subscription, &self.sources, how.declare)?;
-            Ok(subscription)
+        let checked = script.map(|statement| {
+            let statement = statement?;
+            match statement.subscription() {
+                Some(subscription) => survey.take(subscription, &self.sources, how.declare)?,
+                None => survey.warn(statement.warnings()),
+            }
+            Ok(statement)
         });
         let applied = self.engine.apply_with(checked, how.mode, how.tag, how.past);
         self.conclude(survey, applied)
     }
 
     /// Does for staged subscriptions what `register` does.
-    fn commit(&mut self, staged: &mut Staged, how: How) -> Result<Applied, Refusal> {
+    fn commit(
+        &mut self,
+        staged: &mut Staged,
+        warnings: &[Diagnostic],
+        how: How,
+    ) -> Result<Applied, Refusal> {
         let mut survey = Survey::default();
+        survey.warn(warnings);
         let mut subscriptions = staged.subscriptions().iter();
         let applied =
             match subscriptions.try_for_each(|it| survey.take(it, &self.sources, how.declare)) {
@@ -191,6 +208,7 @@ impl Catalog {
         reply.added = applied.added as u64;
         reply.changed = applied.changed as u64;
         reply.unchanged = applied.unchanged as u64;
+        reply.declared = applied.declared as u64;
         reply.kept = applied.kept as u64;
         reply.reset = applied.reset as u64;
         reply.readers_reset = applied.readers_reset as u64;
@@ -234,6 +252,12 @@ struct Survey {
 }
 
 impl Survey {
+    fn warn(&mut self, warnings: &[Diagnostic]) {
+        let room = MOST_DIAGNOSTICS - self.warnings.len();
+        self.warnings
+            .extend(warnings.iter().take(room).map(to_wire));
+    }
+
     /// Fails for a subscription that reads what can have no source.
     fn take(
         &mut self,
@@ -241,9 +265,7 @@ impl Survey {
         sources: &Sources,
         declare: bool,
     ) -> Result<(), Diagnostic> {
-        let room = MOST_DIAGNOSTICS - self.warnings.len();
-        let warnings = subscription.warnings().iter().take(room);
-        self.warnings.extend(warnings.map(to_wire));
+        self.warn(subscription.warnings());
         let mut subjects = subscription.sources().iter();
         let required = subjects.try_for_each(|it| sources.require(it, declare, &mut self.missing));
         required.map_err(|refusal| {
@@ -256,16 +278,21 @@ impl Survey {
     }
 }
 
-/// Refuses what no catalog could accept, so that it need never enter the log.
-pub(in crate::serve) fn precheck(owner: &Name, request: &Subscribe) -> Result<(), Refusal> {
-    compile(owner, request).map(drop)
+/// Refuses what no catalog with this library could accept, so that it need never enter the log.
+pub(in crate::serve) fn precheck(
+    owner: &Name,
+    request: &Subscribe,
+    library: Library,
+) -> Result<(), Refusal> {
+    compile(owner, request, library).map(drop)
 }
 
-fn compile(owner: &Name, request: &Subscribe) -> Result<Subscription, Refusal> {
+fn compile(owner: &Name, request: &Subscribe, library: Library) -> Result<Subscription, Refusal> {
     let name: Name = parse(&request.name)?;
     let origin = request.origin.as_deref().unwrap_or("query");
-    let mut script =
-        script(origin, request.query.as_bytes(), owner, &request.parameters)?.named(name.clone());
+    let mut script = script(origin, request.query.as_bytes(), owner, &request.parameters)?
+        .library(library)
+        .named(name.clone());
     match (script.next(), script.next()) {
         (Some(Err(error)), _) => Err(refused(&[error])),
         (Some(Ok(subscription)), None) if subscription.topic().name == name => Ok(subscription),

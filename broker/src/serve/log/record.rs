@@ -54,6 +54,8 @@ pub(in crate::serve) enum Record {
     },
     /// What a source's annotators made of a document. The body is the document, and then that.
     Annotated(Annotated),
+    /// The body is the outcome of this job of the engine's.
+    Done { job: u64 },
     /// A record too large for one message, which these bulk objects hold.
     Spilled { parts: Vec<String> },
 }
@@ -74,6 +76,7 @@ pub(in crate::serve) enum Change {
     SetRow(request::SetRow),
     RemoveRow(request::RemoveRow),
     RemoveTable(request::Named),
+    RemoveModel(request::Named),
 }
 
 impl Change {

@@ -397,7 +397,9 @@ impl Monitor {
             return;
         }
         let inner = &work.view.program.subqueries[probe.asked.0];
-        let totals = probe.totals.values(inner.aggregates());
+        self.kept -= probe.totals.entries();
+        let totals = work.view.totaled(probe.totals.values(inner.aggregates()));
+        self.kept += probe.totals.entries();
         let value = match inner.subquery.question {
             Question::Exists => false.into(),
             _ => probe

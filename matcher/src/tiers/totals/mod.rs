@@ -44,6 +44,9 @@ enum Total {
 #[derive(Clone)]
 pub(super) struct Totals(Vec<Total>);
 
+/// The value of each aggregate; or how a declared one has run away.
+pub(super) type Totaled = Result<Vec<Value>, String>;
+
 /// What one member gives each aggregate; null if nothing.
 pub(super) type Contributions = SmallVec<[Value; 4]>;
 
@@ -166,18 +169,25 @@ impl Totals {
         }
     }
 
-    pub(super) fn values(&mut self, aggregates: &[Aggregate]) -> Vec<Value> {
-        let value = |(total, aggregate): (&mut Total, &Aggregate)| match (total, aggregate.fold) {
-            (Total::Moments(moments), fold) => moments.value(fold),
-            (Total::Ranks(ranks), Fold::Percentile(share)) => ranks.percentile(share.to_f64()),
-            (Total::Ranks(_), _) => unreachable!("only a percentile has ranks"),
-            (Total::Kept(kept), fold) => kept.value(fold),
-            (Total::Distinct(distinct), fold) => distinct.value(fold),
-            (Total::Declared(folding), _) => (aggregate.declared.as_ref())
-                .and_then(|it| folding.value(it).ok())
-                .into(),
-        };
-        self.0.iter_mut().zip(aggregates).map(value).collect()
+    pub(super) fn values(&mut self, aggregates: &[Aggregate]) -> Totaled {
+        let mut values = Vec::with_capacity(aggregates.len());
+        for (total, aggregate) in self.0.iter_mut().zip(aggregates) {
+            values.push(match (total, aggregate.fold, &aggregate.declared) {
+                (Total::Moments(moments), fold, _) => moments.value(fold),
+                (Total::Ranks(ranks), Fold::Percentile(share), _) => {
+                    ranks.percentile(share.to_f64())
+                }
+                (Total::Kept(kept), fold, _) => kept.value(fold),
+                (Total::Distinct(distinct), fold, _) => distinct.value(fold),
+                (Total::Declared(folding), _, Some(declared)) => {
+                    folding.value(declared).map_err(|it| it.to_string())?
+                }
+                (Total::Ranks(_) | Total::Declared(_), ..) => {
+                    unreachable!("it was made for this aggregate")
+                }
+            });
+        }
+        Ok(values)
     }
 
     /// The most that any one aggregate keeps, and at least 1.

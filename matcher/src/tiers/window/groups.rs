@@ -16,7 +16,7 @@ use crate::cow::{Frozen, Slots};
 use crate::reader::{Causes, MOST_CAUSES, Record};
 use crate::tiers::drafts::Order;
 use crate::tiers::select::Row;
-use crate::tiers::totals::{Mark, Totals};
+use crate::tiers::totals::{Mark, Totaled, Totals};
 
 /// A row under one of its keys.
 pub(super) struct Arrival<'a> {
@@ -29,7 +29,7 @@ pub(super) struct Arrival<'a> {
 
 pub(in crate::tiers) struct Report {
     pub key: Vec<Value>,
-    pub totals: Vec<Value>,
+    pub totals: Totaled,
     pub start: Option<Time>,
     pub end: Option<Time>,
     pub ended: bool,

@@ -37,21 +37,28 @@ pub(super) struct Definition {
     each: Option<Named>,
     condition: Expr,
     window: ir::Window,
-    /// Set if it has subqueries, whose state is its one reader's.
-    private_to: Option<Target>,
+    /// The subscription and the instance, if it is one reader's: because its subqueries' state is,
+    /// or because nobody else must answer for a declared aggregate.
+    private_to: Option<(Target, u32)>,
 }
 
 impl Definition {
-    fn new(program: &Program, window: &ir::Window, subscription: Target) -> Definition {
+    fn new(program: &Program, window: &ir::Window, head: &Head) -> Definition {
         let (each, condition) = (
             program.query.each.clone(),
             program.query.first.condition.clone(),
         );
+        let has_code = program
+            .query
+            .aggregates
+            .iter()
+            .any(|it| it.declared.is_some());
+        let is_private = has_code || !program.subqueries.is_empty() || head.instance > 0;
         Definition {
             each,
             condition,
             window: window.clone(),
-            private_to: (!program.subqueries.is_empty()).then_some(subscription),
+            private_to: is_private.then_some((head.subscription, head.instance)),
         }
     }
 }
@@ -164,6 +171,10 @@ impl Reader {
         let Shape::Window(window) = &query.shape else {
             return;
         };
+        let totals = match &report.totals {
+            Ok(totals) => totals,
+            Err(reason) => return drop(view.totaled(Err(reason.clone()))),
+        };
         let mut scope = report
             .newest
             .as_ref()
@@ -177,7 +188,7 @@ impl Reader {
             .aggregates
             .iter()
             .zip(&self.places)
-            .for_each(|(it, at)| scope.set(it.var, report.totals[*at].clone()));
+            .for_each(|(it, at)| scope.set(it.var, totals[*at].clone()));
         scope.set(window.start, report.start.map(Time::nanos).into());
         scope.set(window.end, report.end.map(Time::nanos).into());
         scope.set(window.ended, report.ended.into());
@@ -215,7 +226,7 @@ impl Tiers {
         index: &mut Index,
     ) -> Reader {
         let program = &self.programs[head.program];
-        let definition = Definition::new(program, window, head.subscription);
+        let definition = Definition::new(program, window, head);
         let elder = self.windows.newest(head.domain, leaf, &definition);
         let slot = self
             .windows
@@ -505,7 +516,7 @@ impl Tiers {
 }
 
 /// One way of picking a value for each key, with the last key changing fastest.
-fn combination(choices: &[Vec<Value>], mut number: usize) -> Vec<Value> {
+pub(crate) fn combination(choices: &[Vec<Value>], mut number: usize) -> Vec<Value> {
     let picks = choices.iter().rev().map(|values| {
         let picked = values[number % values.len()].clone();
         number /= values.len();
