@@ -14,6 +14,13 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// How long this thread has run, whatever else the processor has done meanwhile.
+pub(crate) fn thread_time() -> Option<std::time::Duration> {
+    let text = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    let nanos = text.split(' ').next()?.parse().ok().filter(|it| *it > 0)?;
+    Some(std::time::Duration::from_nanos(nanos))
+}
+
 pub(crate) fn resident_megabytes() -> Option<f64> {
     megabytes("VmRSS")
 }

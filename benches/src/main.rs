@@ -8,6 +8,7 @@ mod contenders;
 mod filters;
 mod load;
 mod machine;
+mod mining;
 mod rate;
 mod recovery;
 mod state;
@@ -46,6 +47,8 @@ enum Part {
     Archive(archive::Options),
     /// A large broker after a kill, and what holds up its matching
     Recovery(recovery::Options),
+    /// Classifiers beside river, which it installs with pip, and itemsets over a sliding window
+    Mining(mining::Options),
     #[command(hide = true)]
     Child { job: String },
 }
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
             Part::Filters(defaults()),
             Part::Load(defaults()),
             Part::Time(defaults()),
+            Part::Mining(defaults()),
             Part::State(defaults()),
             Part::Recovery(defaults()),
             Part::Archive(defaults()),
@@ -74,6 +78,7 @@ fn main() -> ExitCode {
             Part::State(options) => state::run(&options),
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
+            Part::Mining(options) => mining::run(&options),
             Part::Child { job } => child::serve(&job),
         };
         if let Err(reason) = outcome {

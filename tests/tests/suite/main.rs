@@ -18,6 +18,7 @@ mod live_conformance;
 mod live_formats;
 mod live_time;
 mod metrics;
+mod mining_data;
 mod models;
 mod operations;
 mod past;
