@@ -93,6 +93,10 @@ impl Snapshot {
             commit.add = next.files().cloned().collect();
             commit.remove.clear();
         }
+        // A commit with nothing before it would hide the real ones, once they are back.
+        if self.version > 0 && versions(store).await?.iter().all(|&it| it < self.version) {
+            return Err(Error::Missing(path(self.version).to_string()));
+        }
         if !store.create(&path(next.version), encode(&commit)).await? {
             return Err(Error::Fenced);
         }

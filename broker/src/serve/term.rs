@@ -92,7 +92,7 @@ impl Term {
             .spawn(log.clone().feed(resume.after, driver.clone()));
         let checkpoints = Arc::new(Mutex::new(checkpoints));
         self.running = Some((driver.clone(), Arc::clone(&checkpoints)));
-        let archive = Archive::start(process, &log, &stores, &driver, &mut self.upstream)?;
+        let archive = Archive::start(process, &log, &stores, &driver, epoch, &mut self.upstream)?;
         let upkeep = Upkeep {
             archive: archive.clone(),
             log: log.clone(),

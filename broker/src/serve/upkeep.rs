@@ -74,10 +74,12 @@ impl Upkeep {
         let is_pressed = log.bytes > self.settings.log_size.as_u64() || self.metrics.is_full();
         let mut checkpoints = self.checkpoints.lock().await;
         let position = self.driver.position();
-        let is_due = match is_pressed {
-            true => checkpoints.floor(self.epoch) < position,
-            false => checkpoints.is_of_other_epoch(self.epoch) || self.is_due(last),
-        };
+        // While the archive is what holds the log, more checkpoints would free nothing.
+        let floor = checkpoints.floor(self.epoch);
+        let is_in_the_way = is_pressed && floor <= self.archive.archived_through();
+        let is_due = checkpoints.is_of_other_epoch(self.epoch)
+            || self.is_due(last)
+            || is_in_the_way && floor < position && last.at.elapsed() >= 2 * last.took;
         let mut written = Ok(());
         if is_due {
             let begun = self.now(Instant::now());
@@ -89,18 +91,17 @@ impl Upkeep {
         }
         if is_pressed {
             self.archive.load_now();
+        }
+        if is_in_the_way {
             checkpoints.keep_two().await?;
         }
         // The message at a checkpoint's place stays, to show that the log still fits it. So does
         // the archive's.
         let floor = checkpoints.floor(self.epoch);
         let floor = floor.min(self.archive.archived_through());
+        let floor = floor.min(self.driver.needed_from());
         if floor > log.first_seq {
-            let waiting = self.driver.inspect(|catalog| catalog.pending.floor());
-            self.log
-                .stream
-                .purge_below(floor.min(waiting.await?))
-                .await?;
+            self.log.stream.purge_below(floor).await?;
         }
         written
     }

@@ -34,7 +34,7 @@ pub enum Past {
 }
 
 /// Subscriptions that wait for their past. Feed it with [`Engine::push_past`], and then call
-/// [`Engine::join_live`]. Prepare cohorts in the order of their ids, since one may read another.
+/// [`Engine::join_live`]. One that [reads an earlier](Engine::reads_earlier) waits for it.
 #[derive(Clone, Debug)]
 pub struct Cohort {
     id: CohortId,
@@ -184,6 +184,14 @@ impl Engine {
     /// The cohort with this id, unless it has joined.
     pub fn cohort(&self, id: CohortId) -> Option<&Cohort> {
         self.cohorts().find(|it| it.id == id)
+    }
+
+    /// Whether a cohort reads, through any topics, an earlier one that has not joined.
+    pub fn reads_earlier(&self, cohort: &Cohort) -> bool {
+        let subjects = cohort.subjects.iter();
+        let topics = Vec::from_iter(subjects.filter_map(|it| Topic::from_subject(it.as_str())));
+        let behind = self.cohorts_behind(topics.iter());
+        behind.iter().any(|id| *id < cohort.id)
     }
 
     /// Shows a cohort one event that arrived before it was made, with its time given by

@@ -247,4 +247,6 @@ pub struct ArchiveStatus {
     pub files: u64,
     /// Their size.
     pub bytes: u64,
+    /// How many messages were purged before it had them, as when brokers have different archives.
+    pub missed: u64,
 }

@@ -180,3 +180,57 @@ async fn since_gives_the_history_and_then_the_live_flow_through_a_kill() {
         .harken(&["sub", "edit", "direct", "from e", "--since", "1h"])
         .fails(2, "for a new subscription");
 }
+
+#[tokio::test]
+async fn since_reads_imported_history_on_a_source_that_has_no_clock_yet() {
+    let broker = broker();
+    let (client, shell) = (timed(&broker).await, Shell::connected(broker.url()));
+    shell.write("old.csv", "n\n1600000000\n1600000001\n");
+    shell.bash("harken archive import e=old.csv --time n").ok();
+    let query = "from e window sliding 1m select count() as n";
+    let count = client
+        .subscribe("count", query)
+        .since("2020-01-01T00:00:00Z");
+    let mut results = count.start::<Value>().await.unwrap();
+    assert_eq!(numbers(&mut results, 2).await, [1, 2]);
+    publish(&client, "e", [1_600_000_002]).await;
+    assert_eq!(numbers(&mut results, 1).await, [3]);
+}
+
+#[tokio::test]
+async fn while_its_past_is_out_of_reach_a_subscription_waits_unedited_and_alone() {
+    let broker = broker();
+    let (client, shell) = (connect(&broker).await, Shell::connected(broker.url()));
+    shell.write("old.csv", "n\n1\n");
+    shell.bash("harken archive import e=old.csv --time n").ok();
+    let archive = broker.dir().join("archive");
+    let files = format!("$(find '{}' -name '*.parquet*')", archive.display());
+    shell
+        .bash(&format!(
+            "for file in {files}; do mv $file $file.away; done"
+        ))
+        .ok();
+    let added = shell
+        .bash("harken sub add all 'from e' --since 1970-01-01")
+        .ok();
+    assert!(added.stderr.contains("still reading its past"));
+    publish(&client, "e", [2]).await;
+    shell
+        .bash("harken sub edit all 'from e select n'")
+        .fails(1, "still reading its past");
+    client.subscribe("other", "from f").send().await.unwrap();
+    let reader = client.subscribe(
+        "reader",
+        "from topic other window sliding 1m select count() as n",
+    );
+    let mut reader = reader.start::<Value>().await.unwrap();
+    publish(&client, "f", [0]).await;
+    assert_eq!(numbers(&mut reader, 1).await, [1]);
+
+    shell
+        .bash(&format!(
+            "for file in {files}; do mv $file ${{file%.away}} || true; done"
+        ))
+        .ok();
+    assert_eq!(numbers(&mut stored(&client, "all").await, 2).await, [1, 2]);
+}

@@ -315,3 +315,114 @@ async fn a_store_that_cannot_be_emptied_loses_nothing_and_goes_on_with_more_room
     let client = connect(&broker).await;
     assert_counts_to(&client, acknowledged).await;
 }
+
+#[tokio::test]
+async fn results_that_fill_the_store_are_archived_and_trimmed_while_the_engine_waits() {
+    let nats = NatsServer::with_config("jetstream { max_file: 16MB }");
+    let (broker, client) = counter(&nats, &["--results-size=4MiB"]).await;
+    let copies = (0..50).map(|n| format!("subscription copy{n} = from e;"));
+    let copies = String::from_iter(copies);
+    client
+        .apply("copies", copies.as_bytes())
+        .send()
+        .await
+        .unwrap();
+    let event = json!({ "padding": "x".repeat(20_000) }).to_string();
+    let plain = Plain::connect(&nats.url()).await;
+    plain.send("e", vec![event; 50].join("\n"), &[]).await;
+    until("all 50 MB are stored", || {
+        broker.metric("harken_results_total") >= 51.0 * 50.0
+    });
+    assert!(
+        broker.metric("harken_resends_total") > 0.0,
+        "it never filled"
+    );
+}
+
+#[tokio::test]
+async fn an_archive_that_goes_missing_is_waited_for_and_another_one_is_warned_of() {
+    let nats = NatsServer::start();
+    let (mut broker, client) = counter(&nats, &["--log-size=1"]).await;
+    let (plain, shell) = (
+        Plain::connect(&nats.url()).await,
+        Shell::connected(nats.url()),
+    );
+    let mut events = 0;
+    while first_in(&plain, "HARKEN_LOG").await <= 3 {
+        checkpoint(&broker, &client).await;
+        events += 1;
+    }
+    let within = format!("cd '{}/harken-data'", broker.dir().display());
+    shell
+        .bash(&format!("{within}; mv archive real; mkdir -p archive"))
+        .ok();
+    publish(&client, "e", [0]).await;
+    until("it is missed", || {
+        broker
+            .process()
+            .output()
+            .contains("cannot load the archive")
+    });
+    broker.end(Signal::KILL);
+    shell
+        .bash(&format!("{within}; rm -r archive; mv real archive"))
+        .ok();
+    broker.restart();
+    let counted = shell.bash("harken query 'from e' --count").ok();
+    assert_eq!(
+        (counted.stdout.trim(), &*counted.stderr),
+        (&*(events + 1).to_string(), "")
+    );
+
+    broker.add_args(&["--dir=other"]);
+    broker.restart();
+    until("a query warns", || {
+        shell
+            .bash("harken query 'from e' --count")
+            .stderr
+            .contains("the history has gaps")
+    });
+}
+
+/// The fixture holds the messages of one slot, a JSON object each, with payloads in base64.
+#[tokio::test]
+async fn a_checkpoint_of_format_1_opens_whole() {
+    use base64::Engine;
+
+    let nats = NatsServer::start();
+    let plain = Plain::connect(&nats.url()).await;
+    let config = json!({"name": "HARKEN_CHECKPOINT_0", "subjects": ["harken.checkpoint.0.*"]});
+    plain.create_stream(config).await;
+    let fixture = crate::shell::repository().join("broker/src/serve/fixtures/checkpoint-1.jsonl");
+    for line in std::fs::read_to_string(fixture).unwrap().lines() {
+        let message: Value = serde_json::from_str(line).unwrap();
+        let text = |name: &str| message[name].as_str().unwrap();
+        let headers = message["headers"].as_object().unwrap().iter();
+        let headers =
+            Vec::from_iter(headers.map(|(name, value)| (&**name, value.as_str().unwrap())));
+        let payload = base64::engine::general_purpose::STANDARD.decode(text("payload"));
+        plain
+            .send(text("subject"), payload.unwrap(), &headers)
+            .await;
+    }
+    let broker = Broker::start_on(HARKEN, &nats.url());
+    let client = connect(&broker).await;
+
+    // It had seen 1, 2 and 3, of which its table holds 2 and 4.
+    assert!(
+        client
+            .subscription("paused")
+            .await
+            .unwrap()
+            .paused
+            .is_some()
+    );
+    assert_eq!(client.sources().await.unwrap()[0].events, 3);
+    publish(&client, "e", [4]).await;
+    assert_eq!(numbers(&mut stored(&client, "sum").await, 1).await, [10]);
+    client.unsubscribe("paused").await.unwrap();
+    assert_eq!(
+        numbers(&mut stored(&client, "batched").await, 2).await,
+        [2, 4]
+    );
+}

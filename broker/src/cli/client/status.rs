@@ -57,6 +57,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     ] {
         print_line(format_args!("{label:<15}{value}"))?;
     }
+    if status.archive.missed > 0 {
+        let missed = status.archive.missed;
+        print_line(format_args!(
+            "{:<15}the archive lacks {missed} purged messages",
+            "warning"
+        ))?;
+    }
     for problem in &status.problems {
         print_line(format_args!("{:<15}{problem}", "problem"))?;
     }

@@ -123,7 +123,16 @@ macro_rules! configured {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.connection.connect().await?;
     match args.command {
-        Command::Add(query) => query.send(|name, text| client.subscribe(name, text)).await,
+        Command::Add(query) => {
+            let (name, has_past) = (query.name.clone(), query.settings.since.is_some());
+            query
+                .send(|name, text| client.subscribe(name, text))
+                .await?;
+            if has_past && client.subscription(name.as_str()).await?.preparing {
+                note("it is still reading its past; `harken sub ls` shows when that is done");
+            }
+            Ok(())
+        }
         Command::Edit(query) => query.send(|name, text| client.edit(name, text)).await,
         Command::Apply { file, settings } => apply(&client, &file, settings).await,
         Command::Ls(format) => list(&client, format).await,

@@ -34,6 +34,7 @@ const MOST_REQUESTS: usize = 4096;
 const MOST_REQUEST_BYTES: usize = 256 << 20;
 /// Time for the engine to work through a backlog, and then through a very large file.
 const TIMEOUT: Duration = Duration::from_secs(600);
+const STUCK: Duration = Duration::from_secs(3);
 
 pub(super) struct Api {
     pub(super) nats: async_nats::Client,
@@ -114,8 +115,21 @@ impl Api {
     async fn handle(&self, request: &Request) -> Result<Bytes, Refusal> {
         let (owner, verb) = route(request)
             .ok_or_else(|| bad_request(format!("the subject must be `{PREFIX}<owner>.<verb>`")))?;
-        self.dispatch(parse(owner)?, verb, &request.message.payload)
-            .await
+        tokio::select! {
+            outcome = self.dispatch(parse(owner)?, verb, &request.message.payload) => outcome,
+            refusal = self.stuck() => Err(refusal),
+        }
+    }
+
+    /// Ends once the engine has stood still for a while with the store full.
+    async fn stuck(&self) -> Refusal {
+        loop {
+            let position = self.driver.position();
+            tokio::time::sleep(STUCK).await;
+            if self.metrics.is_full() && self.driver.position() == position {
+                return unavailable(self.metrics.problems().join("; "));
+            }
+        }
     }
 
     async fn respond(&self, request: &Request, outcome: Result<Bytes, Refusal>) {

@@ -155,7 +155,7 @@ impl Api {
             }
             Change::PutTable(request) => {
                 let (_turn, file) = load().await?;
-                Some(self.driver.prepare_table(request, file).await?)
+                Some(self.driver.prepare_table(owner, request, file).await?)
             }
             _ => None,
         })

@@ -39,6 +39,8 @@ pub(super) struct Cursor {
     pub(super) pending: BTreeMap<u64, Unsettled>,
     /// A result stream that was lost is filled again, with the same ids.
     pub(super) last_result: ResultId,
+    /// How many messages were removed from the streams before they were read.
+    pub(super) missed: u64,
     pub(super) imports: u64,
     /// The digests of the last imports.
     pub(super) imported: VecDeque<String>,

@@ -154,7 +154,7 @@ impl Scan {
                 self.through
             );
             let tail = Tail::of_log(shared, &cursor, self.through, takes(Kind::Catalog));
-            tails.push((tail.await?, |cursor| cursor.log.sequence));
+            tails.push((tail, |cursor| cursor.log.sequence));
         }
         if takes(Kind::Result) {
             shared.driver.results_stored().await?;

@@ -57,7 +57,7 @@ impl Import {
         {
             return Ok(0);
         }
-        let timeline = shared.timeline().await?;
+        let timeline = shared.driver.timeline();
         let mut lines = Lines {
             owner: self.owner,
             sources: timeline.subjects().map(Text::from).collect(),

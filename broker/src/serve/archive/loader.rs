@@ -105,7 +105,19 @@ impl<'a> Loader<'a> {
         link: Link,
         damaged: &'a mut BTreeSet<String>,
     ) -> Result<Self> {
-        let epoch = shared.driver.inspect(|catalog| catalog.epoch).await?;
+        let known = shared
+            .views
+            .borrow()
+            .as_ref()
+            .map(|it| it.snapshot.version());
+        if let Some(known) = known {
+            // To begin anew in an unmounted folder would let the log be purged for nothing.
+            let found = shared.store.snapshot().await?.version();
+            ensure!(
+                found >= known,
+                "its commit {known} is gone; put it back, or restart the broker to go on without"
+            );
+        }
         let claimed = Writer::claim(&shared.store).await;
         let snapshot = match &claimed {
             Ok(writer) => writer.snapshot().clone(),
@@ -114,7 +126,7 @@ impl<'a> Loader<'a> {
         };
         let committed = Cursor::of(&snapshot)?;
         let mut cursor = committed.clone();
-        let amiss = cursor.align(&shared.log.stream, &shared.results, epoch);
+        let amiss = cursor.align(&shared.log.stream, &shared.results, shared.epoch);
         let amiss = amiss.await?;
         shared.publish(View {
             snapshot,
@@ -219,7 +231,7 @@ impl<'a> Loader<'a> {
         let before = (self.cursor.log, self.cursor.results);
         let through = self.shared.driver.position();
         if through > self.cursor.log.sequence {
-            let tail = Tail::of_log(self.shared, &self.cursor, through, true).await?;
+            let tail = Tail::of_log(self.shared, &self.cursor, through, true);
             self.follow(tail).await?;
         }
         let tail = Tail::of_results(self.shared, &self.cursor).await?;
@@ -243,6 +255,7 @@ impl<'a> Loader<'a> {
             // Not before now, when the cursor has passed them, or they would be told of again.
             for gap in gaps.drain(..) {
                 let (first, last) = gap.into_inner();
+                self.cursor.missed += last - first + 1;
                 self.shared
                     .metrics
                     .archive
@@ -291,6 +304,8 @@ impl<'a> Loader<'a> {
             period.is_some_and(|period| now - file.arrival() > period)
         };
         if self.writer.expire(is_expired).await? > 0 {
+            // An import whose rows have gone may be made again.
+            self.cursor.imported.clear();
             self.publish();
         }
         Ok(())

@@ -71,8 +71,7 @@ struct Shared {
     store: Store,
     location: String,
     jobs: Jobs,
-    /// The last copy of the driver's.
-    timeline: Mutex<Arc<Timeline>>,
+    epoch: u64,
     views: watch::Sender<Option<Arc<View>>>,
     problem: Mutex<Option<String>>,
     urged: Notify,
@@ -88,6 +87,7 @@ impl Archive {
         log: &Log,
         stores: &Stores,
         driver: &driver::Handle,
+        epoch: u64,
         tasks: &mut Tasks,
     ) -> Result<Self> {
         let (settings, nats) = (process.settings.archive.clone(), &process.nats);
@@ -109,7 +109,7 @@ impl Archive {
             settings,
             store,
             location,
-            timeline: Mutex::default(),
+            epoch,
             views: watch::Sender::new(None),
             problem: Mutex::default(),
             urged: Notify::new(),
@@ -151,6 +151,7 @@ impl Archive {
         status.location = self.shared.location.clone();
         status.position = self.archived_through();
         let view = self.shared.views.borrow().clone();
+        status.missed = view.as_ref().map_or(0, |view| view.cursor.missed);
         for file in view.iter().flat_map(|view| view.snapshot.files()) {
             status.files += 1;
             status.rows += file.rows();
@@ -161,20 +162,6 @@ impl Archive {
 }
 
 impl Shared {
-    /// As of the driver's present position, or later.
-    async fn timeline(&self) -> Result<Arc<Timeline>> {
-        let known = Arc::clone(&lock(&self.timeline));
-        let look = self
-            .driver
-            .inspect(move |catalog| match catalog.sources.timeline() {
-                timeline if timeline.revision() == known.revision() => known,
-                timeline => Arc::new(timeline.clone()),
-            });
-        let timeline = look.await?;
-        *lock(&self.timeline) = Arc::clone(&timeline);
-        Ok(timeline)
-    }
-
     fn publish(&self, view: View) {
         let snapshot = view.snapshot.clone();
         let old = self.views.send_replace(Some(view.into()));

@@ -35,17 +35,17 @@ pub(super) enum Step {
 
 impl Tail {
     /// The log up to `through`, which the driver must have reached.
-    pub(super) async fn of_log(
+    pub(super) fn of_log(
         shared: &Shared,
         cursor: &Cursor,
         through: u64,
         with_catalog: bool,
-    ) -> Result<Self> {
-        let timeline = shared.timeline().await?;
+    ) -> Self {
+        let timeline = shared.driver.timeline();
         let stream = &shared.log.stream;
         let mut tail = Self::new(shared, stream, cursor.log.sequence, through);
         tail.converter = Some(Converter::new(shared.log.clone(), timeline, with_catalog));
-        Ok(tail)
+        tail
     }
 
     /// All results that are stored by now.

@@ -36,7 +36,7 @@ pub(in crate::serve) struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn revision(&self) -> u64 {
+    pub(in crate::serve) fn revision(&self) -> u64 {
         self.revision
     }
 

@@ -93,7 +93,7 @@ impl Archive {
 
     async fn retain(&self, request: wire::Retain) -> Result<(), Refusal> {
         let source = source_subject(&request.subject)?.to_string();
-        let timeline = self.shared.timeline().await.map_err(unavailable)?;
+        let timeline = self.shared.driver.timeline();
         let view = self.shared.view().await.map_err(unavailable)?;
         let archived = || {
             view.snapshot
@@ -191,7 +191,18 @@ fn query(
         Found::Loss(loss) => pages.report_loss(&loss),
         Found::Silence(subject) => pages.remark(&format!("no event on `{subject}` was found")),
     });
+    remark_on_gaps(archive, pages);
     ran.map(drop)
+}
+
+fn remark_on_gaps(archive: &Archive, pages: &mut Pages) {
+    let missed = archive.status().missed;
+    if missed > 0 {
+        pages.remark(&format!(
+            "the history has gaps: {missed} messages were purged before this archive had them; \
+             another broker's archive may hold them"
+        ));
+    }
 }
 
 fn export(
@@ -211,6 +222,7 @@ fn export(
     let scan = archive.scan(filter, archive.shared.driver.position());
     let mut scan = scan.watched(&pages.progress);
     pages.start(Vec::new());
+    remark_on_gaps(archive, pages);
     loop {
         let rows = worker.wait(scan.next())?;
         if rows.is_empty() {

@@ -1,7 +1,7 @@
 //! The way to the driver's thread.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::state::Cut;
 use super::{Catalog, Driver};
+use crate::serve::archive::Timeline;
 use crate::serve::log::{self, Entry};
 
 const QUEUED_JOBS: usize = 16;
@@ -22,14 +23,29 @@ pub(super) enum Job {
     Visit(Box<dyn FnOnce(&mut Driver) + Send>),
 }
 
-/// What others may read without waiting for the driver.
+/// What others may read without waiting for the driver, which may itself wait for the room that
+/// they are to make.
 #[derive(Default)]
 pub(super) struct Progress {
     pub(super) position: AtomicU64,
     pub(super) work_nanos: AtomicU64,
     pub(super) is_stopped: AtomicBool,
+    pub(super) timeline: Mutex<Arc<Timeline>>,
+    /// The oldest message of the log that a job has yet to read.
+    pub(super) needed_from: AtomicU64,
     pub(super) has_jobs: tokio::sync::Notify,
     pub(super) documents_wait: tokio::sync::Notify,
+}
+
+impl Progress {
+    /// Must follow each record, before the position moves on.
+    pub(super) fn note(&self, catalog: &Catalog) {
+        let mut noted = self.timeline.lock().unwrap_or_else(PoisonError::into_inner);
+        let timeline = catalog.sources.timeline();
+        if timeline.revision() != noted.revision() {
+            *noted = Arc::new(timeline.clone());
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -101,7 +117,18 @@ impl Handle {
 
     /// The sequence number of the last entry applied.
     pub(in crate::serve) fn position(&self) -> u64 {
-        self.progress.position.load(Ordering::Relaxed)
+        self.progress.position.load(Ordering::Acquire)
+    }
+
+    /// How the messages up to the present position were read.
+    pub(in crate::serve) fn timeline(&self) -> Arc<Timeline> {
+        let timeline = self.progress.timeline.lock();
+        Arc::clone(&timeline.unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The log must not be purged beyond this message.
+    pub(in crate::serve) fn needed_from(&self) -> u64 {
+        self.progress.needed_from.load(Ordering::Relaxed)
     }
 
     /// How long the driver has spent on entries.

@@ -88,6 +88,7 @@ impl Driver {
             position: position.into(),
             ..Progress::default()
         });
+        progress.note(&state.catalog);
         let (handle, queue) = Handle::new(Arc::clone(&progress));
         outbox.reopen(state.batches);
         state.catalog.position = position;
@@ -123,9 +124,15 @@ impl Driver {
                 Job::Apply(entries) => {
                     let begun = Instant::now();
                     for entry in entries {
-                        progress.position.store(entry.sequence, Ordering::Relaxed);
+                        progress.position.store(entry.sequence, Ordering::Release);
+                        let is_record = matches!(entry.content, Content::Record { .. });
                         self.step(entry);
+                        if is_record {
+                            progress.note(&self.catalog);
+                        }
                     }
+                    let needed = self.catalog.pending.floor();
+                    progress.needed_from.store(needed, Ordering::Relaxed);
                     self.outbox.flush(self.catalog.next_tick());
                     if std::mem::take(&mut self.catalog.pending.has_news) {
                         progress.documents_wait.notify_one();
@@ -286,7 +293,8 @@ impl Driver {
                 last,
             } => {
                 let sink = &mut |output: Output<'_>| self.outbox.result(&output);
-                self.catalog.take_past(cohort, (after, last), &body, sink)?;
+                self.catalog
+                    .take_past(cohort, (after, last), &body, self.arrival, sink)?;
             }
             Record::Done { job } => {
                 let sink = &mut |output: Output<'_>| self.outbox.result(&output);

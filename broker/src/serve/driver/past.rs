@@ -44,12 +44,11 @@ impl Catalog {
         })
     }
 
-    /// Of the first `count` cohorts that can go on. One that reads a topic may read an earlier
-    /// cohort, and so waits its turn.
+    /// Of the first `count` cohorts that can go on. One that reads another waits for it.
     pub(in crate::serve) fn needs(&self, count: usize) -> Vec<Need> {
-        let need = |(turn, cohort): (usize, &Cohort)| {
+        let need = |cohort: &Cohort| {
             let Preparation { through, after } = self.preparing.get(&cohort.id().number())?;
-            (turn == 0 || !reads_topics(cohort)).then(|| Need {
+            (!self.engine.reads_earlier(cohort)).then(|| Need {
                 cohort: cohort.id().number(),
                 subjects: cohort.subjects().to_vec(),
                 from: cohort.needs_from().unwrap_or(Time::MIN),
@@ -58,7 +57,7 @@ impl Catalog {
                 after: *after,
             })
         };
-        let cohorts = self.engine.cohorts().enumerate();
+        let cohorts = self.engine.cohorts();
         cohorts.filter_map(need).take(count).collect()
     }
 
@@ -78,6 +77,7 @@ impl Catalog {
         cohort: u32,
         (after, last): (Option<Key>, Option<Key>),
         body: &[u8],
+        now: Time,
         sink: &mut impl FnMut(Output<'_>),
     ) -> Result<(), Refusal> {
         let preparation = self
@@ -88,7 +88,26 @@ impl Catalog {
             return Err(conflict("this piece of the past was taken before"));
         };
         let mut buffer = Vec::new();
-        for event in PastEvent::unpack(body, &mut buffer).map_err(bad_request)? {
+        let events = PastEvent::unpack(body, &mut buffer).map_err(bad_request)?;
+        if self
+            .engine
+            .cohort(id)
+            .is_some_and(|it| it.since().is_some())
+        {
+            // Imported history is all that such a source has. With no clock, it would wait for good.
+            for event in events.iter().filter(|it| it.time <= now.nanos()) {
+                if let Some(source) = self
+                    .sources
+                    .capturing(event.subject)
+                    .filter(|it| it.is_unused())
+                {
+                    self.engine
+                        .advance_source(&source.subject, Time::from_nanos(event.time));
+                }
+            }
+            self.engine.tick(now, sink);
+        }
+        for event in events {
             let headers = event
                 .headers
                 .iter()

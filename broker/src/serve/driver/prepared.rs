@@ -9,7 +9,7 @@ use harken_matcher::Staged;
 use harken_sdk::Refusal;
 use harken_sdk::wire::request::{Apply, PutTable};
 
-use super::catalog::bad_request;
+use super::catalog::{bad_request, parse};
 use super::subscriptions::{MOST_DIAGNOSTICS, refused, script};
 use super::{Handle, on_own_thread, tables};
 
@@ -36,11 +36,20 @@ pub(in crate::serve) struct StagedScript {
 impl Handle {
     pub(in crate::serve) async fn prepare_table(
         &self,
+        owner: &Name,
         request: &PutTable,
         file: Bytes,
     ) -> Result<Prepared, Refusal> {
         let key = request.key.clone();
-        let table = on_own_thread(move || tables::read(&key, &file)).await;
+        let (owner, name) = (owner.clone(), parse(&request.name)?);
+        let old = self.inspect(move |it| it.engine.tables().get(&owner, &name).cloned());
+        let old = old.await?;
+        let read = move || {
+            let table = tables::read(&key, &file)?;
+            old.inspect(|old| table.prepare_like(old));
+            Ok::<_, Refusal>(table)
+        };
+        let table = on_own_thread(read).await;
         Ok(Prepared::Table(table.map_err(bad_request)??))
     }
 

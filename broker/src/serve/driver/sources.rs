@@ -87,6 +87,11 @@ impl Source {
         self.following.as_ref().map(|following| following.known)
     }
 
+    /// Whether it has brought no event.
+    pub(super) fn is_unused(&self) -> bool {
+        self.events == 0
+    }
+
     /// Notes a message.
     pub(super) fn count(&mut self, events: u64, rejected: u64) {
         self.events += events;

@@ -1,9 +1,9 @@
 //! Changes to subscriptions, and the views of them that the API gives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use harken_lang::{
-    Code, Diagnostic, Library, Name, Pattern, Script, Statement, Subscription, Topic, Value,
+    Code, Diagnostic, Library, Name, Pattern, Script, Statement, Subscription, Text, Topic, Value,
 };
 use harken_matcher::{Info, Mode, Past, Pause, Staged};
 use harken_sdk::wire::reply::Subscriptions;
@@ -162,7 +162,7 @@ impl Catalog {
         script: impl Iterator<Item = Result<Statement, Diagnostic>>,
         how: How,
     ) -> Result<Applied, Refusal> {
-        let mut survey = Survey::default();
+        let mut survey = self.survey();
         let checked = script.map(|statement| {
             let statement = statement?;
             match statement.subscription() {
@@ -182,7 +182,7 @@ impl Catalog {
         warnings: &[Diagnostic],
         how: How,
     ) -> Result<Applied, Refusal> {
-        let mut survey = Survey::default();
+        let mut survey = self.survey();
         survey.warn(warnings);
         let mut subscriptions = staged.subscriptions().iter();
         let applied =
@@ -193,13 +193,23 @@ impl Catalog {
         self.conclude(survey, applied)
     }
 
+    fn survey(&self) -> Survey {
+        let any = (!self.preparing.is_empty()).then(|| self.engine.subscriptions());
+        let preparing = any.into_iter().flatten().filter(Info::is_preparing);
+        let definition = |it: Info<'_>| (it.topic(), (it.text().into(), it.parameters().into()));
+        Survey {
+            preparing: preparing.map(definition).collect(),
+            ..Survey::default()
+        }
+    }
+
     fn conclude(
         &mut self,
         survey: Survey,
         applied: Result<harken_matcher::Applied, Vec<Diagnostic>>,
     ) -> Result<Applied, Refusal> {
         let applied =
-            applied.map_err(|errors| survey.unreadable.unwrap_or_else(|| refused(&errors)))?;
+            applied.map_err(|errors| survey.obstacle.unwrap_or_else(|| refused(&errors)))?;
         for subject in survey.missing {
             self.sources.declare(subject);
         }
@@ -248,7 +258,9 @@ struct Survey {
     warnings: Vec<harken_sdk::Diagnostic>,
     /// The subjects that are to get a source.
     missing: BTreeSet<Pattern>,
-    unreadable: Option<Refusal>,
+    obstacle: Option<Refusal>,
+    /// Their text and parameters. A change would drop their past, and the events that wait.
+    preparing: BTreeMap<Topic, (String, Vec<(Text, Value)>)>,
 }
 
 impl Survey {
@@ -258,7 +270,7 @@ impl Survey {
             .extend(warnings.iter().take(room).map(to_wire));
     }
 
-    /// Fails for a subscription that reads what can have no source.
+    /// Fails for a subscription that reads what can have no source, or changes one that is preparing.
     fn take(
         &mut self,
         subscription: &Subscription,
@@ -266,13 +278,23 @@ impl Survey {
         declare: bool,
     ) -> Result<(), Diagnostic> {
         self.warn(subscription.warnings());
+        if let Some((text, parameters)) = self.preparing.get(subscription.topic())
+            && (subscription.text() != text || subscription.parameters() != parameters)
+        {
+            let name = &subscription.topic().name;
+            let message =
+                format!("`{name}` is still reading its past; wait for that, or remove it");
+            self.obstacle.get_or_insert(conflict(&message));
+            let place = subscription.name_place();
+            return Err(subscription.refusal(Code::NotFound, place, message, String::new()));
+        }
         let mut subjects = subscription.sources().iter();
         let required = subjects.try_for_each(|it| sources.require(it, declare, &mut self.missing));
         required.map_err(|refusal| {
             let name = &subscription.topic().name;
             let message = format!("`{name}` reads a subject that has no source: {refusal}");
             let help = "`harken source ls` lists the sources".to_owned();
-            self.unreadable.get_or_insert(refusal);
+            self.obstacle.get_or_insert(refusal);
             subscription.refusal(Code::NotFound, subscription.name_place(), message, help)
         })
     }
