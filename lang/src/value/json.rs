@@ -7,7 +7,9 @@ use serde::ser::{Serialize, Serializer};
 
 use super::number::Repr;
 use super::{Number, Object, Value};
-use crate::limits;
+use crate::{Text, limits};
+
+const USUAL_FIELDS: usize = 16;
 
 impl Value {
     /// Parses one JSON value, nested no deeper than an event may be.
@@ -111,10 +113,36 @@ impl<'de> de::Visitor<'de> for AtDepth {
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
         let inside = self.deeper()?;
-        let mut object = Object::default();
-        while let Some(key) = input.next_key::<String>()? {
-            object.insert(key.into(), input.next_value_seed(inside)?);
+        // Gathered first, so that the table is made once, at its size.
+        let mut fields = Vec::with_capacity(USUAL_FIELDS);
+        while let Some(Key(key)) = input.next_key()? {
+            fields.push((key, input.next_value_seed(inside)?));
         }
+        let mut object = Object::with_capacity_and_hasher(fields.len(), Default::default());
+        object.extend(fields);
         Ok(object.into())
+    }
+}
+
+/// Read with no `String` between.
+struct Key(Text);
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Key, D::Error> {
+        input.deserialize_str(KeyVisitor)
+    }
+}
+
+struct KeyVisitor;
+
+impl de::Visitor<'_> for KeyVisitor {
+    type Value = Key;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a field's name")
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Key, E> {
+        Ok(Key(name.into()))
     }
 }

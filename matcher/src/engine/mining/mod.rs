@@ -13,6 +13,7 @@
 //! | `inspect`, `save` | all that for people, and for checkpoints |
 
 mod declare;
+mod echo;
 mod inspect;
 mod job;
 mod population;
@@ -230,9 +231,11 @@ impl Engine {
             return self.skip(feed.operator, json, reason);
         };
         let unfit = match self.mining.miners.get(&operator).map(|it| &it.role) {
-            Some(Role::Task(_)) => self.with_task(operator, now, |task, models| {
-                task.take(feed, &data, now, models)
-            }),
+            Some(Role::Task(_)) => {
+                self.with_task_echoing(operator, now, Some((&data, &json)), |task, models| {
+                    task.take(feed, &data, now, models)
+                })
+            }
             Some(Role::Trigger(_)) => self.cue(feed, &data, now).err(),
             Some(Role::View(key)) => self.put_in_view(operator, key.clone(), &data).err(),
             None => None,
@@ -279,6 +282,17 @@ impl Engine {
         now: Time,
         work: impl FnOnce(&mut Task, &mut BTreeMap<Topic, Population>) -> Yield,
     ) -> Option<String> {
+        self.with_task_echoing(operator, now, None, work)
+    }
+
+    /// `event` is the task's input and its JSON, which results may repeat.
+    fn with_task_echoing(
+        &mut self,
+        operator: u32,
+        now: Time,
+        event: Option<(&Value, &[u8])>,
+        work: impl FnOnce(&mut Task, &mut BTreeMap<Topic, Population>) -> Yield,
+    ) -> Option<String> {
         let Mining {
             miners,
             models,
@@ -297,7 +311,7 @@ impl Engine {
         let maker = self.tiers.maker(operator, done.muted, now);
         for (result, causes) in done.results {
             self.drafts
-                .put(maker, causes, 0, |out| result.write_json(out));
+                .put(maker, causes, 0, |out| echo::write(&result, event, out));
         }
         for (work, key, causes) in done.jobs {
             jobs.defer(operator, work, key, causes, now, maker.muted);
