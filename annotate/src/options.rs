@@ -31,6 +31,8 @@ pub struct Settings {
     pub decimal: Option<String>,
     /// The line of the CSV header.
     pub header: Option<u64>,
+    /// The names of the columns of CSV that has no header.
+    pub columns: Vec<String>,
     /// Texts that stand for a missing value.
     pub null: Vec<String>,
     /// The zone of times that have none: a name such as `Europe/Berlin`, or an offset.
@@ -71,6 +73,7 @@ pub(crate) struct Rules {
     pub(crate) delimiter: Option<u8>,
     pub(crate) decimal: Option<char>,
     pub(crate) header: Option<u64>,
+    pub(crate) columns: Vec<String>,
     pub(crate) null: Vec<String>,
     pub(crate) zone: Option<TimeZone>,
     pub(crate) year: Option<i16>,
@@ -92,6 +95,7 @@ impl Options {
             (None | Some(Format::Regex), Some(_)) => Some(Format::Regex),
             (Some(Format::Regex), None) => return bad("the format `regex` needs --regex"),
             (Some(_), Some(_)) => return bad("--regex goes with no other --format than `regex`"),
+            (None, None) if !settings.columns.is_empty() => Some(Format::Csv),
             (format, None) => format,
         };
         if settings
@@ -111,6 +115,7 @@ impl Options {
             delimiter: checked(&settings.delimiter, delimiter)?,
             decimal: checked(&settings.decimal, decimal)?,
             header: settings.header,
+            columns: settings.columns.clone(),
             null: settings.null.clone(),
             zone: checked(&settings.tz, time::zone)?,
             year: settings.year,

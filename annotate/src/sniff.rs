@@ -47,7 +47,7 @@ pub(crate) fn sniff(extension: Option<&str>, stream: &mut Stream) -> Option<Form
         Some("txt") if 2 * objects >= lines.len() => Format::Json,
         _ if objects > 0 && extension != Some("txt") || lines.is_empty() => Format::Json,
         _ if sample.contains(&0) && extension != Some("txt") => return None,
-        _ if csv::is_table(sample) => Format::Csv,
+        _ if csv::is_table(sample, matches!(extension, Some("log" | "txt"))) => Format::Csv,
         Some("log") => Format::Lines,
         _ => Format::Text,
     })

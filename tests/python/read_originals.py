@@ -9,4 +9,6 @@ events = pyarrow.dataset.dataset(f"{sys.argv[1]}/events").to_table()
 in_order = events.sort_by([("position", "ascending"), ("index", "ascending")])
 for row in in_order.select(["original", "provenance"]).to_pylist():
     original = row["original"] and row["original"].decode("latin1")
-    print(json.dumps({"original": original, "provenance": json.loads(row["provenance"])}))
+    print(
+        json.dumps({"original": original, "provenance": json.loads(row["provenance"])})
+    )

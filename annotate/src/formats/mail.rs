@@ -1,14 +1,13 @@
 //! Mail: one message, or an mbox of them. Its text is decoded as its own headers say.
 
-use harken_lang::Time;
 use mail_parser::{Address, Message, MessageParser, MimeHeaders, PartType};
 use memchr::memmem;
 
 use super::page::Visible;
 use super::{Context, Parser, Step};
-use crate::Fault;
 use crate::bytes::{Stream, Window};
 use crate::object::Object;
+use crate::{Fault, Place};
 
 const SEPARATOR: &[u8] = b"From ";
 /// Each level of messages within messages costs stack, in the parser and when it is freed.
@@ -31,7 +30,12 @@ pub(crate) fn is_mail(text: &str) -> bool {
 }
 
 impl Parser for Mailbox {
-    fn next(&mut self, stream: &mut Stream, _: &mut Context, json: &mut Vec<u8>) -> Option<Step> {
+    fn next(
+        &mut self,
+        stream: &mut Stream,
+        context: &mut Context,
+        json: &mut Vec<u8>,
+    ) -> Option<Step> {
         let start = stream.find(0, |byte| !byte.is_ascii_whitespace())?;
         stream.pass(start);
         let (place, first) = (stream.place(), stream.line_end(0));
@@ -51,8 +55,10 @@ impl Parser for Mailbox {
         }
         let raw = &stream.bytes()[..end];
         let written = match first {
-            Some(first) if in_mbox => write(&unquoted(&raw[end.min(first + 1)..]), json),
-            _ => write(raw, json),
+            Some(first) if in_mbox => {
+                write(&unquoted(&raw[end.min(first + 1)..]), place, context, json)
+            }
+            _ => write(raw, place, context, json),
         };
         stream.pass(end);
         Some(
@@ -69,8 +75,14 @@ fn message_end(stream: &mut Stream, in_mbox: bool) -> Option<usize> {
     loop {
         let end = stream.line_end(start)?;
         let line = &stream.bytes()[start..end];
-        // A separator has a sender and a time; prose that begins with "From" seldom has a colon.
-        if in_mbox && after_blank && line.starts_with(SEPARATOR) && line.contains(&b':') {
+        // A separator has a time and a year, as prose that begins with "From" seldom has.
+        let is_year = |word: &[u8]| word.len() == 4 && word.iter().all(u8::is_ascii_digit);
+        if in_mbox
+            && after_blank
+            && line.starts_with(SEPARATOR)
+            && line.contains(&b':')
+            && line.split(|&it| it == b' ').any(is_year)
+        {
             return Some(start);
         }
         if end == stream.bytes().len() {
@@ -89,18 +101,39 @@ fn unquoted(raw: &[u8]) -> Vec<u8> {
     lines.copied().collect()
 }
 
-fn write(raw: &[u8], json: &mut Vec<u8>) -> Result<(), String> {
-    if memmem::find_iter(&raw.to_ascii_lowercase(), b"message/").count() > MOST_ENCLOSED {
+fn write(
+    raw: &[u8],
+    place: Place,
+    context: &mut Context,
+    json: &mut Vec<u8>,
+) -> Result<(), String> {
+    let lower = raw.to_ascii_lowercase();
+    let is_type = |at: &usize| matches!(lower[..*at].trim_ascii_end().last(), Some(b':' | b')'));
+    if memmem::find_iter(&lower, b"message/")
+        .filter(is_type)
+        .count()
+        > MOST_ENCLOSED
+    {
         return Err(format!("the message holds over {MOST_ENCLOSED} others"));
     }
-    let parsed = MessageParser::default().parse(raw);
-    let message =
-        parsed.filter(|it| it.from().is_some() || it.subject().is_some() || it.date().is_some());
+    let undeclared = memmem::find(&lower, b"charset")
+        .is_none()
+        .then(|| context.decode(raw, place));
+    let text = undeclared.transpose().map_err(|fault| fault.reason)?;
+    let parsed = MessageParser::default().parse(text.as_deref().map_or(raw, str::as_bytes));
+    let message = parsed.filter(|it| {
+        it.from().is_some() || it.subject().is_some() || it.header_raw("Date").is_some()
+    });
     let message = message.ok_or("it is not mail: it has no From, Subject or Date")?;
     let mut object = Object::new(json);
-    let sent = message.date().filter(|date| date.is_valid());
-    if let Some(nanos) = sent.and_then(|date| date.to_timestamp().checked_mul(1_000_000_000)) {
-        object.time(Time::from_nanos(nanos));
+    if let Some(date) = message.header_raw("Date") {
+        match context.time(date.trim(), place) {
+            Ok(time) => object.time(time),
+            Err(fault) => context.warn(
+                place,
+                format_args!("the message has no `time`: {}", fault.reason),
+            ),
+        }
     }
     if let Some(sender) = message.from().and_then(Address::first) {
         object.text("from", sender.address().unwrap_or_default());

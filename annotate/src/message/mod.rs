@@ -193,7 +193,7 @@ impl<S: Sink> Out<'_, S> {
             .charset()
             .filter(|_| message.annotators.is_empty());
         let limits = Limits {
-            unpacked: MOST_BYTES as u64,
+            unpacked: most_unpacked(payload),
             ..Limits::default()
         };
         let raw = Box::new(Cursor::new(payload.to_vec()));
@@ -326,27 +326,41 @@ impl<'a> Culprits<'a> {
     }
 }
 
-/// A payload without its gzip or zstd, if it has any. Fails past 64 MiB.
+/// The engine's time goes with what a message unpacks to, so a tiny one must not become a huge one.
+fn most_unpacked(payload: &[u8]) -> u64 {
+    (250 * payload.len()).clamp(1 << 20, MOST_BYTES) as u64
+}
+
+/// A payload without its gzip or zstd, if it has any. Fails past 250 times its size, or 64 MiB.
 pub fn unpack(payload: &[u8]) -> Result<Vec<u8>, String> {
     let mut unpacked = Vec::new();
-    let source = bytes::unpack(Box::new(Cursor::new(payload.to_vec())), MOST_BYTES as u64);
+    let source = bytes::unpack(
+        Box::new(Cursor::new(payload.to_vec())),
+        most_unpacked(payload),
+    );
     let read =
         source.and_then(|(head, rest)| head.as_slice().chain(rest).read_to_end(&mut unpacked));
     read.map(|_| unpacked)
         .map_err(|error| format!("it cannot be unpacked: {error}"))
 }
 
-/// Whether all of a program's output is JSON objects, alone or in arrays.
+/// Whether a program's output begins with a JSON object, alone or in an array.
 fn is_json_events(output: &[u8]) -> bool {
     let is_object = |document: Document| {
         document.json.starts_with(b"{")
             && serde_json::from_slice::<&RawValue>(document.json).is_ok()
     };
-    split_message(output).all(is_object)
+    split_message(output).take(1).all(is_object)
 }
 
 fn as_body(output: &[u8]) -> Vec<u8> {
     let mut json = Vec::new();
-    Object::new(&mut json).value("body", String::from_utf8_lossy(output).trim());
+    let windows = |_| {
+        encoding_rs::WINDOWS_1252
+            .decode_without_bom_handling(output)
+            .0
+    };
+    let text = str::from_utf8(output).map_or_else(windows, Cow::from);
+    Object::new(&mut json).value("body", text.trim());
     json
 }

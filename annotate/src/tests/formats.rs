@@ -342,3 +342,61 @@ fn code_pages_are_told_declared_or_doubted() {
     )
     .gives_at("a", json!(["é"]));
 }
+
+#[test]
+fn the_attributes_around_xml_records_are_kept_or_told_of() {
+    run("a.xml", "<order id='1'><item sku='a'/></order>", json!({}))
+        .gives(json!([{"id": 1, "item": {"sku": "a"}}]))
+        .is_silent();
+    run(
+        "a.xml",
+        "<r><day d='1'><row a='1'/><row a='2'/></day></r>",
+        json!({}),
+    )
+    .warns("`day` is left out");
+    let atom =
+        "<feed><entry><content type='xhtml'><div><p>a</p><p>b</p></div></content></entry></feed>";
+    run("a.atom", atom, json!({})).gives_at("body", json!(["a\nb"]));
+}
+
+#[test]
+fn numbers_may_lack_a_digit_or_have_a_plus() {
+    run("a.csv", "a,b,c,d,e\n.25,-.5,+5,5.,+4930123456", json!({}))
+        .gives(json!([{"a": 0.25, "b": -0.5, "c": 5, "d": 5, "e": "+4930123456"}]));
+    run("a.csv", "a,b\n10,x\n09,x", json!({})).warns("leading zero");
+}
+
+#[test]
+fn commas_do_not_make_a_table_of_a_log_or_a_letter() {
+    run(
+        "a.log",
+        "INFO 10:15:00,123 up\nWARN 10:15:01,456 down",
+        json!({}),
+    )
+    .warns("--regex");
+    run("a.txt", "Dear Bob, hello\nRegards, Ann", json!({}))
+        .gives_at("title", json!(["Dear Bob, hello"]));
+}
+
+#[test]
+fn a_missing_header_is_told_of_or_supplied() {
+    run("a.csv", "ann,30\nbob,25", json!({})).warns("--columns");
+    run("a.csv", "ann,30", json!({})).faults(&[(1, "--columns")]);
+    run("-", "ann,30", json!({"columns": ["name", "age"]}))
+        .gives(json!([{"name": "ann", "age": 30}]))
+        .is_silent();
+    run("a.csv", "# today, by ann\na,b\nx,y", json!({}))
+        .gives(json!([{"a": "x", "b": "y"}]))
+        .warns("--header");
+}
+
+#[test]
+fn careless_mail_is_read_like_any_other_text() {
+    let links = "http://example.org/message/1\n".repeat(101);
+    let mut mail = b"From a Thu Jan 31 10:15:00 2013\nSubject: Gr\xFC\xDFe\nDate: Thu, 31 Jan 2013 11:15:00 CET\n\nhi\n\nFrom 10:00 we meet\n".to_vec();
+    mail.extend(links.bytes());
+    run("a.mbox", mail, json!({}))
+        .gives_at("subject", json!(["Grüße"]))
+        .gives_at("time", json!(["2013-01-31T10:15:00Z"]))
+        .warns("--encoding");
+}

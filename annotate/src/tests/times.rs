@@ -73,6 +73,7 @@ fn what_is_supplied_without_a_flag_is_told() {
         .gives_at("time", json!(["2019-12-10T06:55:46Z"]))
         .warns("--year");
     times(&["31.01.13"], json!({"tz": "UTC"})).warns("is read as 2013-01-31");
+    times(&["12.5"], json!({})).warns("--no-time");
     times(&["41305.5"], json!({})).warns("--time-format excel");
     times(&["20130131"], json!({})).warns("--time-format %Y%m%d");
 }

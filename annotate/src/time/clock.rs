@@ -154,6 +154,11 @@ impl Clock {
         };
         let format = match text.find('.').unwrap_or(text.len()) {
             5 if ("30000".."60000").contains(&text) => "excel",
+            12 if is_date("%Y%m%d%H%M") => "%Y%m%d%H%M",
+            digits @ ..=4 if digits == 4 || digits < text.len() => {
+                let words = "is read as seconds since 1970; if the field is no time, say --no-time";
+                return self.doubt(Doubt::Epoch, text, || words.into());
+            }
             8 if is_date("%Y%m%d") => "%Y%m%d",
             14 if is_date("%Y%m%d%H%M%S") => "%Y%m%d%H%M%S",
             _ => return,
@@ -164,7 +169,12 @@ impl Clock {
     }
 
     fn read_usual(&mut self, text: &str) -> Result<Time, BadTime> {
-        let unknown = "is in no usual spelling; describe it with --time-format";
+        let is_of_day =
+            text.contains(':') && text.bytes().all(|it| it.is_ascii_digit() || it == b':');
+        let unknown = match is_of_day {
+            true => "has no date; name a field that has one with --time, or say --no-time",
+            false => "is in no usual spelling; describe it with --time-format",
+        };
         let spelled = spelling::usual(text).ok_or_else(|| unreadable(text, unknown))?;
         self.complete(&spelled, text)
     }

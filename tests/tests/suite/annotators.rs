@@ -291,3 +291,19 @@ async fn the_archive_keeps_each_payload_once_with_its_events() {
     );
     assert_eq!(rows.each("/provenance/line"), json!([2, 3, 1, 1]));
 }
+
+#[tokio::test]
+async fn waiting_for_a_turn_is_not_time_spent() {
+    let broker = broker();
+    let (shell, nats) = (
+        Shell::connected(broker.url()),
+        Plain::connect(broker.url()).await,
+    );
+    let _running = serve(&shell, "a", &["--jobs", "1"], &["sh", "-c", "sleep 1; cat"]);
+    shell.bash("harken source add e --annotator a --annotator-timeout 3500ms && harken sub add all 'from e'").ok();
+    let words = ["a", "b", "c", "d", "e", "f"];
+    for word in words {
+        nats.send("e", word, &[]).await;
+    }
+    assert_eq!(bodies(&shell, "all", 6), json!(words));
+}

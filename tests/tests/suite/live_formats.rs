@@ -14,6 +14,16 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     packer.finish().unwrap()
 }
 
+/// A frame of blocks that each repeat a space 128 Ki times.
+fn zstd_bomb() -> Vec<u8> {
+    [
+        &b"\x28\xB5\x2F\xFD\0\x38"[..],
+        &b"\x02\0\x10 ".repeat(100),
+        b"\x03\0\x10 ",
+    ]
+    .concat()
+}
+
 /// The first results of a topic, which a backtest of `query` must give too.
 pub(crate) fn live_and_past(shell: &Shell, topic: &str, query: &str, count: usize) -> Value {
     let live = shell
@@ -73,8 +83,7 @@ async fn headers_say_what_a_message_is() {
     .await;
     nats.send("e", "x", &[("Content-Encoding", "br")]).await;
     nats.send("e", "x", &binary[..2]).await;
-    nats.send("e", gzip(&vec![b'x'; 1 << 20]).repeat(65), &[])
-        .await;
+    nats.send("e", zstd_bomb(), &[]).await;
     nats.send("e", "Hello", &[("Content-Type", "text/plain")])
         .await;
 
@@ -87,7 +96,7 @@ async fn headers_say_what_a_message_is() {
         ])
     );
     assert_eq!(next(&mut rejects).await.payload, "broken");
-    for words in ["Content-Encoding", "no `source`", "8 MiB", "over 64 MiB"] {
+    for words in ["Content-Encoding", "no `source`", "unpacks to over 1 MiB"] {
         let reject = next(&mut rejects).await;
         assert!(
             header(&reject, "Harken-Reason").contains(words),

@@ -67,6 +67,10 @@ impl Typist {
             self.numbers += 1;
             return json.extend_from_slice(number.as_bytes());
         }
+        if let Some(number) = loosely(cell) {
+            self.numbers += 1;
+            return json.extend_from_slice(number.as_bytes());
+        }
         let local = BOOLEANS
             .iter()
             .find(|(yes, no)| file.delimiter == b';' && [*yes, *no].contains(&cell));
@@ -117,6 +121,15 @@ impl Typist {
     fn note_text(&mut self, cell: &str, line: u64) {
         // A postal code is text for its leading zero, and that is no surprise.
         if cell.bytes().all(|byte| byte.is_ascii_digit()) {
+            if cell.len() <= 2 {
+                let doubt = || {
+                    (
+                        line,
+                        format!("`{cell}` is read as text, for its leading zero"),
+                    )
+                };
+                self.lookalike.get_or_insert_with(doubt);
+            }
             return;
         }
         self.texts += 1;
@@ -149,6 +162,23 @@ impl Typist {
             .into_iter()
             .chain(self.guess.take())
     }
+}
+
+/// `.25`, `-.5`, `5.` and `+5` as JSON. Many digits after a plus are a telephone number.
+fn loosely(cell: &str) -> Option<String> {
+    let digits = cell.strip_prefix(['+', '-']).unwrap_or(cell);
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let is_telephone = cell.starts_with('+') && whole.len() > 6;
+    if is_telephone
+        || digits.len() < 2 && whole.is_empty()
+        || !digits.bytes().all(|it| it.is_ascii_digit() || it == b'.')
+    {
+        return None;
+    }
+    let sign = if cell.starts_with('-') { "-" } else { "" };
+    let whole = if whole.is_empty() { "0" } else { whole };
+    let point = if fraction.is_empty() { "" } else { "." };
+    Some(format!("{sign}{whole}{point}{fraction}")).filter(|number| is_number(number))
 }
 
 /// For text that was probably meant as a number.

@@ -17,6 +17,8 @@ struct Shape {
     cells: usize,
     filled: usize,
     is_remark: bool,
+    /// A remark with a space after its mark, which is no column named `#`.
+    is_sentence: bool,
     /// R and pandas leave the first name empty, above their row labels.
     lacks_only_first: bool,
     has_values: bool,
@@ -53,15 +55,18 @@ pub(super) fn visit_rows(
 }
 
 /// Whether a text with no telling name is a table, and not prose with commas.
-pub(crate) fn is_table(sample: &[u8]) -> bool {
+/// Where `is_doubtful`, as in a `.log` or a `.txt`, its header must look like names.
+pub(crate) fn is_table(sample: &[u8], is_doubtful: bool) -> bool {
     let is_prose = |layout: &Layout| {
         let header = sample[layout.header()..]
             .split(|&byte| byte == b'\n')
             .next()
             .unwrap_or_default();
-        layout.delimiter == b','
-            && header.windows(2).any(|pair| pair == b", ")
-            && header.ends_with(b".")
+        let has_clauses = layout.delimiter == b',' && header.windows(2).any(|pair| pair == b", ");
+        let has_time = header
+            .windows(2)
+            .any(|pair| pair[0] == b':' && pair[1].is_ascii_digit());
+        has_clauses && header.ends_with(b".") || is_doubtful && (has_clauses || has_time)
     };
     let [best, ..] = Layout::ranked(sample);
     sample.starts_with(b"sep=")
@@ -84,6 +89,7 @@ impl Layout {
                 cells: row.width(),
                 filled: row.filled(),
                 is_remark: sample[start] == b'#',
+                is_sentence: sample[start..].starts_with(b"# ") && row.cells().next() != Some(b"#"),
                 lacks_only_first: row.filled() + 1 == row.width()
                     && row.cells().next() == Some(b""),
                 has_values: texts().any(is_value),
@@ -150,12 +156,13 @@ impl Layout {
         let widest = full.map(|row| row.filled).max().unwrap_or(1);
         let is_title = |row: &&Shape| {
             let is_narrow = 2 * row.filled <= widest || row.cells < self.width && row.filled <= 2;
-            (is_narrow || row.is_remark && row.cells != self.width) && !row.lacks_only_first
+            (is_narrow || row.is_sentence || row.is_remark && row.cells != self.width)
+                && !row.lacks_only_first
         };
         let titles = self.rows.iter().take_while(is_title).count();
         let are_plain = self.rows[..titles]
             .iter()
-            .all(|row| row.filled == 1 || row.is_remark);
+            .all(|row| row.filled == 1 || row.is_remark && row.cells != self.width);
         match self.rows.get(titles) {
             // Years may name columns, but a row of data must not be taken for names.
             Some(row) if !row.has_twins && (!row.has_values || are_plain && widest > 2) => {

@@ -36,6 +36,8 @@ pub(super) struct Csv {
     convention: Convention,
     /// The place of the last row, if it begins like a row of totals.
     totals: Option<Place>,
+    /// The place of a header that holds values, until a row follows it.
+    lone_values: Option<Place>,
 }
 
 struct Column {
@@ -62,8 +64,17 @@ impl Csv {
                 has_dotted_dates: false,
             },
             totals: None,
+            lone_values: None,
         };
-        if let Some(step) = csv.read_row(stream, usize::MAX) {
+        if !context.rules.columns.is_empty() {
+            let column = |name: &String| Column {
+                name: name.clone(),
+                typist: Typist::default(),
+            };
+            csv.columns = context.rules.columns.iter().map(column).collect();
+            csv.named = csv.columns.len();
+            csv.study(stream.sample(0, NUMBER_BYTES));
+        } else if let Some(step) = csv.read_row(stream, usize::MAX) {
             let header = step.and_then(|place| csv.name_columns(place, context));
             header.map_err(|fault| Fault::fatal(fault.place, fault.reason))?;
             csv.study(stream.sample(0, NUMBER_BYTES));
@@ -99,11 +110,14 @@ impl Csv {
             .rposition(|it| !it.name.is_empty())
             .map_or(1, |last| last + 1);
         let mut names = self.columns.iter().map(|column| column.name.as_str());
-        if let Some(value) = names.find(|name| name.contains(':') && crate::time::is_time(name)) {
+        if let Some(value) =
+            names.find(|name| crate::object::is_number(name) || crate::time::is_time(name))
+        {
+            self.lone_values = Some(place);
             context.warn(
                 place,
                 format_args!(
-                    "{} is taken for a column's name; the file needs a header",
+                    "{} is taken for a column's name; see --header, or --columns if there is none",
                     excerpt(value)
                 ),
             );
@@ -153,7 +167,7 @@ impl Csv {
         let (row, named) = (&self.row, self.named);
         if row.width() < named || row.cells().skip(named).any(|cell| !cell.is_empty()) {
             let reason = format!(
-                "the number of cells is {}, and in the header it is {named}",
+                "the number of cells is {}, and in the header it is {named}; see --header and --columns",
                 row.width()
             );
             return Err(Fault::new(place, reason));
@@ -215,8 +229,13 @@ impl Parser for Csv {
     ) -> Option<Step> {
         let Some(step) = self.read_row(stream, self.columns.len()) else {
             self.tell_doubts(context);
-            return None;
+            let reason = "the only row holds values and no names; name its columns with --columns";
+            return self
+                .lone_values
+                .take()
+                .map(|place| Err(Fault::new(place, reason)));
         };
+        self.lone_values = None;
         Some(step.and_then(|place| self.write(place, context, json)))
     }
 
@@ -264,7 +283,10 @@ fn pass_preamble(format: Format, stream: &mut Stream, context: &mut Context) -> 
             }
         },
     };
-    if context.rules.header.is_none() && layout.header() > layout.first() {
+    if context.rules.header.is_none()
+        && context.rules.columns.is_empty()
+        && layout.header() > layout.first()
+    {
         stream.pass(layout.header());
         let doubt = "this line is taken for the header, and those above for a title; \
                      say which line it is with --header";

@@ -180,7 +180,7 @@ impl Parser for Xml {
                     is_empty,
                     attributes,
                 } => {
-                    if is_empty && !bytes[attributes].trim_ascii().is_empty() {
+                    if token::has_data(&bytes[attributes]) {
                         self.note_other(&bytes[name.clone()], place, context);
                     }
                     bytes[name].clone_into(&mut innermost);

@@ -18,6 +18,7 @@ struct Kind {
     children: IndexMap<Vec<u8>, usize>,
     has_parts: bool,
     has_text: bool,
+    has_attributes: bool,
     count: usize,
     /// The parent that it was last seen in, by that parent's count.
     last_parent: usize,
@@ -58,8 +59,9 @@ pub(super) fn record(stream: &mut Stream) -> Option<Vec<u8>> {
         let wrappers = children(parent).filter(|(.., kind)| kind.has_parts);
         waiting.extend(wrappers.map(|(name, at, _)| (name, at)));
     }
-    let mut only =
-        children(root).filter(|(.., kind)| kind.has_parts && kinds[root].children.len() == 1);
+    let mut only = children(root).filter(|(.., kind)| {
+        kind.has_parts && kinds[root].children.len() == 1 && !kinds[root].has_attributes
+    });
     Some(only.next().map_or(root_name, |(name, ..)| name).clone())
 }
 
@@ -99,7 +101,8 @@ fn survey(stream: &mut Stream) -> Vec<Kind> {
                     next
                 });
                 let kind = &mut kinds[index];
-                kind.has_parts |= !bytes[attributes].trim_ascii().is_empty();
+                kind.has_attributes |= token::has_data(&bytes[attributes]);
+                kind.has_parts |= kind.has_attributes;
                 kind.repeats |= std::mem::replace(&mut kind.last_parent, visit) == visit;
                 kind.count += 1;
                 has_records |= kind.repeats && kind.has_parts && open.len() <= 1;

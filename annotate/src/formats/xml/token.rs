@@ -74,6 +74,17 @@ pub(super) fn local(name: &[u8]) -> &[u8] {
     memchr::memrchr(b':', name).map_or(name, |colon| &name[colon + 1..])
 }
 
+/// Whether a tag has an attribute that is more than a declaration of its markup.
+pub(super) fn has_data(attributes: &[u8]) -> bool {
+    let names = attributes
+        .split(|byte| b"\"'".contains(byte))
+        .step_by(2)
+        .map(<[u8]>::trim_ascii);
+    names
+        .filter(|name| !name.is_empty())
+        .any(|name| !name.starts_with(b"xml") && !name.starts_with(b"xsi:"))
+}
+
 pub(super) fn is_in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b':' | b'-' | b'.' | 0x80..)
 }

@@ -234,6 +234,13 @@ impl Builder<'_> {
     fn close(&mut self) -> Option<Node> {
         let mut node = self.open.pop()?;
         node.text.end = self.text.len();
+        // Blocks of XHTML must not run together in the text of what holds them.
+        if matches!(
+            node.local(),
+            "p" | "div" | "br" | "li" | "tr" | "h1" | "h2" | "h3"
+        ) {
+            self.text.push('\n');
+        }
         let Some(parent) = self.open.last_mut() else {
             return Some(node);
         };

@@ -3,6 +3,7 @@
 //! A bad event is reported here, where its file and line are known, and is not sent.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io::Read;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
@@ -128,14 +129,16 @@ async fn open<'a>(
     let (mut feeds, mut documents, mut sources) = (Vec::new(), Vec::new(), HashMap::new());
     for input in &args.inputs {
         let (file, subject) = (Source::open(&input.path)?, input.subject.as_deref());
-        if !sources.contains_key(&subject) {
-            sources.insert(
-                subject,
-                source_of(subject.filter(|_| !args.envelope), client).await,
-            );
-        }
-        let source = &sources[&subject];
+        let source = match sources.entry(subject) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(source_of(subject.filter(|_| !args.envelope), client).await)
+            }
+        };
         if let Some(subject) = subject.filter(|_| args.raw || !source.annotators.is_empty()) {
+            if !args.reading.given()?.is_empty() {
+                report.say(format_args!("warning: {} is sent as it is, so the reading flags of its source count, and not these", file.name));
+            }
             documents.push((subject, file));
             continue;
         }

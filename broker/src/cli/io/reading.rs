@@ -36,6 +36,9 @@ pub(crate) struct Reading {
     /// The line of the CSV header
     #[arg(long, value_name = "LINE")]
     header: Option<u64>,
+    /// The names of the columns, for CSV with no header
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    columns: Vec<String>,
     /// A text that stands for a missing value, such as NA; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     null: Vec<String>,
@@ -58,6 +61,7 @@ impl Reading {
         settings.regex = self.regex.clone();
         settings.delimiter = self.delimiter.clone();
         settings.header = self.header;
+        settings.columns = self.columns.clone();
         settings.tz = self.tz.clone();
         settings.year = self.year;
         settings.time_format = self.time_format.clone();

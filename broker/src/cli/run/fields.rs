@@ -191,7 +191,9 @@ impl Field {
     /// Judges by the event in which it was just seen.
     fn mismatch(&self) -> Option<String> {
         let (value, rival) = (self.scanner.get(0), self.rival.as_ref()?);
-        let is_numeral = |text: &str| matches!(Value::from_cell(text), Some(Value::Number(_)));
+        let is_numeral = |text: &str| {
+            text.ends_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok()
+        };
         let convert = match (&value, rival) {
             (Value::Text(text), Value::Number(_)) if is_numeral(text) => "number",
             (Value::Number(_), Value::Text(text)) if is_numeral(text) => "string",

@@ -7,6 +7,7 @@
 mod call;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -66,6 +67,7 @@ impl Annotators {
     }
 
     async fn drain(&self, source: u64) -> Result<()> {
+        let heard = AtomicI64::new(self.began.nanos());
         while let Some(queue) = self
             .driver
             .inspect(move |it| it.pending.front(source, ROUND))
@@ -73,7 +75,7 @@ impl Annotators {
         {
             let documents = stream::iter(queue.documents.clone());
             let mut outcomes = documents
-                .map(|it| self.annotate(source, &queue, it))
+                .map(|it| self.annotate(source, &queue, it, &heard))
                 .buffered(CALLS_AT_ONCE);
             while let Some((outcome, body)) = outcomes.next().await {
                 let record = Record::Annotated(outcome);
@@ -86,15 +88,21 @@ impl Annotators {
         Ok(())
     }
 
+    /// `heard` is when the annotator last answered: a backlog is no reason to give up sooner.
     async fn annotate(
         &self,
         source: u64,
         queue: &Queue,
         document: Waiting,
+        heard: &AtomicI64,
     ) -> (Annotated, [Bytes; 2]) {
         let message = persist("read a document from the log", || self.fetch(document.at)).await;
         let timeout = Duration::from_millis(queue.timeout_ms);
-        let waited = (wall_clock() - document.arrival.max(self.began)).to_std();
+        let waited = (wall_clock()
+            - document
+                .arrival
+                .max(Time::from_nanos(heard.load(Ordering::Relaxed))))
+        .to_std();
         let call = Call {
             nats: &self.nats,
             timeout,
@@ -111,6 +119,9 @@ impl Annotators {
                 },
             ),
         };
+        if output.is_ok() {
+            heard.store(wall_clock().nanos(), Ordering::Relaxed);
+        }
         let headers = message.headers.iter();
         let outcome = Annotated {
             source,

@@ -16,7 +16,7 @@ use async_nats::service::{Request, ServiceExt};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use harken_lang::{Duration, Name};
-use harken_sdk::wire::annotator::{self, BUSY, HEARTBEAT, WORKING};
+use harken_sdk::wire::annotator::{self, BUSY, HEARTBEAT, QUEUED, TIMEOUT, WORKING};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -133,9 +133,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
 impl Worker {
     async fn answer(self: Arc<Self>, request: Request) {
+        let _turn = tokio::select! {
+            biased;
+            turn = self.turns.acquire() => turn,
+            () = self.beat(&request, QUEUED) => return,
+        };
         let outcome = tokio::select! {
             biased;
-            () = self.beat(&request) => return,
+            () = self.beat(&request, "running") => return,
             outcome = self.work(&request.message) => outcome,
         };
         let reply = outcome.map_err(|reason| {
@@ -149,7 +154,13 @@ impl Worker {
     }
 
     async fn work(&self, message: &async_nats::Message) -> Result<Bytes, String> {
-        let _turn = self.turns.acquire().await;
+        let allowed = message
+            .headers
+            .as_ref()
+            .and_then(|it| it.get(TIMEOUT)?.as_str().parse::<i64>().ok());
+        let allowed = allowed.map_or(Duration::FOREVER, |ms| {
+            Duration::from_nanos(ms.saturating_mul(1_000_000))
+        });
         let is_packed = message
             .headers
             .as_ref()
@@ -159,13 +170,16 @@ impl Worker {
             false => message.payload.clone(),
         };
         let room = self.nats.max_payload().saturating_sub(HEADER_BYTES);
-        self.program.run(&document, room).await.map(Bytes::from)
+        self.program
+            .run(&document, room, allowed)
+            .await
+            .map(Bytes::from)
     }
 
     /// Ends only if there is nobody to tell.
-    async fn beat(&self, request: &Request) {
+    async fn beat(&self, request: &Request, state: &str) {
         let mut headers = HeaderMap::new();
-        headers.insert(WORKING, "1");
+        headers.insert(WORKING, state);
         while let Some(inbox) = request.message.reply.clone() {
             let _ = self
                 .nats

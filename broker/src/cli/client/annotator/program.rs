@@ -67,13 +67,19 @@ impl Program {
         })
     }
 
-    /// Gives its standard output, which may have `room` bytes.
-    pub(super) async fn run(&self, document: &[u8], room: usize) -> Result<Vec<u8>, String> {
+    /// Gives its standard output, which may have `room` bytes. Nobody waits longer than `allowed`.
+    pub(super) async fn run(
+        &self,
+        document: &[u8],
+        room: usize,
+        allowed: Duration,
+    ) -> Result<Vec<u8>, String> {
+        let timeout = self.timeout.min(allowed);
         let name = self.name.display();
-        match tokio::time::timeout(self.timeout.to_std(), self.outcome(document, room)).await {
+        match tokio::time::timeout(timeout.to_std(), self.outcome(document, room)).await {
             Ok(Ok(output)) => Ok(output),
             Ok(Err(error)) => Err(format!("{name}: {error}")),
-            Err(_) => Err(format!("{name} took longer than {}", self.timeout)),
+            Err(_) => Err(format!("{name} took longer than {timeout}")),
         }
     }
 
