@@ -146,7 +146,6 @@ fn a_statements_text_compiles_to_the_same_again() {
                 );
                 tiers.push(it.tier());
             }
-            _ => unreachable!(),
         }
     }
     assert_eq!(tiers, [Tier::Mining; 6]);

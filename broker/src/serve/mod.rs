@@ -62,7 +62,7 @@ pub(crate) enum Nats {
     /// One that it starts and supervises. Port 0 in `listen` picks a free one.
     Own { listen: String, dir: PathBuf },
     /// The user's.
-    Existing(Connector),
+    Existing(Box<Connector>),
 }
 
 /// Tasks that run until they are stopped, so that the end of any is the end of all.
@@ -84,7 +84,7 @@ enum Role {
     StandingBy,
     /// Replaying the log, or at its head with the API answering.
     Leading {
-        log: log::Log,
+        log: Box<log::Log>,
         driver: driver::Handle,
         is_ready: bool,
     },
@@ -126,7 +126,7 @@ impl Broker {
                 let connector = Client::builder(supervisor.url());
                 (Some(supervisor), connector)
             }
-            Nats::Existing(connector) => (None, connector),
+            Nats::Existing(connector) => (None, *connector),
         };
         let process = Arc::new(Process {
             nats: Connections::open(&connector).await?,

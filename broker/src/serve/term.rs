@@ -107,7 +107,7 @@ impl Term {
         let reserve = Reserve::open(&nats.writing, log.clone(), Arc::clone(metrics)).await?;
         self.upstream.spawn(reserve.run());
         let role = |is_ready| Role::Leading {
-            log: log.clone(),
+            log: log.clone().into(),
             driver: driver.clone(),
             is_ready,
         };

@@ -48,7 +48,7 @@ fn trigger(mut parts: Cursor<'_>) -> Parsed<Body> {
     parts.eat(Rule::ON);
     let cue = match parts.after(Rule::EVERY, literal)? {
         Some(period) => Cue::Every(period),
-        None => Cue::Each(step(parts.take(), Mode::Plain)?),
+        None => Cue::Each(step(parts.take(), Mode::Plain)?.into()),
     };
     let subscribes = parts.take().as_rule() == Rule::SUBSCRIBE;
     parts.take();

@@ -208,7 +208,7 @@ pub(crate) struct Trigger {
 }
 
 pub(crate) enum Cue {
-    Each(Step),
+    Each(Box<Step>),
     Every(Node),
 }
 

@@ -9,8 +9,8 @@
 
 use std::collections::VecDeque;
 
-use harken_lang::ir::{Declared, Memory};
-use harken_lang::{Declaration, Value};
+use harken_lang::ir::Declared;
+use harken_lang::{Declaration, Value, limits};
 use serde::{Deserialize, Serialize};
 
 use super::compile::{Code, Exec};
@@ -43,34 +43,64 @@ struct Member {
 
 fn code(declaration: &Declaration) -> &Code {
     declaration.compiled(|declared| match declared {
-        Declared::Aggregate(routine) => Code::new(routine, &Memory::default(), Vec::new()),
+        Declared::Aggregate(routine) => Code::plain(routine, Vec::new()),
         _ => unreachable!("only an aggregate is folded"),
     })
 }
 
-fn run(code: &Code, block: &Exec, store: &mut Store, arguments: &[Value]) -> Result<Value, String> {
-    let mut shared = Store::default();
-    let mut frame = Frame::new(code.locals, [&mut shared, store], false);
-    frame.locals[..arguments.len()].clone_from_slice(arguments);
-    match block(&mut frame) {
-        Err(Exit::Runaway) => Err(frame.excess()),
-        Err(Exit::Return(value)) => Ok(value),
-        Ok(()) | Err(Exit::Skip(_)) => Ok(Value::Null),
+/// The calls for one event or one report. They share a cap on steps, since a window that is
+/// computed afresh makes a call for each of its events.
+struct Calls<'a> {
+    code: &'a Code,
+    steps: usize,
+}
+
+const REPORT_STEPS: usize = 10 * limits::STEPS;
+
+impl Calls<'_> {
+    fn of(declaration: &Declaration) -> Calls<'_> {
+        Calls {
+            code: code(declaration),
+            steps: 0,
+        }
     }
-}
 
-fn fresh(code: &Code) -> Result<Store, String> {
-    let mut store = code.blank.clone();
-    run(code, &code.start, &mut store, &[]).map(|_| store)
-}
+    fn run(
+        &mut self,
+        block: &Exec,
+        store: &mut Store,
+        arguments: &[Value],
+    ) -> Result<Value, String> {
+        if self.steps > REPORT_STEPS {
+            return Err(format!(
+                "took more than {REPORT_STEPS} steps for one result"
+            ));
+        }
+        let mut shared = Store::default();
+        let mut frame = Frame::new(self.code.locals, [&mut shared, store], false);
+        frame.locals[..arguments.len()].clone_from_slice(arguments);
+        let outcome = block(&mut frame);
+        self.steps = self.steps.saturating_add(frame.steps());
+        match outcome {
+            Err(Exit::Runaway) => Err(frame.excess()),
+            Err(Exit::Return(value)) => Ok(value),
+            Ok(()) | Err(Exit::Skip(_)) => Ok(Value::Null),
+        }
+    }
 
-fn fold_in(code: &Code, store: &mut Option<Store>, arguments: &Value) -> Result<(), String> {
-    let block = code.entering(store.is_none());
-    let store = match store {
-        Some(store) => store,
-        None => store.insert(fresh(code)?),
-    };
-    run(code, block, store, arguments.elements()).map(drop)
+    fn fresh(&mut self) -> Result<Store, String> {
+        let mut store = self.code.blank.clone();
+        self.run(&self.code.start, &mut store, &[]).map(|_| store)
+    }
+
+    fn fold_in(&mut self, store: &mut Option<Store>, arguments: &Value) -> Result<(), String> {
+        let block = self.code.entering(store.is_none());
+        let store = match store {
+            Some(store) => store,
+            None => store.insert(self.fresh()?),
+        };
+        self.run(block, store, arguments.elements()).map(drop)
+    }
 }
 
 fn has_null(arguments: &Value) -> bool {
@@ -83,7 +113,9 @@ impl Folding {
     pub fn fold(&mut self, declaration: &Declaration, pane: i64, arguments: &Value) {
         if !has_null(arguments) && self.runaway.is_none() {
             self.pane = Some(pane);
-            self.runaway = fold_in(code(declaration), &mut self.store, arguments).err();
+            self.runaway = Calls::of(declaration)
+                .fold_in(&mut self.store, arguments)
+                .err();
         }
     }
 
@@ -139,7 +171,7 @@ impl Folding {
     pub fn value(&mut self, declaration: &Declaration) -> Result<Value, Fault> {
         let outcome = match self.runaway.take() {
             Some(excess) => Err(excess),
-            None => self.catch_up(code(declaration)),
+            None => self.catch_up(&mut Calls::of(declaration)),
         };
         outcome.map_err(|excess| {
             let fault = Fault::Capped(format!("the aggregate `{}` {excess}", declaration.name()));
@@ -148,33 +180,36 @@ impl Folding {
         })
     }
 
-    fn catch_up(&mut self, code: &Code) -> Result<Value, String> {
+    fn catch_up(&mut self, calls: &mut Calls<'_>) -> Result<Value, String> {
         if self.left > 0 {
-            self.expire(code)?;
+            self.expire(calls)?;
         }
         for member in self.members.range(self.folded..) {
-            fold_in(code, &mut self.store, &member.arguments.0)?;
+            calls.fold_in(&mut self.store, &member.arguments.0)?;
         }
         self.folded = self.members.len();
-        let terminate = code.terminate.as_ref().expect("an aggregate has one");
+        let terminate = calls.code.terminate.as_ref().expect("an aggregate has one");
         match &mut self.store {
-            Some(store) => run(code, terminate, store, &[]),
-            None => run(code, terminate, &mut fresh(code)?, &[]),
+            Some(store) => calls.run(terminate, store, &[]),
+            None => {
+                let mut blank = calls.fresh()?;
+                calls.run(terminate, &mut blank, &[])
+            }
         }
     }
 
-    fn expire(&mut self, code: &Code) -> Result<(), String> {
-        let (Some(expire), Some(store)) = (&code.expire, &mut self.store) else {
+    fn expire(&mut self, calls: &mut Calls<'_>) -> Result<(), String> {
+        let (Some(expire), Some(store)) = (&calls.code.expire, &mut self.store) else {
             self.restart();
             return Ok(());
         };
         self.folded -= self.left;
         for member in self.members.drain(..std::mem::take(&mut self.left)) {
-            run(code, expire, store, member.arguments.0.elements())?;
+            calls.run(expire, store, member.arguments.0.elements())?;
         }
         // One text among numbers makes a sum null, and subtracting would never mend that.
         if store.state.iter().any(|it| it.0.is_null()) {
-            let first = fresh(code)?;
+            let first = calls.fresh()?;
             let mut pairs = first.state.iter().zip(&store.state);
             if pairs.any(|(first, now)| now.0.is_null() && !first.0.is_null()) {
                 self.restart();

@@ -18,6 +18,9 @@ pub(super) type Exec = Box<dyn Fn(&mut Frame<'_>) -> Result<(), Exit> + Send + S
 /// What compiling a regular expression or telling a language counts as.
 const COSTLY: usize = 2000;
 
+const NOT_A_NUMBER: &str =
+    "the task computes with a value that is missing or no number, or divides by 0";
+
 /// A routine, ready to run. Its inputs are the first locals, and its parameters the next.
 pub(super) struct Code {
     pub locals: usize,
@@ -34,7 +37,25 @@ pub(super) struct Code {
 
 impl Code {
     /// `shared` is the memory of its model type, and `parameters` are those that it reads.
-    pub(super) fn new(routine: &Routine, shared: &Memory, parameters: Vec<(Text, Var)>) -> Code {
+    pub(super) fn of_task(
+        routine: &Routine,
+        shared: &Memory,
+        parameters: Vec<(Text, Var)>,
+    ) -> Code {
+        Code::new(routine, shared, parameters, true)
+    }
+
+    /// For what cannot skip an event: an aggregate, or the setting up of a model.
+    pub(super) fn plain(routine: &Routine, parameters: Vec<(Text, Var)>) -> Code {
+        Code::new(routine, &Memory::default(), parameters, false)
+    }
+
+    fn new(
+        routine: &Routine,
+        shared: &Memory,
+        parameters: Vec<(Text, Var)>,
+        is_task: bool,
+    ) -> Code {
         let mut compiler = Compiler {
             shared_tables: shared.tables.len(),
             ..Compiler::default()
@@ -56,12 +77,16 @@ impl Code {
         let first: Vec<_> = first
             .map(|(_, var, it)| Action::Set(*var, it.clone()))
             .collect();
+        compiler.guards_state = is_task;
+        let initialize = routine.initialize.as_ref().map(|it| compiler.block(it));
+        let iterate = compiler.block(&routine.iterate);
+        compiler.guards_state = false;
         let mut block = |block: &Option<Vec<Action>>| block.as_ref().map(|it| compiler.block(it));
         Code {
-            initialize: block(&routine.initialize),
+            initialize,
             expire: block(&routine.expire),
             terminate: block(&routine.terminate),
-            iterate: compiler.block(&routine.iterate),
+            iterate,
             start: compiler.block(&first),
             blank: Store {
                 state: vec![Datum::default(); first.len()],
@@ -88,6 +113,8 @@ struct Compiler {
     locals: HashMap<Var, usize>,
     shared_tables: usize,
     can_skip: bool,
+    /// Whether arithmetic that fails on its way into state skips the event.
+    guards_state: bool,
 }
 
 /// A [`Binder`] over locals.
@@ -145,27 +172,25 @@ impl Compiler {
         Box::new(move |frame| {
             frame.spend(steps).then_some(()).ok_or(Exit::Runaway)?;
             let outcome = actions.iter().try_for_each(|action| action(frame));
-            frame
-                .spend(0)
-                .then_some(outcome)
-                .unwrap_or(Err(Exit::Runaway))
+            match frame.spend(0) {
+                true => outcome,
+                false => Err(Exit::Runaway),
+            }
         })
     }
 
     fn action(&mut self, action: &Action) -> Exec {
         match action {
-            Action::Set(var, value) => match (self.state.get(var).copied(), self.expr(value)) {
-                (Some(address), value) => {
-                    effect(value, move |frame, it| frame.set_state(address, it))
-                }
-                (None, value) => {
-                    let local = self.local(*var);
+            Action::Set(var, value) => match self.state.get(var).copied() {
+                Some(address) => self.store(value, move |frame, it| frame.set_state(address, it)),
+                None => {
+                    let (value, local) = (self.expr(value), self.local(*var));
                     effect(value, move |frame, it| frame.locals[local] = it)
                 }
             },
             Action::Put(table, key, value) => {
                 let (table, key) = (self.table(*table), self.key(key));
-                effect(self.expr(value), move |frame, value| {
+                self.store(value, move |frame, value| {
                     let key = Datum(key(frame));
                     frame.put(table, key, value);
                 })
@@ -200,6 +225,29 @@ impl Compiler {
                 Box::new(move |frame| Err(Exit::Skip(reason(frame))))
             }
         }
+    }
+
+    /// A sum that one bad event had made null would stay wrong after that event has left.
+    fn store(
+        &mut self,
+        value: &Expr,
+        apply: impl Fn(&mut Frame<'_>, Value) + Send + Sync + 'static,
+    ) -> Exec {
+        let (is_guarded, value) = (
+            self.guards_state && matches!(value, Expr::Chain(..)),
+            self.expr(value),
+        );
+        if !is_guarded {
+            return effect(value, apply);
+        }
+        self.can_skip = true;
+        Box::new(move |frame| match value(frame) {
+            Value::Null => Err(Exit::Skip(NOT_A_NUMBER.into())),
+            value => {
+                apply(frame, value);
+                Ok(())
+            }
+        })
     }
 
     fn repetition(&mut self, binder: &Binder, over: &Over, block: &[Action]) -> Exec {

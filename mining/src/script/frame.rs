@@ -86,6 +86,10 @@ impl<'a> Frame<'a> {
         }
     }
 
+    pub(super) fn steps(&self) -> usize {
+        self.steps
+    }
+
     /// What a call that ran away has done.
     pub(super) fn excess(&self) -> String {
         match self.steps {

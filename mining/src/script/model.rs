@@ -88,7 +88,7 @@ fn model_type(
     let mut blueprint = Blueprint {
         name: name.into(),
         memory: written.memory.clone(),
-        setup: Code::new(&setup, &Memory::default(), read(&|_| true)),
+        setup: Code::plain(&setup, read(&|_| true)),
         duties: Vec::new(),
         lenders: Vec::new(),
     };
@@ -96,7 +96,7 @@ fn model_type(
     for (name, task) in &written.tasks {
         let (task, duty) = match task {
             ir::Task::Written(routine) => {
-                let code = Code::new(
+                let code = Code::of_task(
                     routine,
                     &written.memory,
                     read(&|it| routine.parameters.contains(it)),

@@ -215,3 +215,43 @@ fn a_triggers_query_sees_the_provenance_of_events() {
     let found = on("t", &shell.bash("harken run t.hk e=e.csv").ok().json());
     assert_eq!(found[0].1, json!({ "format": "csv" }));
 }
+
+#[test]
+fn a_task_skips_an_event_that_would_make_its_state_null() {
+    let shell = Shell::new();
+    shell.write(
+        "e.json",
+        "{\"x\":1}\n{\"x\":\"oops\"}\n{\"x\":3}\n{}\n{\"x\":5}\n{\"x\":7}\n",
+    );
+    let query = "model type sums { table sum; state n = 0;
+        task add { iterate { n += 1; sum[0] += event.x; emit { n: n, sum: sum[0] }; }
+                   expire { n -= 1; sum[0] -= event.x; } } }
+        subscription s = from e window rows 3 run sums.add;";
+    let done = shell
+        .harken(&["run", query, "e=e.json"])
+        .fails(1, "missing or no number");
+    assert_eq!(done.each("/data/sum"), json!([1, 4, 8, 12]));
+    assert_eq!(done.each("/data/n"), json!([1, 2, 2, 2]));
+}
+
+#[test]
+fn each_result_has_its_query_in_a_broker_and_a_backtest_can_read_a_table_alone() {
+    let broker = broker();
+    let shell = Shell::connected(broker.url());
+    let events = (1..=12).map(|time| format!("{{\"time\":{time},\"k\":\"a\"}}\n"));
+    shell.write("e.json", String::from_iter(events)).write(
+        "dig.hk",
+        "subscription cue = from e select k;
+         trigger dig = on topic cue query over 1h (from e where k = $k window tumbling 1d select count() as n);",
+    );
+    let live = "harken source add e --time time --idle off && harken sub apply dig.hk && \
+                harken pub e=e.json && harken tail dig --from-start --count 12 --idle 100s";
+    assert_eq!(
+        shell.bash(live).ok().each("/data/n"),
+        Value::from_iter(1..=12)
+    );
+
+    shell.write("t.csv", "id,x\n1,1\n2,3\n");
+    let trained = "harken table put t t.csv && harken query 'from table t select x run kmeans.centres using k = 1'";
+    assert_eq!(shell.bash(trained).ok().json().len(), 1);
+}

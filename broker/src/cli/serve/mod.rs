@@ -61,7 +61,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     args.logging.start();
     let settings = args.settings.below(&args.dir);
     let nats = match args.nats {
-        Some(url) => Nats::Existing(args.credentials.add_to(Client::builder(url))),
+        Some(url) => Nats::Existing(args.credentials.add_to(Client::builder(url)).into()),
         None => Nats::Own {
             listen: args.listen,
             dir: args.dir,

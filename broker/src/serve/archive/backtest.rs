@@ -139,9 +139,9 @@ impl Backtest {
         if silent.len() > MOST_WATCHED {
             silent.clear();
         }
-        let (engine, since) = (&mut self.engine, Some(self.since));
+        let (engine, since) = (&mut self.engine, self.since);
         let mut tell = |found: Found<'_>| match found {
-            Found::Result(output) if output.time() < since => {}
+            Found::Result(output) if output.time().is_some_and(|time| time < since) => {}
             found => sink(found),
         };
         for batch in 1.. {

@@ -78,7 +78,6 @@ impl Jobs {
         );
     }
 
-    /// A query that waits behind another with the same bindings is moved on to `time` instead.
     pub(super) fn search(
         &mut self,
         operator: u32,
@@ -86,16 +85,10 @@ impl Jobs {
         causes: Causes,
         time: Time,
     ) -> Result<(), String> {
-        if let Some((queue, _)) = self.queues.get_mut(&operator) {
-            if let Some(waiting) = queue.iter_mut().skip(1).find(|it| it.values == values) {
-                (waiting.time, waiting.causes) = (time, causes);
-                return Ok(());
-            }
-            if queue.len() >= MOST_INSTANCES {
-                return Err(format!(
-                    "{MOST_INSTANCES} queries of the trigger are waiting already"
-                ));
-            }
+        if self.count(operator) >= MOST_INSTANCES {
+            return Err(format!(
+                "{MOST_INSTANCES} queries of the trigger are waiting already"
+            ));
         }
         self.made += 1;
         let (id, work, muted) = (self.made, None, None);

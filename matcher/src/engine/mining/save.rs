@@ -72,11 +72,12 @@ impl Codec for Libraries {
 
 /// An operator, by its subscription and its instance.
 type Whose = (Target, u32);
+type ByKey = Vec<(Vec<Value>, Model)>;
 
 #[derive(Default)]
 pub(in crate::engine) struct SavedMining {
     miners: BTreeMap<Whose, SavedMiner>,
-    models: Vec<(Topic, Vec<(Vec<Value>, Model)>)>,
+    models: Vec<(Topic, ByKey)>,
     untrained: Vec<Whose>,
     runs: u64,
     jobs: u64,
@@ -85,7 +86,7 @@ pub(in crate::engine) struct SavedMining {
 struct SavedMiner {
     skipped: u64,
     jobs: Vec<SavedJob>,
-    task: Option<(task::Saved, Vec<(Vec<Value>, Model)>)>,
+    task: Option<(task::Saved, ByKey)>,
     view: Option<Rows>,
     trigger: Option<SavedTrigger>,
 }

@@ -172,12 +172,8 @@ impl Calls<'_> {
                 self.report();
             }
             Some(WindowKind::Rows { size, every }) => {
-                if self
-                    .group
-                    .rows
-                    .checked_sub(*size)
-                    .is_some_and(|it| it % every == 0)
-                {
+                let beyond = self.group.rows.checked_sub(*size);
+                if beyond.is_some_and(|it| it % every == 0) {
                     self.report();
                 }
             }
