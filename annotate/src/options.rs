@@ -54,6 +54,7 @@ pub struct Options {
     pub(crate) rules: Arc<Rules>,
     pub(crate) timed_by: TimedBy,
     pub(crate) yields_to_json: bool,
+    pub(crate) is_table: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -144,6 +145,12 @@ impl Options {
         self.rules
             .format
             .or(self.rules.record.as_ref().map(|_| Format::Xml))
+    }
+
+    /// The input is a table, so lines of plain text are its one column. It has no times.
+    pub fn table(mut self) -> Self {
+        self.is_table = true;
+        self.untimed()
     }
 
     /// No field is to be read as a time.

@@ -81,7 +81,10 @@ impl Reader {
                 .find(0, |byte| !byte.is_ascii_whitespace())
                 .is_some_and(|at| stream.bytes()[at] == b'{');
         let named = hints.format.or(rules.format).filter(|_| !is_json);
-        let told = || sniff::sniff(hints.extension.as_deref(), &mut stream);
+        let told = || match sniff::sniff(hints.extension.as_deref(), &mut stream) {
+            Some(Format::Text) if options.is_table => Some(Format::Csv),
+            told => told,
+        };
         let Some(mut format) = named.or_else(told) else {
             return Err(io::Error::other(
                 "it is not text; if it is, see --format and --encoding",

@@ -155,6 +155,16 @@ fn owners_have_their_own_subscriptions_and_topics() {
 }
 
 #[test]
+fn a_table_of_one_column_needs_no_telling_name() {
+    let (_broker, shell) = connected();
+    shell
+        .bash("printf 'user\\nann\\nbob\\n' | harken table put t -")
+        .ok();
+    let listed = shell.bash("harken table ls --json").ok().json();
+    assert_eq!(listed, [json!({"name": "t", "key": "user", "rows": 2})]);
+}
+
+#[test]
 fn a_table_changes_while_it_is_read() {
     let (_broker, shell) = connected();
     shell

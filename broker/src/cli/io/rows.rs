@@ -52,7 +52,7 @@ pub(crate) fn read_table(
     report: &Report,
     mut visit: impl FnMut(&[u8]),
 ) -> anyhow::Result<Table> {
-    let source = Source::open(path)?.reading(&options.clone().untimed());
+    let source = Source::open(path)?.reading(&options.clone().table());
     report.begin("loading", source.size());
     let mut reader = source.documents(report)?;
     let mut table = reader.first_column().map(Table::new);
