@@ -368,7 +368,8 @@ fn declarations_change_with_their_file_and_stay_while_they_are_used() {
         .to_string();
     assert!(refusal.contains("subscription t"), "{refusal}");
     engine.remove(&topic("t")).unwrap();
-    assert_eq!(engine.model(&owner, &shared).unwrap().entries(), 1);
+    // The instance, its store, and the one key that it has learnt.
+    assert_eq!(engine.model(&owner, &shared).unwrap().entries(), 3);
     engine.remove_declaration(&owner, &shared).unwrap();
     assert!(engine.model(&owner, &shared).is_none());
 }
