@@ -278,13 +278,15 @@ pub(super) async fn publish_fast(
 }
 
 fn record(metrics: &Metrics, message: &Message, now: Time) {
-    match message.kind {
+    let (counter, count) = match message.kind {
         Kind::Reject { .. } => return metrics.rejected.increment(1),
-        Kind::Oversize { .. } => metrics.oversize.increment(1),
-        Kind::Result { .. } | Kind::Batch { .. } => metrics.results.increment(message.lines()),
-    }
+        Kind::Oversize { .. } => (&metrics.oversize, 1),
+        Kind::Result { .. } | Kind::Batch { .. } => (&metrics.results, message.lines()),
+    };
     let nanos = now.nanos().saturating_sub(message.released.nanos()).max(0);
     metrics.latency.record(nanos as f64 / 1e9);
+    // Last, so that a scrape which sees a result counted sees its latency too.
+    counter.increment(count);
 }
 
 pub(in crate::serve) fn wall_clock() -> Time {
