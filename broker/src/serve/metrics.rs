@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use harken_lang::Tier;
@@ -12,6 +12,7 @@ use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use super::jetstream::is_full;
+use super::lock;
 
 const LATENCY_BUCKETS: [f64; 14] = [
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0,
@@ -169,7 +170,7 @@ impl Metrics {
     /// Notes how a part's latest try went. Of a run of failures the first is logged, and the
     /// first that a full store explains.
     pub(super) fn report(&self, part: &str, outcome: &anyhow::Result<()>) {
-        let mut troubles = self.troubles();
+        let mut troubles = lock(&self.troubles);
         match outcome {
             Ok(()) if troubles.remove(part).is_some() => tracing::info!(part, "working again"),
             Ok(()) => {}
@@ -188,22 +189,18 @@ impl Metrics {
     }
 
     pub(super) fn problems(&self) -> Vec<String> {
-        let troubles = self.troubles();
+        let troubles = lock(&self.troubles);
         troubles.values().map(|it| it.message.clone()).collect()
     }
 
     /// Whether something is failing for want of room in NATS.
     pub(super) fn is_full(&self) -> bool {
-        self.troubles().values().any(|it| it.is_full)
+        lock(&self.troubles).values().any(|it| it.is_full)
     }
 
     pub(super) fn clear_troubles(&self) {
-        self.troubles().clear();
+        lock(&self.troubles).clear();
         self.trouble_count.set(0);
-    }
-
-    fn troubles(&self) -> MutexGuard<'_, BTreeMap<String, Trouble>> {
-        self.troubles.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Histogram samples pile up until they are folded, so this must run even if nobody scrapes.

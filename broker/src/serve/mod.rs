@@ -33,7 +33,7 @@ mod upkeep;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use harken_sdk::{Client, Connector};
@@ -75,6 +75,11 @@ async fn first_to_end(tasks: &mut Tasks) -> anyhow::Error {
         Some(Err(panic)) => anyhow!(panic),
         None => std::future::pending().await,
     }
+}
+
+/// Locks a mutex, whether or not a holder has panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What a broker is doing.
@@ -216,8 +221,9 @@ impl Process {
                     return Ok(());
                 }
             };
-            self.role.send_replace(Role::Starting);
-            let was_cut_off = !term.is_ready() && link.is_broken();
+            let role = self.role.send_replace(Role::Starting);
+            let was_ready = matches!(role, Role::Leading { is_ready: true, .. });
+            let was_cut_off = !was_ready && link.is_broken();
             term.abandon().await;
             self.metrics.clear_troubles();
             if !(error.is::<Interrupted>() || is_passing(&error) || was_cut_off) {

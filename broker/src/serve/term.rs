@@ -44,7 +44,6 @@ pub(super) struct Term {
     /// The driver, and those that take work from it.
     downstream: Tasks,
     running: Option<(driver::Handle, Arc<Mutex<Checkpoints>>)>,
-    is_ready: bool,
 }
 
 impl Term {
@@ -56,17 +55,13 @@ impl Term {
         }
     }
 
-    pub(super) fn is_ready(&self) -> bool {
-        self.is_ready
-    }
-
     async fn start(&mut self, process: &Process) -> Result<()> {
         let Process { nats, metrics, .. } = process;
         let log = Log::open(nats).await?;
         self.upstream
             .spawn(leader::hold(nats.control.clone(), log.clone()));
         let stores = Stores::open(nats).await?;
-        let (checkpoints, mut state) = Checkpoints::open(nats, Arc::clone(metrics)).await?;
+        let (checkpoints, mut state) = Checkpoints::open(nats, &log, Arc::clone(metrics)).await?;
 
         let resume = log.resume(state.mark).await?;
         let (outbox, epoch) = stores
@@ -159,7 +154,6 @@ impl Term {
             metrics: Arc::clone(metrics),
         };
         api.start(&mut self.upstream).await?;
-        self.is_ready = true;
         tracing::info!(epoch, position = start, "leading");
         process.role.send_replace(role(true));
         Ok(())

@@ -1,9 +1,9 @@
 //! Keeps the streams bounded: writes checkpoints, purges the log behind them, and trims results.
 //!
 //! Invariant: the log is purged only below the oldest kept checkpoint, the archive, and the oldest
-//! document that waits for an annotator. No stream
-//! has a `max_bytes`: with one, NATS 2.9 can drop a log's oldest messages where it should refuse
-//! new ones, because it checks a message's size without its overhead.
+//! document that waits for an annotator. No stream has a `max_bytes`: with one, NATS 2.9 can drop
+//! a log's oldest messages where it should refuse new ones, because it checks a message's size
+//! without its overhead.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -93,8 +93,7 @@ async fn what_looks_back_starts_warm_from_a_log_that_is_long_purged() {
     let (client, plain) = (timed(&broker).await, Plain::connect(&nats.url()).await);
     publish(&client, "e", [1, 2, 100 * DAY]).await;
     for filler in 0.. {
-        let log = plain.call("$JS.API.STREAM.INFO.HARKEN_LOG", "").await;
-        if log["state"]["first_seq"].as_u64() > Some(3) {
+        if plain.first_in("HARKEN_LOG").await > 3 {
             break;
         }
         client

@@ -183,8 +183,7 @@ fn withstand(
         assert_eq!(status.epoch, 1);
         assert!(status.checkpoint > 0);
         assert_eq!(plain.messages_in("HARKEN_REJECTED").await, 0);
-        let log = plain.call("$JS.API.STREAM.INFO.HARKEN_LOG", "").await;
-        assert!(log["state"]["first_seq"].as_u64() > Some(1), "never purged");
+        assert!(plain.first_in("HARKEN_LOG").await > 1, "never purged");
     });
 }
 

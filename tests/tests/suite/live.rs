@@ -122,8 +122,17 @@ impl Plain {
     }
 
     pub(crate) async fn messages_in(&self, stream: &str) -> u64 {
-        self.call(&format!("$JS.API.STREAM.INFO.{stream}"), "")
-            .await["state"]["messages"]
+        self.state_of(stream, "messages").await
+    }
+
+    /// The sequence number of its oldest message.
+    pub(crate) async fn first_in(&self, stream: &str) -> u64 {
+        self.state_of(stream, "first_seq").await
+    }
+
+    async fn state_of(&self, stream: &str, field: &str) -> u64 {
+        let subject = format!("$JS.API.STREAM.INFO.{stream}");
+        self.call(&subject, "").await["state"][field]
             .as_u64()
             .unwrap()
     }

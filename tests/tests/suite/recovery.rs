@@ -36,13 +36,6 @@ async fn checkpoint(broker: &Broker, client: &Client) {
     });
 }
 
-async fn first_in(plain: &Plain, stream: &str) -> u64 {
-    let info = plain
-        .call(&format!("$JS.API.STREAM.INFO.{stream}"), "")
-        .await;
-    info["state"]["first_seq"].as_u64().unwrap()
-}
-
 #[tokio::test]
 async fn a_restart_replays_only_what_follows_the_checkpoint() {
     let nats = NatsServer::start();
@@ -82,7 +75,7 @@ async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
     // The third has a head that is not whole, and the second lacks a part.
     let plain = Plain::connect(&nats.url()).await;
     plain.send("harken.checkpoint.2.head", "{", &[]).await;
-    let first = json!({ "seq": first_in(&plain, "HARKEN_CHECKPOINT_1").await });
+    let first = json!({ "seq": plain.first_in("HARKEN_CHECKPOINT_1").await });
     let deleted = plain.call("$JS.API.STREAM.MSG.DELETE.HARKEN_CHECKPOINT_1", first);
     assert_eq!(deleted.await["success"], true);
     broker.restart();
@@ -119,7 +112,7 @@ async fn without_a_checkpoint_for_a_purged_log_the_broker_refuses_to_start() {
     let nats = NatsServer::start();
     let (mut broker, client) = counter(&nats, &["--log-size=1"]).await;
     let plain = Plain::connect(&nats.url()).await;
-    while first_in(&plain, "HARKEN_LOG").await <= 1 {
+    while plain.first_in("HARKEN_LOG").await <= 1 {
         checkpoint(&broker, &client).await;
     }
     broker.end(Signal::KILL);
@@ -240,7 +233,7 @@ async fn a_reader_that_falls_behind_the_retention_is_told() {
         let first = next(&mut live).await.unwrap().id;
         numbers(&mut live, 99).await;
         let plain = Plain::connect(&nats.url()).await;
-        let trimmed = async { while first_in(&plain, "HARKEN_RESULTS").await < 90 {} };
+        let trimmed = async { while plain.first_in("HARKEN_RESULTS").await < 90 {} };
         tokio::time::timeout(harken_tests::PATIENCE, trimmed)
             .await
             .unwrap();
@@ -348,7 +341,7 @@ async fn an_archive_that_goes_missing_is_waited_for_and_another_one_is_warned_of
         Shell::connected(nats.url()),
     );
     let mut events = 0;
-    while first_in(&plain, "HARKEN_LOG").await <= 3 {
+    while plain.first_in("HARKEN_LOG").await <= 3 {
         checkpoint(&broker, &client).await;
         events += 1;
     }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout};
 use super::worker::{self, Priority};
 use super::{Progress, Worker};
 use crate::serve::driver::clip;
+use crate::serve::lock;
 use crate::serve::log::unavailable;
 
 const AHEAD_PAGES: usize = 2;
@@ -249,8 +250,4 @@ impl Drop for Running {
 
 fn crashed() -> Refusal {
     unavailable("the job ended without an answer, which is a bug in harken")
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -36,7 +36,7 @@ use tokio::sync::{Notify, mpsc, watch};
 pub(super) use self::backtest::{input, is_error};
 use self::cursor::Cursor;
 pub(super) use self::history::{Progress, Scan};
-use self::jobs::{Jobs, lock};
+use self::jobs::Jobs;
 use self::loader::{Request, View};
 pub(super) use self::metrics::Metrics;
 pub(super) use self::settings::Settings;
@@ -45,7 +45,7 @@ pub(super) use self::worker::{Priority, Worker, run as on_worker};
 use super::delivery::Stores;
 use super::jetstream::Stream;
 use super::log::Log;
-use super::{Process, Tasks, driver};
+use super::{Process, Tasks, driver, lock};
 
 /// As which its failures are reported.
 const PART: &str = "archive";

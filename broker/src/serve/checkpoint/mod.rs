@@ -17,6 +17,7 @@ use harken_matcher::BadCheckpoint;
 use self::slot::{Head, Slot, Unreadable};
 use super::Connections;
 use super::driver::{self, State};
+use super::log::Log;
 use super::metrics::Metrics;
 
 const SLOTS: usize = 4;
@@ -29,17 +30,21 @@ pub(super) struct Checkpoints {
 
 impl Checkpoints {
     /// Gives the state of the newest checkpoint that is whole, or that of a new broker.
-    pub(super) async fn open(nats: &Connections, metrics: Arc<Metrics>) -> Result<(Self, State)> {
+    pub(super) async fn open(
+        nats: &Connections,
+        log: &Log,
+        metrics: Arc<Metrics>,
+    ) -> Result<(Self, State)> {
         let mut slots = Vec::new();
         for number in 0..SLOTS {
             slots.push(Slot::open(&nats.writing, number).await?);
         }
         let mut checkpoints = Self { slots, metrics };
-        let state = checkpoints.restore().await?;
+        let state = checkpoints.restore(log).await?;
         Ok((checkpoints, state))
     }
 
-    async fn restore(&mut self) -> Result<State> {
+    async fn restore(&mut self, log: &Log) -> Result<State> {
         let begun = Instant::now();
         for number in self.newest_first() {
             let slot = &mut self.slots[number];
@@ -65,8 +70,7 @@ impl Checkpoints {
         }
         let damaged = self.slots.iter().filter(|slot| slot.is_damaged());
         let names: Vec<_> = damaged.map(|slot| slot.name().to_owned()).collect();
-        let log = super::jetstream::Stream::new(self.slots[0].nats(), super::log::STREAM);
-        if !names.is_empty() && log.info().await?.state.first_seq > 1 {
+        if !names.is_empty() && log.stream.info().await?.state.first_seq > 1 {
             bail!(
                 "no checkpoint can be read, and the log no longer holds what they stood for; \
                  restore NATS from a backup, or delete the streams {} to start without \

@@ -90,10 +90,6 @@ impl Slot {
         self.stream.name()
     }
 
-    pub(super) fn nats(&self) -> &async_nats::Client {
-        &self.nats
-    }
-
     pub(super) fn head(&self) -> Option<Head> {
         self.held.as_ref().map(|(head, _)| *head)
     }

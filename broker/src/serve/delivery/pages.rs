@@ -27,7 +27,7 @@ impl Stores {
     pub(in crate::serve) async fn read(&self, topic: &Topic, from: Position) -> Result<Page> {
         let subject = format!("{STORED}{}.{}", topic.owner, topic.name);
         let state = self.results.info().await?.state;
-        let before_oldest = state.first_seq.saturating_sub(1);
+        let before_oldest = state.before_first();
         let (cursor, expired) = match from {
             Position::End => {
                 return Ok(Page {
@@ -108,7 +108,7 @@ impl Stores {
 
     /// The cursor after which the topic has only messages that end after `id`.
     async fn search(&self, subject: &str, id: ResultId, state: State) -> Result<u64> {
-        let (mut low, mut high) = (state.first_seq.saturating_sub(1), state.last_seq);
+        let (mut low, mut high) = (state.before_first(), state.last_seq);
         while low < high {
             let middle = low + (high - low) / 2;
             match self.results.next_from(middle + 1, subject).await? {

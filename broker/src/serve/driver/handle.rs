@@ -1,7 +1,7 @@
 //! The way to the driver's thread.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::state::Cut;
 use super::{Catalog, Driver};
 use crate::serve::archive::Timeline;
+use crate::serve::lock;
 use crate::serve::log::{self, Entry};
 
 const QUEUED_JOBS: usize = 16;
@@ -40,7 +41,7 @@ pub(super) struct Progress {
 impl Progress {
     /// Must follow each record, before the position moves on.
     pub(super) fn note(&self, catalog: &Catalog) {
-        let mut noted = self.timeline.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut noted = lock(&self.timeline);
         let timeline = catalog.sources.timeline();
         if timeline.revision() != noted.revision() {
             *noted = Arc::new(timeline.clone());
@@ -122,8 +123,7 @@ impl Handle {
 
     /// How the messages up to the present position were read.
     pub(in crate::serve) fn timeline(&self) -> Arc<Timeline> {
-        let timeline = self.progress.timeline.lock();
-        Arc::clone(&timeline.unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&lock(&self.progress.timeline))
     }
 
     /// The log must not be purged beyond this message.

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::{AUTHOR, Log, MESSAGE_ID, Mark, Record, STREAM, SUBJECT};
 use crate::serve::driver::{self, Outcome, Prepared};
 use crate::serve::jetstream::{Link, Reader, Stored};
+use crate::serve::lock;
 use crate::serve::term::Interrupted;
 
 /// One message of the log, ready to be applied.
@@ -169,7 +170,7 @@ impl Log {
         }
         let waiter = message
             .header(MESSAGE_ID)
-            .and_then(|id| self.waiting().remove(id));
+            .and_then(|id| lock(&self.waiting).remove(id));
         let (waiter, prepared) = waiter.map_or((None, None), |it| (Some(it.outcome), it.prepared));
         if let (Record::Change { change, .. }, None) = (&record, &prepared) {
             body = self.bulk.load(change.parts()).await?;

@@ -10,7 +10,7 @@ mod record;
 mod resume;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -29,6 +29,7 @@ pub(super) use self::resume::Mark;
 use super::Connections;
 use super::driver::{Answer, Outcome, Prepared};
 use super::jetstream::{self, Denial, Info, RETRY, Stream};
+use super::lock;
 
 pub(super) const STREAM: &str = "HARKEN_LOG";
 /// The subject of the broker's own records.
@@ -152,9 +153,11 @@ impl Log {
             outcome: sender,
             prepared: prepared.take(),
         };
-        self.waiting().insert(ticket.id.clone(), waiter);
+        lock(&self.waiting).insert(ticket.id.clone(), waiter);
         if let Err(error) = self.store(&ticket.id, record.encode(body)).await {
-            *prepared = self.waiting().remove(&ticket.id).and_then(|it| it.prepared);
+            *prepared = lock(&self.waiting)
+                .remove(&ticket.id)
+                .and_then(|it| it.prepared);
             return Err(unavailable(error));
         }
         outcome
@@ -203,10 +206,6 @@ impl Log {
             .ok()
             .context("the log does not answer")?
     }
-
-    fn waiting(&self) -> MutexGuard<'_, HashMap<String, Waiter>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// A place among the waiting, given up however the wait ends.
@@ -217,7 +216,7 @@ struct Ticket<'a> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        self.log.waiting().remove(&self.id);
+        lock(&self.log.waiting).remove(&self.id);
     }
 }
 
