@@ -42,6 +42,7 @@ pub enum Code {
     Untied,
     KeepsEverything,
     Suspect,
+    NotFresh,
 }
 
 impl Code {
@@ -79,6 +80,7 @@ impl Code {
             Code::Untied => "W0004",
             Code::KeepsEverything => "W0005",
             Code::Suspect => "W0006",
+            Code::NotFresh => "W0007",
         }
     }
 }

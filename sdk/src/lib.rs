@@ -59,6 +59,7 @@ pub use sources::AddSource;
 pub use subscriptions::{Apply, Subscribe};
 pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
 pub use wire::id::{ParseIdError, ResultId};
+pub use wire::load::{Load, LoadMode};
 pub use wire::model::{ModelDetail, ModelInfo};
 pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, StateAfterEdit, Status,

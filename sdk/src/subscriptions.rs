@@ -20,7 +20,7 @@ impl Client {
         Subscribe::new(self, verb::SUBSCRIBE, name.into(), query.into())
     }
 
-    /// Begins replacing a subscription's query. Its delivery and batching stay unless they are set.
+    /// Begins replacing a subscription's query. Its other settings stay unless they are set.
     pub fn edit(&self, name: impl Into<String>, query: impl Into<String>) -> Subscribe {
         Subscribe::new(self, verb::EDIT, name.into(), query.into())
     }
@@ -142,6 +142,19 @@ impl Subscribe {
         self
     }
 
+    /// Asks for results within `bound` even under overload, [provisional](crate::Tail) ones if need
+    /// be. Zero turns it off.
+    pub fn fresh(mut self, bound: Duration) -> Self {
+        self.request.fresh_ms = Some(milliseconds(bound));
+        self
+    }
+
+    /// Among fresh subscriptions, one with a higher priority is shed later. The default is 0.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.request.priority = Some(priority);
+        self
+    }
+
     /// First delivers the results of the history from this time on, which is in RFC 3339.
     pub fn since(mut self, time: impl ToString) -> Self {
         self.request.since = Some(time.to_string());
@@ -187,6 +200,18 @@ impl<R: AsyncRead + Unpin> Apply<R> {
     /// Gathers each topic's results for this long into one message.
     pub fn batch(mut self, period: Duration) -> Self {
         self.request.batch_ms = Some(milliseconds(period));
+        self
+    }
+
+    /// Makes all of them [fresh](Subscribe::fresh).
+    pub fn fresh(mut self, bound: Duration) -> Self {
+        self.request.fresh_ms = Some(milliseconds(bound));
+        self
+    }
+
+    /// The [priority](Subscribe::priority) of all of them.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.request.priority = Some(priority);
         self
     }
 

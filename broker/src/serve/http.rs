@@ -46,8 +46,15 @@ async fn scrape(State(process): State<Arc<Process>>) -> impl IntoResponse {
     metrics
         .leading
         .set(u8::from(matches!(role, Role::Leading { .. })));
-    if let Role::Leading { log, driver, .. } = role {
+    if let Role::Leading {
+        log,
+        driver,
+        smoothing,
+        ..
+    } = role
+    {
         refresh(metrics, &log, &driver).await;
+        metrics.load.show(&smoothing.load());
     }
     (
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
@@ -57,7 +64,7 @@ async fn scrape(State(process): State<Arc<Process>>) -> impl IntoResponse {
 
 async fn refresh(metrics: &Arc<Metrics>, log: &Log, driver: &driver::Handle) {
     let gauges = Arc::clone(metrics);
-    let sizes = driver.inspect(move |catalog| {
+    let sizes = driver.glance(move |catalog| {
         for (tier, gauge) in &gauges.subscriptions {
             gauge.set(catalog.engine.count(*tier) as f64);
         }

@@ -25,6 +25,7 @@ mod metrics;
 mod past;
 mod reserve;
 mod settings;
+mod smoothing;
 mod stored;
 mod supervisor;
 mod term;
@@ -91,6 +92,7 @@ enum Role {
     Leading {
         log: Box<log::Log>,
         driver: driver::Handle,
+        smoothing: smoothing::Smoothing,
         is_ready: bool,
     },
 }

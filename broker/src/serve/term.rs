@@ -21,6 +21,7 @@ use super::jetstream::RETRY;
 use super::log::Log;
 use super::past::Past;
 use super::reserve::Reserve;
+use super::smoothing::Smoothing;
 use super::ticker::Ticker;
 use super::upkeep::Upkeep;
 use super::{Process, Role, Tasks, first_to_end, leader};
@@ -101,9 +102,11 @@ impl Term {
         self.upstream.spawn(upkeep.run());
         let reserve = Reserve::open(&nats.writing, log.clone(), Arc::clone(metrics)).await?;
         self.upstream.spawn(reserve.run());
+        let smoothing = Smoothing::start(process, &log, &driver, &mut self.upstream);
         let role = |is_ready| Role::Leading {
             log: log.clone().into(),
             driver: driver.clone(),
+            smoothing: smoothing.clone(),
             is_ready,
         };
         process.role.send_replace(role(false));
@@ -144,6 +147,7 @@ impl Term {
         self.upstream.spawn(annotators.run());
         let api = Api {
             past,
+            smoothing: smoothing.clone(),
             nats: nats.control.clone(),
             own_server: process.own_server,
             log: log.clone(),

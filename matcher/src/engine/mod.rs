@@ -14,6 +14,7 @@ mod save;
 mod serve;
 mod sharing;
 mod stage;
+mod unsettled;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;

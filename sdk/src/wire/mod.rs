@@ -6,6 +6,7 @@
 pub mod annotator;
 pub mod archive;
 pub(crate) mod id;
+pub mod load;
 pub mod model;
 pub mod reply;
 pub mod request;

@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::archive::ArchiveStatus;
 use super::header;
 use super::id::ResultId;
+use super::load::Load;
 
 /// How a subscription's results reach its topic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -202,6 +203,12 @@ pub struct SubscriptionInfo {
     /// For how many milliseconds results are gathered into one message, if they are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_ms: Option<u64>,
+    /// Within how many milliseconds it is to have results even under overload, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fresh_ms: Option<u64>,
+    /// With `fresh_ms`: its rank in the provisional lane, where a higher one comes first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u8>,
     /// Why it gives no results, if it is paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<String>,
@@ -313,6 +320,9 @@ pub struct Status {
     pub position: u64,
     /// How many messages of the log the engine has yet to read.
     pub lag: u64,
+    /// Whether it keeps up, and what it owes.
+    #[serde(default)]
+    pub load: Load,
     /// The position of the last checkpoint, from which a restart would replay; 0 if there is none.
     #[serde(default)]
     pub checkpoint: u64,

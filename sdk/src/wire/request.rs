@@ -58,6 +58,13 @@ pub struct Subscribe {
     /// Gathers results for this many milliseconds into one message. If absent: 0, which is off,
     /// or for `edit` what it was.
     pub batch_ms: Option<u64>,
+    /// Asks for results within this many milliseconds even under overload, provisional ones if
+    /// need be. If absent: 0, which is off, or for `edit` what it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fresh_ms: Option<u64>,
+    /// With `fresh_ms`: a higher one comes first. If absent: 0, or for `edit` what it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u8>,
     /// For a new subscription: first deliver the history's results from this time on, in RFC 3339.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
@@ -78,6 +85,12 @@ pub struct Apply {
     pub delivery: Option<Delivery>,
     /// For every subscription of the file. If absent, off.
     pub batch_ms: Option<u64>,
+    /// For every subscription of the file. If absent, off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fresh_ms: Option<u64>,
+    /// For every subscription of the file. If absent, 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u8>,
     /// For every new subscription of the file, as in `subscribe`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,

@@ -1,5 +1,7 @@
 //! `harken status`: the broker's size, lag and sources.
 
+use harken_lang::Duration;
+use harken_sdk::{Load, LoadMode};
 use indicatif::HumanBytes;
 
 use super::{Connection, source};
@@ -41,6 +43,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 status.epoch, status.position, status.lag, status.checkpoint
             ),
         ),
+        ("load", load(&status.load)),
         (
             "archive",
             format!(
@@ -57,6 +60,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     ] {
         print_line(format_args!("{label:<15}{value}"))?;
     }
+    if status.load.fresh + status.load.provisional > 0 {
+        print_line(format_args!("{:<15}{}", "fresh", lane(&status.load)))?;
+    }
     if status.archive.missed > 0 {
         let missed = status.archive.missed;
         print_line(format_args!(
@@ -69,4 +75,41 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
     print_line("")?;
     source::list(&status.sources, args.format)
+}
+
+fn load(load: &Load) -> String {
+    if load.mode == LoadMode::Normal {
+        return format!("normal, {} messages a second", load.arrival_rate);
+    }
+    let outlook = match load.catch_up_ms {
+        Some(ms) => format!("caught up in {}", roughly(ms)),
+        None => "not catching up".to_owned(),
+    };
+    format!(
+        "{}, {} behind; {} messages a second in, {} out; {} of work owed, {outlook}",
+        load.mode,
+        roughly(load.delay_ms),
+        load.arrival_rate,
+        load.service_rate,
+        roughly(load.owed_ms)
+    )
+}
+
+fn lane(load: &Load) -> String {
+    match load.provisional {
+        0 => format!("{}, all exact", load.fresh),
+        running => format!(
+            "{}; {running} in the provisional lane, which sheds {:.0}%",
+            load.fresh,
+            load.shed * 100.0
+        ),
+    }
+}
+
+fn roughly(ms: u64) -> Duration {
+    period(if ms < 1000 { ms } else { ms - ms % 1000 })
+}
+
+pub(super) fn period(ms: u64) -> Duration {
+    Duration::from_nanos(ms.saturating_mul(1_000_000).try_into().unwrap_or(i64::MAX))
 }

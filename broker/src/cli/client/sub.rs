@@ -27,6 +27,7 @@ Examples:
   harken sub add late 'from flights where dep_delay > 60'
   harken sub add mine 'from trades where symbol = $symbol' --set symbol=ACME --batch 1s
   harken sub add all_late 'from flights where dep_delay > 60' --since 7d
+  harken sub add fraud 'from payments where amount > 5000' --fresh 1s --priority 9
   harken sub apply alerts.hk
   harken sub ls --json")]
 pub(crate) struct Args {
@@ -56,7 +57,7 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Replace a subscription's query; its delivery and batching stay unless they are given
+    /// Replace a subscription's query; its other settings stay unless they are given
     Edit(NamedQuery),
     /// Stop a subscription, and drop its state
     Pause {
@@ -95,6 +96,12 @@ struct Settings {
     /// Gather results for this long into one message
     #[arg(long, value_name = "DURATION")]
     batch: Option<Duration>,
+    /// Under overload, give provisional results within this time; 0s turns it off
+    #[arg(long, value_name = "DURATION")]
+    fresh: Option<Duration>,
+    /// With --fresh: from 0 to 255, and a higher one is shed later [default: 0]
+    #[arg(long, value_name = "N")]
+    priority: Option<u8>,
     /// First deliver the history's results from this date or time on, or from this long ago
     #[arg(long, value_name = "TIME", value_parser = super::moment::moment)]
     since: Option<Time>,
@@ -112,6 +119,12 @@ macro_rules! configured {
         }
         if let Some(period) = $settings.batch {
             builder = builder.batch(period.to_std());
+        }
+        if let Some(bound) = $settings.fresh {
+            builder = builder.fresh(bound.to_std());
+        }
+        if let Some(priority) = $settings.priority {
+            builder = builder.priority(priority);
         }
         if let Some(time) = $settings.since {
             builder = builder.since(time);
@@ -282,10 +295,17 @@ fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
 }
 
 fn delivery(info: &SubscriptionInfo) -> String {
-    match info.batch_ms {
-        Some(period) => format!("{}, every {period}ms", info.delivery),
-        None => info.delivery.to_string(),
+    let mut text = info.delivery.to_string();
+    if let Some(period) = info.batch_ms {
+        text += &format!(", every {period}ms");
     }
+    if let Some(bound) = info.fresh_ms {
+        text += &format!(", fresh {}", super::status::period(bound));
+    }
+    if let Some(priority) = info.priority.filter(|priority| *priority > 0) {
+        text += &format!(", priority {priority}");
+    }
+    text
 }
 
 /// A file for the SDK. Its reads block only the command's own thread.

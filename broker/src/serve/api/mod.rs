@@ -28,6 +28,7 @@ use super::intake::Intake;
 use super::log::{Log, unavailable};
 use super::metrics::Metrics;
 use super::past::Past;
+use super::smoothing::Smoothing;
 
 const PREFIX: &str = "harken.api.";
 const MOST_REQUESTS: usize = 4096;
@@ -45,6 +46,7 @@ pub(super) struct Api {
     pub(super) intake: Arc<Intake>,
     pub(super) stores: Stores,
     pub(super) past: Past,
+    pub(super) smoothing: Smoothing,
     pub(super) archive: Archive,
     pub(super) metrics: Arc<Metrics>,
 }
@@ -136,7 +138,7 @@ impl Api {
         self.metrics.requests.increment(1);
         // A reply goes wherever the caller names, with the broker's rights.
         let is_ours = |subject: &str| {
-            ["harken.", "topics.", "$"]
+            ["harken.", "topics.", "provisional.", "$"]
                 .iter()
                 .any(|prefix| subject.starts_with(prefix))
         };

@@ -5,9 +5,9 @@
 
 use bytes::Bytes;
 use harken_lang::{Name, Tier, Topic};
-use harken_sdk::wire::model;
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
+use harken_sdk::wire::{load, model};
 use harken_sdk::{Refusal, SourceInfo, Status};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -80,13 +80,20 @@ impl Api {
                 let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
                 json(&self.driver.show(topic).await?)
             }
+            load::PROGRESS => {
+                let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
+                let progress = self.driver.progress_of(topic.clone()).await;
+                let mut progress = progress.map_err(unavailable)?;
+                progress.last = self.stores.last_of(&topic).await.map_err(unavailable)?;
+                json(&progress)
+            }
             verb::LIST => {
                 let from = decode::<request::List>(body)?.from.unwrap_or(0);
                 let room = LIST_BYTES.min(self.nats.max_payload() / 2);
                 json(
                     &self
                         .driver
-                        .inspect(move |catalog| catalog.list(&owner, from, room))
+                        .glance(move |catalog| catalog.list(&owner, from, room))
                         .await?,
                 )
             }
@@ -213,16 +220,13 @@ impl Api {
                 catalog.sources.revision(),
             )
         };
-        let (source, revision) = self.driver.inspect(look).await?;
+        let (source, revision) = self.driver.glance(look).await?;
         self.intake.settle(revision).await.map_err(unavailable)?;
         Ok(source.as_ref().map(json))
     }
 
     async fn sources(&self) -> Result<Vec<SourceInfo>, Refusal> {
-        let mut sources = self
-            .driver
-            .inspect(|catalog| catalog.list_sources())
-            .await?;
+        let mut sources = self.driver.glance(|catalog| catalog.list_sources()).await?;
         let mut problems = self.intake.problems().await;
         for source in &mut sources {
             source.problem = problems.remove(&source.subject);
@@ -241,13 +245,14 @@ impl Api {
             status.state_bytes = catalog.engine.state_bytes() as u64;
             status
         };
-        let mut status = self.driver.inspect(look).await?;
+        let mut status = self.driver.glance(look).await?;
         status.version = env!("CARGO_PKG_VERSION").to_owned();
         status.nats_version = self.nats.server_info().version;
         // In this order, a lag of 0 means that the sources' counts are complete.
         let head = self.log.head().await.map_err(unavailable)?;
         status.position = self.driver.position();
         status.lag = head.saturating_sub(status.position);
+        status.load = self.smoothing.load();
         status.checkpoint = self.metrics.last_checkpoint();
         status.archive = self.archive.status();
         status.problems = self.metrics.problems();

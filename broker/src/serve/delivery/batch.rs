@@ -86,6 +86,12 @@ impl Batches {
         if full { self.close(subject) } else { None }
     }
 
+    /// The earliest time in the subject's batch.
+    pub(super) fn oldest(&self, subject: &Subject) -> Option<Time> {
+        let batch = &self.open[self.turns.get(subject)?];
+        batch.times.iter().copied().min()
+    }
+
     /// `due` counts only if this opens a batch.
     pub(super) fn add(&mut self, subject: Subject, due: Time, line: &Line<'_>) {
         let turn = *self.turns.entry(subject.clone()).or_insert_with(|| {

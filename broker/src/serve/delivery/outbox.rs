@@ -25,15 +25,29 @@ pub(in crate::serve) struct Settings {
     pub(in crate::serve) delivery: Delivery,
     /// 0 is off.
     pub(in crate::serve) batch_ms: u32,
+    /// 0 is off.
+    pub(in crate::serve) fresh_ms: u32,
+    pub(in crate::serve) priority: u8,
 }
 
+// Where they lie in the tag, above the 32 bits of `batch_ms`.
+const FAST_AT: u32 = 32;
+const FRESH_AT: u32 = 33;
+const PRIORITY_AT: u32 = 56;
+
 impl Settings {
+    /// The bits of a tag of which some are set if the subscription is fresh, and none otherwise.
+    pub(in crate::serve) const FRESH_BITS: u64 = (1 << PRIORITY_AT) - (1 << FRESH_AT);
+
     pub(in crate::serve) fn tag(self) -> u64 {
-        u64::from(self.batch_ms) | u64::from(self.delivery == Delivery::Fast) << 32
+        u64::from(self.batch_ms)
+            | u64::from(self.delivery == Delivery::Fast) << FAST_AT
+            | u64::from(self.fresh_ms) << FRESH_AT
+            | u64::from(self.priority) << PRIORITY_AT
     }
 
     pub(in crate::serve) fn from_tag(tag: u64) -> Self {
-        let delivery = if tag >> 32 == 1 {
+        let delivery = if tag >> FAST_AT & 1 == 1 {
             Delivery::Fast
         } else {
             Delivery::Durable
@@ -41,7 +55,13 @@ impl Settings {
         Self {
             delivery,
             batch_ms: tag as u32,
+            fresh_ms: ((tag & Self::FRESH_BITS) >> FRESH_AT) as u32,
+            priority: (tag >> PRIORITY_AT) as u8,
         }
+    }
+
+    pub(in crate::serve) fn fresh(self) -> Option<Duration> {
+        (self.fresh_ms > 0).then(|| Duration::from_millis(self.fresh_ms.into()))
     }
 
     fn subject(self, topic: &Topic) -> Subject {
@@ -120,6 +140,12 @@ impl Outbox {
 
     pub(in crate::serve) fn open_batches(&self) -> Vec<OpenBatch> {
         self.batches.save()
+    }
+
+    /// The earliest time of the topic's results that wait in a batch.
+    pub(in crate::serve) fn oldest_batched(&self, topic: &Topic, tag: u64) -> Option<Time> {
+        let subject = Settings::from_tag(tag).subject(topic);
+        self.batches.oldest(&subject)
     }
 
     pub(in crate::serve) fn reopen(&mut self, batches: Vec<OpenBatch>) {

@@ -62,6 +62,13 @@ impl Stores {
         Ok(page)
     }
 
+    /// The id of the topic's newest stored result.
+    pub(in crate::serve) async fn last_of(&self, topic: &Topic) -> Result<Option<ResultId>> {
+        let subject = format!("{STORED}{}.{}", topic.owner, topic.name);
+        let last = self.results.last_on(&subject).await?;
+        last.as_ref().map_or(Ok(None), message::last_id)
+    }
+
     async fn fill(&self, page: &mut Page, subject: &str, first: Stored) {
         let mut room = PAGE_BYTES
             .min(self.reading.max_payload())

@@ -14,6 +14,7 @@ use harken_sdk::Refusal;
 use harken_sdk::wire::reply::Done;
 use serde::Serialize;
 
+use super::fresh::FreshTopics;
 use super::past::Preparation;
 use super::pending::Pending;
 use super::prepared::Prepared;
@@ -34,6 +35,7 @@ pub(in crate::serve) struct Catalog {
     pub(in crate::serve) paused: BTreeMap<Topic, String>,
     /// By the number of their cohort.
     pub(super) preparing: BTreeMap<u32, Preparation>,
+    pub(super) fresh: FreshTopics,
     /// The last entry applied.
     pub(super) position: u64,
     /// The first part of each result's id.
@@ -49,6 +51,7 @@ impl Catalog {
             ticked: Time::MIN,
             sources: Sources::default(),
             preparing: BTreeMap::new(),
+            fresh: FreshTopics::default(),
             position: 0,
             pending: Pending::default(),
             epoch: 0,
@@ -65,6 +68,7 @@ impl Catalog {
         now: Time,
     ) -> Outcome {
         let owner: Name = parse(owner)?;
+        self.fresh.note_change();
         let before = self.sources.revision();
         let reply = match change {
             Change::Subscribe(request) => {

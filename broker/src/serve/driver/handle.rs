@@ -21,8 +21,10 @@ pub(in crate::serve) const STACK_BYTES: usize = 16 << 20;
 
 pub(super) enum Job {
     Apply(Vec<Entry>),
-    Visit(Box<dyn FnOnce(&mut Driver) + Send>),
+    Visit(Look),
 }
+
+pub(super) type Look = Box<dyn FnOnce(&mut Driver) + Send>;
 
 /// What others may read without waiting for the driver, which may itself wait for the room that
 /// they are to make.
@@ -52,13 +54,26 @@ impl Progress {
 #[derive(Clone)]
 pub(in crate::serve) struct Handle {
     jobs: mpsc::Sender<Job>,
+    /// They go ahead of the jobs.
+    asks: mpsc::Sender<Look>,
     progress: Arc<Progress>,
 }
 
 impl Handle {
-    pub(super) fn new(progress: Arc<Progress>) -> (Self, mpsc::Receiver<Job>) {
+    pub(super) fn new(
+        progress: Arc<Progress>,
+    ) -> (Self, mpsc::Receiver<Job>, mpsc::Receiver<Look>) {
         let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-        (Self { jobs, progress }, queue)
+        let (asks, asked) = mpsc::channel(QUEUED_JOBS);
+        (
+            Self {
+                jobs,
+                asks,
+                progress,
+            },
+            queue,
+            asked,
+        )
     }
 
     /// Queues entries, and waits while the queue is full.
@@ -77,9 +92,34 @@ impl Handle {
         self.visit(|driver| look(&driver.catalog)).await
     }
 
+    /// Like `inspect`, but after the entry in hand, however many are queued.
+    pub(in crate::serve) async fn glance<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Catalog) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.interject(|driver| look(&driver.catalog)).await
+    }
+
+    /// Like `visit`, but ahead of the queue.
+    pub(super) async fn interject<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Driver) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, mut seen) = oneshot::channel();
+        let ask: Look = Box::new(|driver| drop(sender.send(look(driver))));
+        self.asks.send(ask).await.map_err(stopped)?;
+        // A driver with nothing to do must be woken.
+        tokio::select! {
+            biased;
+            seen = &mut seen => return seen.map_err(stopped),
+            woken = self.jobs.send(Job::Visit(Box::new(|_| ()))) => woken.map_err(stopped)?,
+        }
+        seen.await.map_err(stopped)
+    }
+
     /// A subscription, with what it holds.
     pub(in crate::serve) async fn show(&self, topic: Topic) -> Result<SubscriptionInfo, Refusal> {
-        self.visit(move |driver| driver.catalog.show(&topic))
+        self.interject(move |driver| driver.catalog.show(&topic))
             .await?
     }
 

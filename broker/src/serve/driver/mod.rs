@@ -6,6 +6,7 @@
 mod annotation;
 mod catalog;
 mod clocks;
+mod fresh;
 mod handle;
 mod messages;
 mod models;
@@ -31,8 +32,9 @@ use tokio::sync::{mpsc, oneshot};
 
 pub(super) use self::annotation::Annotation;
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
+pub(super) use self::fresh::Demand;
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
-use self::handle::{Job, Progress};
+use self::handle::{Job, Look, Progress};
 pub(super) use self::past::Need;
 pub(super) use self::pending::{MOST_PENDING, Queue, Waiting, too_many_pending};
 pub(super) use self::prepared::{Prepared, SCRIPT_BYTES};
@@ -89,7 +91,7 @@ impl Driver {
             ..Progress::default()
         });
         progress.note(&state.catalog);
-        let (handle, queue) = Handle::new(Arc::clone(&progress));
+        let (handle, queue, asks) = Handle::new(Arc::clone(&progress));
         outbox.reopen(state.batches);
         state.catalog.position = position;
         let driver = Self {
@@ -106,7 +108,7 @@ impl Driver {
         let thread = std::thread::Builder::new()
             .name("engine".into())
             .stack_size(STACK_BYTES);
-        thread.spawn(move || driver.run(queue, &progress, finished))?;
+        thread.spawn(move || driver.run(queue, asks, &progress, finished))?;
         tasks.spawn(async { end.await.ok().context("the engine has panicked") });
         Ok(handle)
     }
@@ -114,12 +116,14 @@ impl Driver {
     fn run(
         mut self,
         mut queue: mpsc::Receiver<Job>,
+        mut asks: mpsc::Receiver<Look>,
         progress: &Progress,
         finished: oneshot::Sender<()>,
     ) {
         while let Some(job) = queue.blocking_recv()
             && !progress.is_stopped.load(Ordering::Relaxed)
         {
+            self.answer(&mut asks);
             match job {
                 Job::Apply(entries) => {
                     let begun = Instant::now();
@@ -130,6 +134,7 @@ impl Driver {
                         if is_record {
                             progress.note(&self.catalog);
                         }
+                        self.answer(&mut asks);
                     }
                     let needed = self.catalog.pending.floor();
                     progress.needed_from.store(needed, Ordering::Relaxed);
@@ -147,6 +152,15 @@ impl Driver {
             }
         }
         let _ = finished.send(());
+    }
+
+    /// Only those that wait now, so that asks cannot starve the log.
+    fn answer(&mut self, asks: &mut mpsc::Receiver<Look>) {
+        for _ in 0..asks.len() {
+            if let Ok(look) = asks.try_recv() {
+                look(self);
+            }
+        }
     }
 
     fn step(

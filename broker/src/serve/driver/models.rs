@@ -18,7 +18,7 @@ impl Handle {
     /// What `owner` has declared by now.
     pub(in crate::serve) async fn library(&self, owner: &Name) -> Result<Library, Refusal> {
         let owner = owner.clone();
-        self.inspect(move |it| it.engine.library(&owner)).await
+        self.glance(move |it| it.engine.library(&owner)).await
     }
 
     pub(in crate::serve) async fn models(&self, owner: Name) -> Result<Models, Refusal> {

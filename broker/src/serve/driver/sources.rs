@@ -379,7 +379,7 @@ pub(in crate::serve) fn source_subject(text: &str) -> Result<Pattern, Refusal> {
     let subject = parse(text)?;
     let fault = match first_token(&subject) {
         "*" | ">" => "it begins with a wildcard",
-        "harken" | "topics" => "it is the broker's own",
+        "harken" | "topics" | "provisional" => "it is the broker's own",
         first if first.starts_with('$') || first.starts_with("_INBOX") => "it is NATS's own",
         _ => return Ok(subject),
     };

@@ -13,6 +13,7 @@ use harken_sdk::{
 };
 
 use super::catalog::{Catalog, bad_request, conflict, json, not_found, parse};
+use super::fresh::with_freshness;
 use super::prepared::Prepared;
 use super::sources::Sources;
 use crate::serve::delivery::Settings;
@@ -39,6 +40,8 @@ impl Catalog {
             _ => Settings::default(),
         };
         let settings = settings(before, request.delivery, request.batch_ms)?;
+        let settings = with_freshness(settings, request.fresh_ms, request.priority)?;
+        self.fresh.note_topic(subscription.topic(), settings);
         if mode == Mode::Edit && request.since.is_some() {
             return Err(bad_request("`since` is for a new subscription"));
         }
@@ -63,6 +66,8 @@ impl Catalog {
         prepared: Option<&mut Prepared>,
     ) -> Result<Applied, Refusal> {
         let settings = settings(Settings::default(), request.delivery, request.batch_ms)?;
+        let settings = with_freshness(settings, request.fresh_ms, request.priority)?;
+        self.fresh.note_file(settings);
         let how = How::new(Mode::Apply, settings, &request.since, declare)?;
         let library = self.engine.library(owner);
         let file = match prepared {
@@ -355,6 +360,7 @@ fn settings(
     Ok(Settings {
         delivery: delivery.unwrap_or(before.delivery),
         batch_ms,
+        ..before
     })
 }
 
@@ -374,6 +380,8 @@ fn definition(info: &Info<'_>) -> SubscriptionInfo {
     reply.parameters = info.parameters().iter().filter_map(parameter).collect();
     reply.delivery = settings.delivery;
     reply.batch_ms = (settings.batch_ms > 0).then_some(settings.batch_ms.into());
+    reply.fresh_ms = settings.fresh().map(|_| settings.fresh_ms.into());
+    reply.priority = settings.fresh().map(|_| settings.priority);
     reply
 }
 

@@ -118,7 +118,7 @@ impl Intake {
     async fn align(&self, state: &mut State) -> Result<()> {
         let (revision, wanted) = self
             .driver
-            .inspect(|catalog| (catalog.sources.revision(), catalog.sources.wanted()))
+            .glance(|catalog| (catalog.sources.revision(), catalog.sources.wanted()))
             .await?;
         let info = self.log.stream.info().await?;
         let captured: BTreeSet<&str> = info.subjects().collect();
