@@ -3,6 +3,7 @@
 //! The reference evaluator, the engine and constant folding share this, and differ in their
 //! [`World`]: where tables are, and how a subquery is answered.
 
+mod effort;
 mod function;
 mod output;
 mod test;
@@ -60,6 +61,9 @@ pub trait World<D> {
     fn words(&self, text: &Text) -> Arc<Words> {
         Arc::new(Words::of(text))
     }
+
+    /// Told of each test and call: its work, in units of about 25 ns of one core.
+    fn note_work(&self, _units: u64) {}
 
     /// Answers a subquery whose outer variables are bound in `scope`.
     fn subquery<'a>(&'a self, _subquery: &Subquery, _scope: &mut Scope<'a, D>) -> Outcome {
@@ -195,6 +199,7 @@ impl<'a, D: Document> Scope<'a, D> {
             Expr::Call(function, arguments) => {
                 let arguments = arguments.iter().map(|argument| self.value(argument));
                 let arguments: SmallVec<[Value; 4]> = arguments.collect::<Outcome<_>>()?;
+                self.world.note_work(effort::of_call(&arguments));
                 match function {
                     Function::Lookup(name) => {
                         let row = |table: &Table| match name.is_view() {

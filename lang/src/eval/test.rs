@@ -1,6 +1,6 @@
 //! The tests: each holds if it holds for any element, and never for null.
 
-use super::{Document, Outcome, Scope};
+use super::{Document, Outcome, Scope, effort};
 use crate::Value;
 use crate::ir::{Comparison, TableOp, Test, TestKind};
 use crate::text::{TextTest, Words, parse_address};
@@ -9,6 +9,7 @@ impl<D: Document> Scope<'_, D> {
     pub(super) fn test(&mut self, test: &Test) -> Outcome<bool> {
         let left = self.value(&test.operand)?;
         let world = self.world;
+        world.note_work(effort::of_test(&test.kind, &left));
         let mut has_null = left.is_null();
         let mut side = |expr| {
             self.value(expr)

@@ -48,6 +48,8 @@ pub enum Pause {
     Overgrown,
     /// Too many events waited for it to be prepared.
     Overtaken,
+    /// It was the costliest of an owner who went past her [`Quota`](crate::Quota) of state or work.
+    OverQuota,
 }
 
 impl Body {
@@ -96,6 +98,8 @@ pub(crate) struct Catalog {
     pub outside: BTreeSet<Topic>,
     pub next_serial: u64,
     by_tier: BTreeMap<Tier, usize>,
+    /// How many there are of each owner and tag.
+    by_owner: BTreeMap<(u32, u64), u64>,
     text_bytes: usize,
 }
 
@@ -211,6 +215,21 @@ impl Catalog {
 
     pub(crate) fn count(&self, tier: Tier) -> usize {
         self.by_tier.get(&tier).copied().unwrap_or(0)
+    }
+
+    /// How many subscriptions an owner has with such tags.
+    pub(crate) fn count_owned(&self, owner: &Name, counts: impl Fn(u64) -> bool) -> u64 {
+        let Some(owner) = self.owners.find(owner) else {
+            return 0;
+        };
+        let hers = self.by_owner.range((owner, 0)..=(owner, u64::MAX));
+        hers.filter(|((_, tag), _)| counts(*tag))
+            .map(|(_, count)| count)
+            .sum()
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = usize> {
+        self.entries.iter().map(|(slot, _)| slot)
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -390,6 +409,7 @@ impl Catalog {
         (entry.tier, entry.tag) = (subscription.tier(), tag);
         self.text_bytes += entry.text.len();
         *self.by_tier.entry(entry.tier).or_default() += 1;
+        *self.by_owner.entry((entry.owner, tag)).or_default() += 1;
     }
 
     /// Lists it among the readers of its topics.
@@ -407,6 +427,10 @@ impl Catalog {
         let entry = &mut self.entries[slot];
         self.text_bytes -= entry.text.len();
         *self.by_tier.entry(entry.tier).or_default() -= 1;
+        let kind = (entry.owner, entry.tag);
+        if let Some(count @ 2..) = self.by_owner.remove(&kind) {
+            self.by_owner.insert(kind, count - 1);
+        }
         let links = entry.links.take().unwrap_or_default();
         for used in links.uses.declarations() {
             let name = Topic::new(used.owner().clone(), used.name().clone());

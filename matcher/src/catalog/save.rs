@@ -23,6 +23,7 @@ impl Codec for Pause {
             Pause::ByUser => out.variant(0, &()),
             Pause::Overgrown => out.variant(1, &()),
             Pause::Overtaken => out.variant(2, &()),
+            Pause::OverQuota => out.variant(3, &()),
         }
     }
 
@@ -31,6 +32,7 @@ impl Codec for Pause {
             0 => Ok(Pause::ByUser),
             1 => Ok(Pause::Overgrown),
             2 => Ok(Pause::Overtaken),
+            3 => Ok(Pause::OverQuota),
             _ => input.unknown(),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use harken_lang::{Code, Declaration, Diagnostic, Statement, Subscription, Topic};
+use harken_lang::{Code, Declaration, Diagnostic, Name, Statement, Subscription, Topic};
 use roaring::RoaringBitmap;
 
 use super::mining::Declaring;
@@ -23,6 +23,8 @@ pub(super) struct Change {
     edits: BTreeMap<usize, Subscription>,
     named: RoaringBitmap,
     declaring: Declaring,
+    /// By owner: how many of the edits make a subscription fresh.
+    freshened: BTreeMap<Name, u64>,
     errors: Vec<Diagnostic>,
 }
 
@@ -69,6 +71,7 @@ impl Engine {
         self.catalog.check_unread(slot)?;
         self.remove_view(topic)?;
         self.stop(slot);
+        self.clear_cost(slot);
         self.catalog.remove(slot);
         Ok(())
     }
@@ -110,6 +113,7 @@ impl Engine {
             edits: BTreeMap::new(),
             named: RoaringBitmap::new(),
             declaring: Declaring::default(),
+            freshened: BTreeMap::new(),
             errors: Vec::new(),
         }
     }
@@ -144,6 +148,7 @@ impl Engine {
         }
         self.catalog
             .check_name(&subscription, held, change.mode, change.tag)?;
+        self.check_counts(&subscription, held, change.tag, &mut change.freshened)?;
         self.admit_mining(&subscription, change.mode, &mut change.declaring)?;
         self.catalog.check_reads(
             &subscription,
@@ -217,7 +222,11 @@ impl Change {
         let is_news = |error: &Diagnostic| {
             self.errors.is_empty() || error.code() != Code::UnknownTopic.as_str()
         };
+        // Every further subscription would say the same.
+        let is_full = error
+            .as_ref()
+            .is_some_and(|it| it.code() == Code::Quota.as_str());
         self.errors.extend(error.filter(is_news));
-        self.errors.len() >= MOST_ERRORS
+        is_full || self.errors.len() >= MOST_ERRORS
     }
 }

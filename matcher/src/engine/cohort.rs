@@ -228,11 +228,11 @@ impl Engine {
             cohort: Some(cohort),
             ..Audience::default()
         };
-        self.cohorts.is_catching_up = true;
+        self.set_catching_up(true);
         let fault = self.route(shared, input.json, &place, audience, sink);
         self.settle(Audience::default(), sink);
         self.catch_up(&[cohort], Some(&place), sink);
-        self.cohorts.is_catching_up = false;
+        self.set_catching_up(false);
         self.pause_overtaken();
         fault.map_or(Ok(()), |fault| Err(BadEvent::new(0, fault)))
     }
@@ -250,9 +250,9 @@ impl Engine {
             let hold = self.domains[id].hold.as_mut().expect("it is held");
             hold.awaited.retain(|it| *it != cohort);
         }
-        self.cohorts.is_catching_up = true;
+        self.set_catching_up(true);
         self.catch_up(&[], None, sink);
-        self.cohorts.is_catching_up = false;
+        self.set_catching_up(false);
         let now = self.clocks.as_ref().map(|it| it.now);
         while let Some((id, home)) = self.held_for(&[]).first().copied() {
             // Of another cohort, which joined out of turn, no more is known.
@@ -276,6 +276,11 @@ impl Engine {
             }
         }
         self.pause_overtaken();
+    }
+
+    fn set_catching_up(&mut self, is_catching_up: bool) {
+        self.cohorts.is_catching_up = is_catching_up;
+        self.scratch.meter.is_off = is_catching_up;
     }
 
     /// The held domains that wait for just these cohorts, with their homes.

@@ -57,6 +57,7 @@ impl Engine {
             Stamp::Arrived(time) => self.admit(record, time)?,
         };
         record.time = admission.time;
+        self.turn_ledger();
         if self.mining.has_untrained() {
             self.train(admission.time, sink);
         }
@@ -88,6 +89,7 @@ impl Engine {
         if self.clocks.is_some() {
             self.run_domains(sink);
         }
+        self.audit_if_due();
         admission
             .fault
             .or(fault)
@@ -261,10 +263,11 @@ impl Engine {
         sink: &mut impl FnMut(Output<'_>),
     ) -> Option<String> {
         let mut targets = std::mem::take(&mut self.targets);
-        self.words.clear();
+        self.scratch.clear();
         self.index.find(
             &record,
-            &Context::new(&self.tables, &self.words),
+            &Context::new(&self.tables, &self.scratch),
+            audience.cohort.is_none() && !self.scratch.meter.is_off,
             &mut targets,
         );
         if let Some(cohort) = audience.cohort {
@@ -334,7 +337,7 @@ impl Engine {
         let (plain, others) =
             targets.split_at(targets.partition_point(|it| it.taker() == Taker::Subscription));
         if !others.is_empty() {
-            let context = Context::new(tables.unwrap_or(&self.tables), &self.words)
+            let context = Context::new(tables.unwrap_or(&self.tables), &self.scratch)
                 .with_views(&self.mining.views);
             self.tiers
                 .on_event(domain, record, others, context, &mut self.drafts);
@@ -348,7 +351,7 @@ impl Engine {
     fn fire(&mut self, domain: u32, place: &Place, sink: &mut impl FnMut(Output<'_>)) {
         self.tiers.on_deadline(
             domain,
-            Context::new(&self.tables, &self.words).with_views(&self.mining.views),
+            Context::new(&self.tables, &self.scratch).with_views(&self.mining.views),
             &mut self.drafts,
         );
         if self.drafts.is_fed() {
@@ -370,6 +373,17 @@ impl Engine {
         place: &Place,
         sink: &mut impl FnMut(Output<'_>),
     ) {
+        if !self.scratch.meter.is_off {
+            // Apart from delivery, so that the cache misses overlap.
+            let delivered = self.drafts.iter().filter(|(it, _)| it.muted.is_none());
+            for target in plain
+                .iter()
+                .copied()
+                .chain(delivered.map(|(it, _)| it.subscription))
+            {
+                self.tiers.ledger.count_result(target.slot());
+            }
+        }
         let Engine {
             catalog,
             composites,

@@ -155,8 +155,8 @@ impl<'a> Output<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notice {
-    /// A subscription went past its cap on state, or on events that wait for it to be prepared. Its
-    /// state is gone, and it gives no more results.
+    /// A subscription went past its cap on state, or on events that wait for it to be prepared, or
+    /// its owner past her quota. Its state is gone, and it gives no more results.
     #[non_exhaustive]
     Paused {
         /// Whose.

@@ -157,12 +157,14 @@ impl Engine {
     pub fn tick(&mut self, now: Time, sink: &mut impl FnMut(Output<'_>)) {
         if let Some(clocks) = &mut self.clocks {
             clocks.now = clocks.now.max(now);
+            self.turn_ledger();
             self.train(None, sink);
             self.run_domains(sink);
+            self.audit_if_due();
         }
     }
 
-    /// The earliest wall time at which a tick would release an event or fire a deadline.
+    /// The earliest wall time at which a tick would release an event, fire a deadline or enforce a quota.
     pub fn next_tick(&self) -> Option<Time> {
         let clocks = self.clocks.as_ref()?;
         let ticks = self.domains.in_order.iter().filter_map(|&id| {
@@ -184,6 +186,7 @@ impl Engine {
         });
         ticks
             .chain(self.mining.has_untrained().then_some(clocks.now))
+            .chain(self.next_audit().map(|due| due.max(clocks.now)))
             .min()
     }
 

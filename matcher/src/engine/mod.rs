@@ -4,12 +4,14 @@ mod apply;
 mod buffer;
 mod clock;
 mod cohort;
+mod cost;
 mod domain;
 mod edit;
 mod flow;
 mod io;
 mod live;
 mod mining;
+mod quota;
 mod save;
 mod serve;
 mod sharing;
@@ -23,12 +25,15 @@ use clock::Clocks;
 pub use clock::Timing;
 use cohort::Cohorts;
 pub use cohort::{Cohort, Past};
+pub use cost::Cost;
 use domain::Domains;
 use flow::Composite;
 use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topic, Value};
 pub use io::{Input, Notice, Output, TimeField};
 use mining::Mining;
 pub use mining::{Job, ModelState, Worker};
+use quota::Quotas;
+pub use quota::{Quota, Usage};
 pub(crate) use sharing::aliases;
 pub use stage::Staged;
 
@@ -38,7 +43,7 @@ use crate::index::Index;
 use crate::reader::Record;
 use crate::target::Target;
 pub use crate::tiers::CohortId;
-use crate::tiers::{Context, Drafts, Holding, Tiers, WordCache};
+use crate::tiers::{Context, Drafts, Holding, Scratch, Tiers};
 
 /// Matches events against subscriptions. Equal calls give equal results, in equal order.
 #[derive(Default)]
@@ -58,6 +63,7 @@ pub struct Engine {
     domains: Domains,
     cohorts: Cohorts,
     mining: Mining,
+    quotas: Quotas,
     /// Results that are yet to be read as events.
     composites: VecDeque<Composite>,
     notices: Vec<Notice>,
@@ -67,7 +73,7 @@ pub struct Engine {
     spare: Option<Arc<Record>>,
     targets: Vec<Target>,
     drafts: Drafts,
-    words: WordCache,
+    scratch: Scratch,
 }
 
 impl Engine {
@@ -117,7 +123,7 @@ impl Engine {
             return None;
         };
         let subscription = Some(info.compile()).filter(|it| it.needs_order())?;
-        let context = Context::new(&self.tables, &self.words).with_views(&self.mining.views);
+        let context = Context::new(&self.tables, &self.scratch).with_views(&self.mining.views);
         let mut holding = self
             .tiers
             .holding(operator, &subscription.plan().query, context);

@@ -95,10 +95,13 @@ impl Engine {
             tiers: self.tiers.save(),
             mining: self.save_mining(),
         };
+        self.tiers.collect(&mut self.index);
+        let accounts = (self.quotas.clone(), self.tiers.ledger.clone());
         let first = Part::new(Revision::next(), move |out| {
             out.put(&contents);
             out.know_tables(tables);
             out.put(&saved);
+            out.put(&accounts);
         });
         Checkpoint(
             [first]
@@ -142,8 +145,12 @@ impl Engine {
             let tables = Arc::new(tables);
             input.know_tables(tables.clone());
             let saved = input.get()?;
+            let accounts = input.get_since(3)?;
             input.finish()?;
-            Engine::assemble(saved, tables, registry, &contents.libraries, definitions)
+            let mut engine =
+                Engine::assemble(saved, tables, registry, &contents.libraries, definitions)?;
+            (engine.quotas, engine.tiers.ledger) = accounts;
+            Ok(engine)
         })
     }
 
@@ -230,7 +237,8 @@ impl Engine {
             "it holds the state of an unknown subscription",
         )?;
         engine.catalog.link_all();
-        let context = Context::new(&engine.tables, &engine.words).with_views(&engine.mining.views);
+        let context =
+            Context::new(&engine.tables, &engine.scratch).with_views(&engine.mining.views);
         let renamed = engine.tiers.restore(saved.tiers, &slots, context)?;
         engine.retarget(&renamed);
         engine.restore_mining(saved.mining, libraries)?;

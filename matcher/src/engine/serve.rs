@@ -14,6 +14,7 @@ impl Engine {
     pub(super) fn start(&mut self, slot: usize, subscription: &Subscription, leaf: Option<LeafId>) {
         let (plan, target) = (subscription.plan(), self.catalog.info(slot).entry.target);
         let cohort = self.cohorts.take_up(slot);
+        self.clear_cost(slot);
         if tiers::needs_only_the_index(plan) && cohort.is_none() {
             let first = &plan.query.first;
             let leaf = match leaf {
@@ -176,7 +177,7 @@ impl Engine {
         }
     }
 
-    fn pause_for(&mut self, slot: usize, why: Pause, reason: String) {
+    pub(super) fn pause_for(&mut self, slot: usize, why: Pause, reason: String) {
         self.suspend(slot, why);
         let topic = self.catalog.info(slot).topic();
         self.notices.push(Notice::Paused { topic, reason });

@@ -181,7 +181,7 @@ impl Clusters {
             .last_mut()
             .expect("there is room");
         let row = &mut self.rows[id as usize];
-        let rank = |it: &Literal| (it.kind() == Kind::Residual, predicates.share(*it).to_bits());
+        let rank = |it: &Literal| predicates.rank(*it);
         let open = row.open_count();
         row.literals[..open].sort_by_key(rank);
         (row.cluster, row.block) = (at, block.serial);

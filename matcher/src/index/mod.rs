@@ -12,6 +12,7 @@
 //! removing a leaf touches its own rows, and now and then one block.
 
 mod atom;
+mod bills;
 mod block;
 mod clusters;
 mod literal;
@@ -29,11 +30,11 @@ use std::hash::BuildHasher;
 use std::num::NonZeroU32;
 
 pub(crate) use atom::{Atom, Term};
+use bills::Bills;
 use block::Survivors;
 use clusters::{Clusters, NO_ROW};
 use foldhash::HashMap;
 use harken_lang::Pattern;
-use harken_lang::eval::World;
 use harken_lang::ir::{Expr, Meta, Var};
 use hashbrown::HashTable;
 use literal::Literal;
@@ -45,6 +46,7 @@ use crate::interner::slot;
 use crate::prefetch::prefetch;
 use crate::reader::{Record, Wanted};
 use crate::target::Target;
+use crate::tiers::Context;
 
 /// Rows are fetched this many at a time, which the first-level cache holds.
 const BATCH: usize = 128;
@@ -77,6 +79,7 @@ pub(crate) struct Index {
     only_target: Vec<Option<Target>>,
     several_targets: HashMap<u32, BTreeSet<Target>>,
     survivors: Survivors,
+    pub bills: Bills,
 }
 
 impl Index {
@@ -125,6 +128,9 @@ impl Index {
     fn insert(&mut self, source: Literal, rows: Canonical, hash: NonZeroU32) -> u32 {
         let id = self.leaves.vacant_key() as u32;
         self.predicates.retain(source);
+        let literals = rows.iter().flatten();
+        let computed = literals.filter_map(|it| self.predicates.computed_operand(*it));
+        self.open_bill(id, computed.collect());
         let first_row = rows.into_iter().fold(NO_ROW, |next, row| {
             row.iter()
                 .for_each(|literal| self.predicates.retain(*literal));
@@ -155,6 +161,7 @@ impl Index {
         if self.leaves[id as usize].uses > 0 {
             return;
         }
+        self.close_bill(id);
         let leaf = self.leaves.remove(id as usize);
         self.distinct
             .find_entry(spread(leaf.hash), |it| *it == id)
@@ -173,6 +180,7 @@ impl Index {
 
     /// From now on, an event that meets the leaf reports `target`.
     pub(crate) fn attach(&mut self, LeafId(id): LeafId, target: Target) {
+        self.settle(LeafId(id));
         match (
             self.only_target[id as usize].take(),
             self.several_targets.get_mut(&id),
@@ -184,6 +192,7 @@ impl Index {
     }
 
     pub(crate) fn detach(&mut self, LeafId(id): LeafId, target: Target) {
+        self.settle(LeafId(id));
         self.only_target[id as usize] = None;
         if let Some(several) = self.several_targets.get_mut(&id) {
             several.remove(&target);
@@ -194,19 +203,22 @@ impl Index {
         }
     }
 
-    /// Replaces `targets` with those of the leaves that `record` meets.
+    /// Replaces `targets` with those of the leaves that `record` meets. If it `is_billed`, the
+    /// leaves answer for the expressions that this evaluates.
     pub(crate) fn find(
         &mut self,
         record: &Record,
-        world: &dyn World<Record>,
+        world: &Context<'_>,
+        is_billed: bool,
         targets: &mut Vec<Target>,
     ) {
         let Index {
             predicates,
             survivors,
+            bills,
             ..
         } = self;
-        predicates.read(record, world);
+        predicates.read(record, world, is_billed);
         self.clusters.visit(&predicates.reading, survivors);
         let rows = &self.clusters.rows;
         let untested = survivors.rows.take();
@@ -220,12 +232,13 @@ impl Index {
                 .for_each(|row| predicates.prefetch(rows[*row as usize].open()));
             let verdicts = batch.iter().map(|row| {
                 let row = &rows[*row as usize];
-                (
-                    row.leaf,
-                    row.open()
-                        .iter()
-                        .all(|literal| predicates.holds(*literal, record, world)),
-                )
+                let mut work = 0;
+                let mut literals = row.open().iter();
+                let holds = literals.all(|it| predicates.holds(*it, record, world, &mut work));
+                if work > 0 && is_billed {
+                    bills.owe(row.leaf, work);
+                }
+                (row.leaf, holds)
             });
             survivors.leaves.keep(verdicts);
         }

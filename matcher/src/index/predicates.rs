@@ -5,8 +5,10 @@
 //! be in the way of every event. A few ranges that many rows share are the exception: each gets a
 //! set of its own as a stand-in, which a block can use as a guard.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
-use harken_lang::eval::{Document, Scope, World};
+use harken_lang::eval::{Document, Scope};
 use harken_lang::ir::{Expr, Meta};
 use harken_lang::{Path, Segment};
 use smallvec::SmallVec;
@@ -16,6 +18,7 @@ use super::literal::{Coarse, Kind, Literal, Range};
 use super::reading::{Operand, Reading};
 use crate::interner::{Interner, slot};
 use crate::reader::{Record, Wanted};
+use crate::tiers::Context;
 
 /// A range gets a stand-in when this many rows have it, until this many ranges have one.
 const POPULAR: u32 = 48;
@@ -35,6 +38,8 @@ pub(super) struct Predicates {
     /// By range.
     stand_ins: HashMap<u32, Literal>,
     residuals: Interner<Expr>,
+    /// By residual: its place among those of a row.
+    turns: Vec<u64>,
     pub reading: Reading,
 }
 
@@ -51,6 +56,7 @@ impl Default for Predicates {
             ranges: Interner::default(),
             stand_ins: HashMap::default(),
             residuals: Interner::default(),
+            turns: Vec::new(),
             reading: Reading::new(),
         }
     }
@@ -87,6 +93,7 @@ impl Predicates {
                 if is_new {
                     paths_of(&self.residuals[id], |path| wanted.add(path));
                     slot(&mut self.reading.verdicts, id);
+                    *slot(&mut self.turns, id) = turn_of(&self.residuals[id]);
                 }
                 Literal::new(Kind::Residual, id)
             }
@@ -182,6 +189,32 @@ impl Predicates {
         }
     }
 
+    /// Its operand, if that is an expression which is evaluated for every event.
+    pub(super) fn computed_operand(&self, literal: Literal) -> Option<u32> {
+        let is_read = |it: &Expr| path_of(it).is_some() || matches!(it, Expr::Meta(..));
+        self.operand(literal)
+            .filter(|id| !is_read(&self.expressions[*id]))
+    }
+
+    pub(super) fn work_of(&self, operands: &[u32]) -> u64 {
+        operands
+            .iter()
+            .map(|id| self.operands[*id as usize].work)
+            .sum()
+    }
+
+    /// Lower is tested sooner in a row. Residuals come last, and in an order that follows from
+    /// themselves alone: so the work that a row is billed does not depend on how it was filed.
+    pub(super) fn rank(&self, literal: Literal) -> (bool, u64) {
+        match literal.kind() {
+            Kind::Residual => (
+                true,
+                self.turns[literal.id() as usize] ^ u64::from(literal.is_positive()),
+            ),
+            _ => (false, self.share(literal).to_bits().into()),
+        }
+    }
+
     /// The range that `literal` asks a value to lie in.
     pub(super) fn range(&self, literal: Literal) -> Option<Range> {
         (literal.kind() == Kind::Range && literal.is_positive()).then(|| self.ranges[literal.id()])
@@ -252,7 +285,7 @@ impl Predicates {
     }
 
     /// Finds the sets that `record` makes true, and its keys.
-    pub(super) fn read(&mut self, record: &Record, world: &dyn World<Record>) {
+    pub(super) fn read(&mut self, record: &Record, world: &Context<'_>, is_billed: bool) {
         self.reading.clear();
         // Backwards, because of two equal keys the last counts.
         for field in record.fields.iter().rev() {
@@ -273,7 +306,13 @@ impl Predicates {
         for &id in &self.computed {
             let value = match &self.expressions[id] {
                 Expr::Meta(_, Meta::Subject) => record.subject.clone().into(),
-                expression => Scope::of(world, record).get(expression),
+                expression => {
+                    let lap = world.meter().lap();
+                    let value = Scope::of(world, record).get(expression);
+                    self.operands[id as usize].work +=
+                        u64::from(is_billed) * (1 + world.meter().since(lap));
+                    value
+                }
             };
             self.reading
                 .take_in(id, &mut self.operands[id as usize], &value, world);
@@ -287,13 +326,15 @@ impl Predicates {
         }
     }
 
-    /// Whether `literal` is true of the event last read.
+    /// Whether `literal` is true of the event last read. A residual adds to `work`, even if its
+    /// verdict is known.
     #[inline]
     pub(super) fn holds(
         &mut self,
         literal: Literal,
         record: &Record,
-        world: &dyn World<Record>,
+        world: &Context<'_>,
+        work: &mut u64,
     ) -> bool {
         let held = match literal.kind() {
             Kind::Terms => return self.reading.shows(literal),
@@ -302,14 +343,29 @@ impl Predicates {
                 range.contains_any(self.reading.keys(range.axis))
             }
             Kind::Residual => {
-                *self.reading.verdicts[literal.id() as usize].get_or_insert_with(|| {
-                    self.reading.evaluated.push(literal.id());
-                    Scope::of(world, record).passes(&self.residuals[literal.id()])
-                })
+                let (held, units) = *self.reading.verdicts[literal.id() as usize]
+                    .get_or_insert_with(|| {
+                        self.reading.evaluated.push(literal.id());
+                        let lap = world.meter().lap();
+                        let held = Scope::of(world, record).passes(&self.residuals[literal.id()]);
+                        (
+                            held,
+                            world.meter().since(lap).try_into().unwrap_or(u32::MAX),
+                        )
+                    });
+                *work += 1 + u64::from(units);
+                held
             }
         };
         held == literal.is_positive()
     }
+}
+
+/// The smaller first.
+fn turn_of(residual: &Expr) -> u64 {
+    let mut size = 0_u64;
+    residual.walk(&mut |_| size += 1);
+    size.min(0xFFFF) << 48 | foldhash::quality::FixedState::default().hash_one(residual) >> 16
 }
 
 fn path_of(operand: &Expr) -> Option<&Path> {

@@ -20,6 +20,8 @@ pub(super) struct Operand {
     pub popular: Vec<(Range, Literal)>,
     /// How many literals of rows test it.
     pub uses: u32,
+    /// Of computing it, for all events so far.
+    pub work: u64,
 }
 
 /// What the present event shows. All of it is reset through the lists of what was set.
@@ -38,8 +40,8 @@ pub(super) struct Reading {
     /// The stand-ins that hold.
     ranges_met: Vec<Literal>,
     touched: Vec<u32>,
-    /// By residual, once it has been evaluated.
-    pub verdicts: Vec<Option<bool>>,
+    /// By residual, once it has been evaluated: whether it holds, and the work of that.
+    pub verdicts: Vec<Option<(bool, u32)>>,
     pub evaluated: Vec<u32>,
 }
 

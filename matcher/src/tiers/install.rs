@@ -245,6 +245,8 @@ impl Tiers {
             index.detach(leaf, operator.head.own);
             index.release(leaf);
         }
+        let work = index.bills.take_due(operator.head.own);
+        self.ledger.charge(operator.head.subscription.slot(), work);
         operator
     }
 

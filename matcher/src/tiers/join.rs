@@ -8,6 +8,7 @@ use harken_lang::{Duration, Value};
 
 use super::Work;
 use super::debut::Trigger;
+use super::meter::units;
 use super::sequence::write_steps;
 use super::store::Stretch;
 use crate::reader::Record;
@@ -51,6 +52,7 @@ impl Side {
             stretch,
             view.head.since,
         ) {
+            view.context.meter().spend(units::SCAN);
             let pair = if self.is_first {
                 [record, other]
             } else {

@@ -15,9 +15,10 @@
 //!
 //! `save` says how state gets into a checkpoint and out again, `edit` when it outlives a
 //! change to its query, `debut` what differs for an operator that starts from the past, and `miner`
-//! what the mining tier needs of one.
+//! what the mining tier needs of one. `meter`, `cost` and `ledger` account work to subscriptions.
 
 mod channel;
+mod cost;
 mod debut;
 mod drafts;
 mod edit;
@@ -25,6 +26,8 @@ mod filing;
 mod holding;
 mod install;
 mod join;
+mod ledger;
+mod meter;
 mod miner;
 mod monitor;
 mod program;
@@ -50,6 +53,8 @@ pub(crate) use drafts::{Drafts, Feed};
 use harken_lang::{Duration, Time};
 pub use holding::Holding;
 pub(crate) use install::{Start, needs_only_the_index};
+pub(crate) use ledger::Ledger;
+pub(crate) use meter::units;
 pub(crate) use miner::TAP;
 use program::Program;
 pub(crate) use program::first_step;
@@ -58,7 +63,7 @@ pub(crate) use save::{Renamed, SavedTiers};
 use shared::State;
 use slab::Slab;
 use timers::{Chore, Deadline, Timers};
-pub(crate) use view::{Context, WordCache};
+pub(crate) use view::{Context, Scratch};
 use view::{Lookup, Past, View};
 use window::Windows;
 pub(crate) use window::combination;
@@ -76,6 +81,7 @@ pub(crate) struct Tiers {
     pub cap: usize,
     /// Subscriptions that have gone past the cap, for the engine to pause.
     pub overgrown: BTreeSet<Target>,
+    pub ledger: Ledger,
     programs: Interner<Program>,
     operators: Slab<Operator>,
     past: Past,
@@ -143,11 +149,19 @@ struct Work<'a> {
     addresses: &'a mut sequence::Addresses,
 }
 
+impl Work<'_> {
+    #[inline]
+    fn spend(&self, units: u64) {
+        self.view.context.meter().spend(units);
+    }
+}
+
 impl Default for Tiers {
     fn default() -> Tiers {
         Tiers {
             cap: 1_000_000,
             overgrown: BTreeSet::new(),
+            ledger: Ledger::default(),
             programs: Interner::default(),
             operators: Slab::new(),
             past: Past::default(),
@@ -285,7 +299,9 @@ impl Tiers {
             match target.taker() {
                 Taker::Store => {
                     let store = self.past.stores.item_mut(target.slot());
-                    store.add(record, context);
+                    store.owed += context
+                        .meter()
+                        .measure(units::STORE, || store.add(record, context));
                     store.tend(
                         self.cap,
                         &mut self.timers[domain as usize],
@@ -331,25 +347,22 @@ impl Tiers {
 
         for &target in working {
             match target.taker() {
-                Taker::Operator => {
-                    self.work(
-                        target.slot(),
-                        now,
-                        context,
-                        drafts,
-                        |kind, work| match kind {
-                            Kind::Select => select::run(record, work),
-                            Kind::Sequence(attempts) => attempts.start(record, work),
-                            Kind::Join(side) => side.pair(record, work),
-                            Kind::Monitor(monitor) => monitor.start(record, work),
-                            Kind::Window(_) => {}
-                        },
-                    )
-                }
+                Taker::Operator => self.work(target.slot(), now, context, drafts, |kind, work| {
+                    work.spend(units::STEP);
+                    match kind {
+                        Kind::Select => select::run(record, work),
+                        Kind::Sequence(attempts) => attempts.start(record, work),
+                        Kind::Join(side) => side.pair(record, work),
+                        Kind::Monitor(monitor) => monitor.start(record, work),
+                        Kind::Window(_) => {}
+                    }
+                }),
                 Taker::Window => self.feed_window(target.slot(), record, context, drafts),
                 _ => {
                     let summary = self.past.summaries.item_mut(target.slot());
-                    summary.add(record, context);
+                    summary.owed += context
+                        .meter()
+                        .measure(units::AGGREGATE, || summary.add(record, context));
                     summary.tend(
                         self.cap,
                         &mut self.timers[domain as usize],
@@ -369,7 +382,9 @@ impl Tiers {
         drafts.now = now;
         while let Some(deadline) = self.timers[domain as usize].pop_deadline(due) {
             match deadline {
-                Deadline::Window(window, group) => self.close_window(window as usize, group, now),
+                Deadline::Window(window, group) => {
+                    self.close_window(window as usize, group, now, context.meter())
+                }
                 Deadline::Alarm(slot) => {
                     self.operators[slot as usize].alarm = None;
                     drafts.ring(slot);
@@ -458,6 +473,7 @@ impl Tiers {
     ) {
         let Operator { head, kind, .. } = &mut self.operators[slot];
         let view = View::new(context, head, &self.programs, &self.past, self.cap);
+        let lap = context.meter().lap();
         act(
             kind,
             &mut Work {
@@ -469,6 +485,8 @@ impl Tiers {
                 addresses: &mut self.addresses,
             },
         );
+        self.ledger
+            .charge(head.subscription.slot(), context.meter().since(lap));
         self.tend(slot);
     }
 

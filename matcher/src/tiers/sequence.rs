@@ -319,6 +319,9 @@ impl Attempts {
             };
             let was_hit =
                 |step, any_event| current().any(|hit| hit.waiter.role == role(step, any_event));
+            if current().next().is_some() {
+                work.spend(super::units::STEP);
+            }
             let mut scope = attempt.scope(&view);
             let mut fits = |at: usize| {
                 let step = view.program.step(at).filter(|_| was_hit(at, false));
@@ -383,7 +386,10 @@ impl Attempts {
         let addresses = &mut *work.addresses;
         if start.is_none() || addresses.of_start != start {
             addresses.of_start = start;
+            // Which subscription comes first, and so computes them, differs after a restore.
+            let lap = view.context.meter().lap();
             attempt.addresses(&view, &mut addresses.all);
+            view.context.meter().rewind(lap);
         }
         if let Some(rare) = attempt.rare.as_mut().filter(|_| program.pins_keys) {
             rare.addresses.clone_from(&addresses.all);
@@ -590,11 +596,11 @@ fn key_of(record: &Record, view: &View<'_>) -> Vec<Value> {
     if view.program.by().is_empty() {
         return Vec::new();
     }
-    view.program
-        .by()
-        .iter()
-        .map(|key| Scope::of(view, record).get(key))
-        .collect()
+    // It is also asked for waiters that have ended, of which a restored engine has none.
+    let (lap, by) = (view.context.meter().lap(), view.program.by().iter());
+    let key = by.map(|key| Scope::of(view, record).get(key)).collect();
+    view.context.meter().rewind(lap);
+    key
 }
 
 /// Writes the object of the named steps' events, which are given in order with their steps.

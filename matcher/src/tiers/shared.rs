@@ -60,6 +60,8 @@ pub(super) struct Item<S: State> {
     born: u64,
     /// Whether it is the one of its kind that newcomers ask.
     is_newest: bool,
+    /// Work that its users have yet to be charged.
+    pub owed: u64,
 }
 
 pub(super) struct SavedItem<T> {
@@ -162,10 +164,12 @@ impl<S: State> Shared<S> {
                     born: claim.born,
                     cohort: claim.cohort,
                     is_newest: true,
+                    owed: 0,
                 })
             }
         };
         let item = &mut self.items[slot];
+        item.settle(index);
         *item
             .users
             .entry((claim.retention, claim.subscription))
@@ -213,6 +217,7 @@ impl<S: State> Shared<S> {
             &mut self.items[slot as usize],
             (claim.retention, claim.subscription),
         );
+        item.settle(index);
         if let Some(uses @ 2..) = item.users.remove(&user) {
             item.users.insert(user, uses - 1);
         }
@@ -225,6 +230,8 @@ impl<S: State> Shared<S> {
 
     /// Hands the users of the item `from` to the item `into`, and gives the former back.
     pub(super) fn absorb(&mut self, into: usize, from: usize, index: &mut Index) -> Item<S> {
+        self.items[into].settle(index);
+        self.items[from].settle(index);
         let mut retired = self.remove(from, index);
         self.items[into].users.append(&mut retired.users);
         retired
@@ -275,6 +282,12 @@ impl<S: State> Shared<S> {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &S> {
         self.items.iter().map(|(_, item)| &item.state)
+    }
+
+    pub(super) fn settle_all(&mut self, index: &mut Index) {
+        self.items
+            .iter_mut()
+            .for_each(|(_, item)| item.settle(index));
     }
 
     pub(super) fn save(&mut self) -> Vec<SavedItem<S::Saved>> {
@@ -333,6 +346,17 @@ impl<S: State> Shared<S> {
 impl<S: State> Item<S> {
     pub(super) fn target(&self) -> Target {
         self.target
+    }
+
+    /// Charges its users its work so far, and its leaf's. This must come before they change.
+    fn settle(&mut self, index: &mut Index) {
+        index.settle(self.leaf);
+        let work = std::mem::take(&mut self.owed) + index.bills.take_due(self.target);
+        if work > 0 {
+            for (_, subscription) in self.users.keys() {
+                index.bills.charge(*subscription, work);
+            }
+        }
     }
 
     pub(super) fn rename_user(&mut self, before: Target, after: Target) {

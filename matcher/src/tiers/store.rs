@@ -158,6 +158,21 @@ impl Item<Store> {
 }
 
 impl Store {
+    /// How many entries lie no further than this behind the newest.
+    pub(super) fn entries_within(&self, length: Duration) -> usize {
+        let newest = self
+            .order
+            .len()
+            .checked_sub(1)
+            .and_then(|last| self.order.get(last));
+        newest.map_or(0, |newest| {
+            self.order.len()
+                - self
+                    .order
+                    .partition_point(|it| it.time < newest.time - length)
+        })
+    }
+
     fn file(&mut self, record: &Arc<Record>, key: u64) {
         self.buckets
             .entry(key)

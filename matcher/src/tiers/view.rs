@@ -10,6 +10,7 @@ use harken_lang::text::Words;
 use harken_lang::{Duration, Table, TableName, Tables, Text, Time, Value};
 
 use super::Head;
+use super::meter::{Meter, units};
 use super::monitor::Memo;
 use super::program::{Inner, Program};
 use super::shared::{Item, Shared};
@@ -20,14 +21,18 @@ use crate::interner::Interner;
 use crate::reader::Record;
 use crate::target::Target;
 
-/// The words of the last few long texts, since many tests may ask for those of one field.
+/// What evaluation keeps from one expression to the next.
 #[derive(Default)]
-pub(crate) struct WordCache(RefCell<Vec<(Text, Arc<Words>)>>);
+pub(crate) struct Scratch {
+    /// Those of the last few long texts, since many tests may ask for the words of one field.
+    words: RefCell<Vec<(Text, Arc<Words>)>>,
+    pub meter: Meter,
+}
 
-impl WordCache {
+impl Scratch {
     #[inline]
     pub(crate) fn clear(&mut self) {
-        self.0.get_mut().clear();
+        self.words.get_mut().clear();
     }
 }
 
@@ -35,17 +40,22 @@ impl WordCache {
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     tables: &'a Tables,
-    words: &'a WordCache,
+    scratch: &'a Scratch,
     views: Option<&'a Tables>,
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(tables: &'a Tables, words: &'a WordCache) -> Context<'a> {
+    pub(crate) fn new(tables: &'a Tables, scratch: &'a Scratch) -> Context<'a> {
         Context {
             tables,
-            words,
+            scratch,
             views: None,
         }
+    }
+
+    #[inline]
+    pub(crate) fn meter(&self) -> &'a Meter {
+        &self.scratch.meter
     }
 
     /// The index reads no view, so only operators need them.
@@ -65,9 +75,13 @@ impl World<Record> for Context<'_> {
         }
     }
 
+    fn note_work(&self, units: u64) {
+        self.meter().spend(units);
+    }
+
     fn words(&self, text: &Text) -> Arc<Words> {
         const MOST: usize = 8;
-        let mut cache = self.words.0.borrow_mut();
+        let mut cache = self.scratch.words.borrow_mut();
         if let Some((_, words)) = cache.iter().find(|(known, _)| known == text) {
             return words.clone();
         }
@@ -118,6 +132,10 @@ impl World<Record> for View<'_> {
         self.context.words(text)
     }
 
+    fn note_work(&self, units: u64) {
+        self.context.note_work(units);
+    }
+
     fn subquery<'s>(&'s self, subquery: &Subquery, scope: &mut Scope<'s, Record>) -> Outcome {
         let at = self.program.subquery(subquery.var);
         let inner = &self.program.subqueries[at];
@@ -165,6 +183,7 @@ impl<'a> View<'a> {
         let (aggregates, stretch) = (inner.aggregates(), self.stretch(inner, scope));
         let none = || Totals::new(aggregates);
         let totals = if let Some(summary) = self.summaries(at).next().filter(|_| inner.is_summary) {
+            self.note_work(units::STEP);
             summary.ask(
                 &inner.ties.other.elements,
                 stretch.times.1 + summary.definition.lag.newest,
@@ -173,6 +192,7 @@ impl<'a> View<'a> {
         } else {
             let mut totals = None;
             for member in self.members(at, stretch, scope) {
+                self.note_work(units::SCAN);
                 scope.bind(inner.subquery.var, member);
                 if scope.passes(&inner.subquery.condition) {
                     totals.get_or_insert_with(none).add(

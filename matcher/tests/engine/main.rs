@@ -5,6 +5,7 @@
 mod catalog;
 mod changes;
 mod checkpoint;
+mod cost;
 mod drive;
 mod filters;
 mod fixture;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use harken_lang::{Duration, Name, Object, Table, Time};
-use harken_matcher::{Engine, Input, Mode, Output, Past, Timing};
+use harken_matcher::{Engine, Input, Mode, Output, Past, Quota, Timing};
 
 use crate::drive::{Event, script, seconds, topic};
 use crate::generate::{self, pick};
@@ -39,6 +39,8 @@ pub(crate) enum Step {
     Source(&'static str, Timing, Time),
     /// Does the jobs that wait, and hands each outcome in twice.
     Work,
+    /// The default quota, of state and of work.
+    Quota(Option<u64>, Option<u64>),
     Finish,
 }
 
@@ -239,6 +241,11 @@ impl Step {
                     (0..2).for_each(|_| engine.complete(*id, &outcome, &mut sink));
                 }
                 format!("{jobs:?}")
+            }
+            Step::Quota(state, work) => {
+                let mut quota = Quota::default();
+                (quota.state, quota.work) = (*state, *work);
+                format!("{:?}", engine.set_quota(None, quota))
             }
             Step::Finish => format!("{:?}", engine.finish(&mut sink)),
         };

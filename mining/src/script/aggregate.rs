@@ -79,7 +79,7 @@ impl Calls<'_> {
         let mut shared = Store::default();
         let mut frame = Frame::new(self.code.locals, [&mut shared, store], false);
         frame.locals[..arguments.len()].clone_from_slice(arguments);
-        let outcome = block(&mut frame);
+        let outcome = frame.run(block);
         self.steps = self.steps.saturating_add(frame.steps());
         match outcome {
             Err(Exit::Runaway) => Err(frame.excess()),

@@ -58,6 +58,17 @@ pub(super) struct Frame<'a> {
 
 const TOO_LARGE: usize = usize::MAX;
 
+thread_local! {
+    static STEPS_TAKEN: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+/// How many steps declared aggregates and model types have taken on this thread. The difference
+/// across a call is that call's work.
+#[inline]
+pub fn steps_taken() -> u64 {
+    STEPS_TAKEN.get()
+}
+
 impl<'a> Frame<'a> {
     pub(super) fn new(locals: usize, stores: [&'a mut Store; 2], can_skip: bool) -> Frame<'a> {
         Frame {
@@ -67,6 +78,13 @@ impl<'a> Frame<'a> {
             steps: 0,
             journal: can_skip.then(Vec::new),
         }
+    }
+
+    /// Runs a block, and adds its steps to [`steps_taken`].
+    pub(super) fn run<T>(&mut self, block: impl FnOnce(&mut Self) -> T) -> T {
+        let outcome = block(self);
+        STEPS_TAKEN.set(steps_taken() + self.steps.min(limits::STEPS) as u64);
+        outcome
     }
 
     /// Counts steps, and says whether the call may go on.

@@ -18,4 +18,5 @@ mod replay;
 
 pub use aggregate::Folding;
 pub use binding::{Binding, Held, check, instance};
+pub use frame::steps_taken;
 pub use replay::Replay;

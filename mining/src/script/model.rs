@@ -223,7 +223,7 @@ fn run(
         .iter_mut()
         .zip(given)
         .for_each(|(local, value)| local.clone_from(value));
-    match block(&mut frame) {
+    match frame.run(block) {
         Ok(()) => {}
         Err(Exit::Return(value)) => frame.emitted.push(value),
         Err(Exit::Runaway) => return Err(Fault::Capped(format!("`{name}` {}", frame.excess()))),

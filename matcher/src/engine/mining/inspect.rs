@@ -107,6 +107,35 @@ impl Engine {
         names
     }
 
+    /// The entries of state of an operator's miner, with its model's and its instances'.
+    pub(in crate::engine) fn mined_entries(&self, operator: u32) -> usize {
+        match self.mining.miners.get(&operator).map(|it| &it.role) {
+            None => 0,
+            Some(Role::Task(task)) => {
+                let owner = || self.topic_of(operator).owner;
+                let shared = task
+                    .binding
+                    .model()
+                    .map(|it| Topic::new(owner(), it.name().clone()));
+                let shared = shared.and_then(|it| self.mining.models.get(&it));
+                task.entries() + shared.map_or(0, Population::entries)
+            }
+            Some(Role::View(_)) => {
+                let Topic { owner, name } = self.topic_of(operator);
+                self.mining
+                    .views
+                    .get(&owner, &name)
+                    .map_or(0, |it| it.len())
+            }
+            Some(Role::Trigger(trigger)) => {
+                let instances = trigger
+                    .operators()
+                    .map(|it| self.tiers.entries_of(it) + self.mined_entries(it));
+                trigger.entries() + instances.sum::<usize>()
+            }
+        }
+    }
+
     /// Adds what an operator's miner holds.
     pub(in crate::engine) fn describe_miner(&self, operator: u32, holding: &mut Holding) {
         let Some(miner) = self.mining.miners.get(&operator) else {

@@ -41,7 +41,7 @@ use super::domain::{AT_ONCE, Cause, Place};
 use super::flow::Audience;
 use super::{Engine, Notice, Output};
 use crate::reader::Record;
-use crate::tiers::{Context, Feed};
+use crate::tiers::{Context, Feed, units};
 
 #[derive(Default)]
 pub(super) struct Mining {
@@ -194,6 +194,14 @@ impl Engine {
         }
     }
 
+    fn charge(&mut self, operator: u32, units: u64) {
+        let (subscription, work) = (
+            self.tiers.subscription_of(operator),
+            self.scratch.meter.measure(units, || {}),
+        );
+        self.tiers.ledger.charge(subscription.slot(), work);
+    }
+
     fn topic_of(&self, operator: u32) -> Topic {
         self.catalog
             .info(self.tiers.subscription_of(operator).slot())
@@ -236,7 +244,10 @@ impl Engine {
                     task.take(feed, &data, now, models)
                 })
             }
-            Some(Role::Trigger(_)) => self.cue(feed, &data, now).err(),
+            Some(Role::Trigger(_)) => {
+                self.charge(operator, units::CUE);
+                self.cue(feed, &data, now).err()
+            }
             Some(Role::View(key)) => self.put_in_view(operator, key.clone(), &data).err(),
             None => None,
         };
@@ -306,7 +317,12 @@ impl Engine {
         if self.tiers.has_run_away(subscription) {
             return None;
         }
+        let lap = self.scratch.meter.lap();
         let done = work(task, models);
+        self.scratch.meter.spend(done.calls * units::TASK);
+        self.tiers
+            .ledger
+            .charge(subscription.slot(), self.scratch.meter.since(lap));
         self.tiers.set_alarm(operator, task.next_due());
         let maker = self.tiers.maker(operator, done.muted, now);
         for (result, causes) in done.results {
@@ -388,10 +404,11 @@ impl Engine {
                     continue;
                 }
                 (record.subject, record.time) = (name.subject().as_str().into(), time);
-                self.words.clear();
+                self.scratch.clear();
                 self.index.find(
                     &record,
-                    &Context::new(&self.tables, &self.words),
+                    &Context::new(&self.tables, &self.scratch),
+                    false,
                     &mut targets,
                 );
                 if targets.contains(&own) {

@@ -63,6 +63,7 @@ pub(super) struct Yield {
     pub unfit: Option<String>,
     pub capped: Option<String>,
     pub is_overgrown: bool,
+    pub calls: u64,
 }
 
 /// One key's model and window, for the length of some calls.
@@ -84,6 +85,7 @@ impl Calls<'_> {
         if self.done.capped.is_some() {
             return;
         }
+        self.done.calls += 1;
         let mut out = Output::default();
         call(self.binding, self.instance, &mut self.group.held, &mut out);
         let (key, causes) = (&self.group.key, causes.unwrap_or(&self.group.causes));

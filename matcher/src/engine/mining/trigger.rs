@@ -315,10 +315,14 @@ impl Engine {
             {
                 continue;
             }
-            self.words.clear();
+            self.scratch.clear();
             let tables = waiting.tables.as_deref().unwrap_or(&self.tables);
-            self.index
-                .find(&record, &Context::new(tables, &self.words), &mut found);
+            self.index.find(
+                &record,
+                &Context::new(tables, &self.scratch),
+                false,
+                &mut found,
+            );
             found.retain(|it| own.contains(it));
             if !found.is_empty() {
                 self.released += 1;

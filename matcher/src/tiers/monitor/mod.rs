@@ -345,6 +345,7 @@ impl Monitor {
 
     /// Tests an event of a probe's range. It becomes a task only if that has to wait.
     fn admit(&mut self, id: usize, member: &Arc<Record>, work: &mut Work<'_>) {
+        work.spend(super::units::STEP);
         let probe = &mut self.probes[id];
         let inner = &work.view.program.subqueries[probe.asked.0];
         probe

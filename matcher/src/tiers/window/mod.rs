@@ -20,6 +20,7 @@ use harken_lang::ir::{self, Expr, Named, Shape, WindowKind};
 use harken_lang::{Duration, Time, Value};
 
 use super::debut::Trigger;
+use super::meter::{Meter, units};
 use super::program::Program;
 use super::select::Row;
 use super::shared::{Shared, State};
@@ -171,6 +172,7 @@ impl Reader {
         let Shape::Window(window) = &query.shape else {
             return;
         };
+        work.spend(units::STEP);
         let totals = match &report.totals {
             Ok(totals) => totals,
             Err(reason) => return drop(view.totaled(Err(reason.clone()))),
@@ -424,7 +426,7 @@ impl Tiers {
                 .zip(lifetime(&window.kind))
                 .map(|(from, length)| from + length);
         }
-        let mut reports = Vec::new();
+        let (mut reports, lap) = (Vec::new(), context.meter().lap());
         for row in Row::all(record, &view) {
             let mut scope = row.scope(&view);
             if !scope.passes(condition) {
@@ -439,6 +441,9 @@ impl Tiers {
                     .extend(state.readers.iter().map(|(subscription, _)| subscription));
                 break;
             }
+            context
+                .meter()
+                .spend(combinations as u64 * units::AGGREGATE);
             for choice in 0..combinations {
                 let key = combination(&choices, choice);
                 window
@@ -459,6 +464,7 @@ impl Tiers {
                 );
             }
         }
+        item.owed += context.meter().since(lap);
         item.tend(self.cap, timers, &mut self.overgrown);
         if reports.is_empty() {
             return;
@@ -483,8 +489,9 @@ impl Tiers {
     }
 
     /// Closes one key's window, and leaves its report for each reader's turn.
-    pub(super) fn close_window(&mut self, slot: usize, group: u32, now: Time) {
-        let item = self.windows.item_mut(slot);
+    pub(super) fn close_window(&mut self, slot: usize, group: u32, now: Time, meter: &Meter) {
+        let (item, lap) = (self.windows.item_mut(slot), meter.lap());
+        meter.spend(units::AGGREGATE);
         let (state, deadlines) = (
             &mut item.state,
             &mut self.timers[item.domain as usize].deadlines,
@@ -499,6 +506,7 @@ impl Tiers {
             next.zip(state.turn)
                 .map(|(time, turn)| (time, turn, Deadline::Window(slot as u32, group))),
         );
+        item.owed += meter.since(lap);
         let Some(report) = report.map(Arc::new) else {
             return;
         };
