@@ -10,7 +10,7 @@
 //! | `index` | finds the conditions that an event meets |
 //! | `tiers` | what comes after the index: columns, windows, sequences, joins and the monitor |
 //! | `catalog` | names, order and dependencies of subscriptions |
-//! | `engine` | the order of events, results and deadlines; clock domains; changes; starting from the past; models, views, triggers and jobs; costs and quotas |
+//! | `engine` | the order of events, results and deadlines; clock domains; changes; starting from the past; models, views, triggers and jobs; costs and quotas; shards |
 //! | `checkpoint`, `cow` | the stored form of all state, and containers that can be saved while they change |
 //!
 //! ```
@@ -42,8 +42,8 @@ mod tiers;
 pub use catalog::{Applied, Info, Mode, Pause, Refusal};
 pub use checkpoint::{BadCheckpoint, Checkpoint, Part, Revision};
 pub use engine::{
-    Cohort, CohortId, Cost, Engine, Input, Job, ModelState, Notice, Output, Past, Quota, Staged,
-    TimeField, Timing, Usage, Worker,
+    Cohort, CohortId, Cost, Engine, Input, Job, MOST_SHARDS, ModelState, Notice, Output, Past,
+    Quota, ShardError, Staged, TimeField, Timing, Usage, Worker,
 };
 pub use explain::{Explanation, explain};
 pub use harken_mining as mining;

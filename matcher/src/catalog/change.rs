@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use harken_lang::{Code, Diagnostic, Subscription, Tables, Topic, nearest};
 
-use super::{Catalog, Pause};
+use super::{Body, Catalog, Pause};
 use crate::target::MOST_SLOTS;
 use crate::tiers::CohortId;
 
@@ -32,7 +32,8 @@ pub struct Applied {
     pub kept: usize,
     /// Of the changed, those that had state and start afresh. The rest had none.
     pub reset: usize,
-    /// Others that start afresh: they read a changed topic, and must now wait for another clock.
+    /// Others that start afresh: they read a changed topic, and must now wait for another clock, or
+    /// follow it to another shard.
     pub readers_reset: usize,
     /// Those that were left alone.
     pub unchanged: usize,
@@ -46,10 +47,11 @@ pub struct Applied {
 const MOST_CANDIDATES: usize = 10_000;
 
 impl Catalog {
-    /// Whether `slot` already is this subscription, and runs unless its user has paused it.
+    /// Whether `slot` already is this subscription, and as far as all shards know runs unless its
+    /// user has paused it.
     pub(crate) fn is_same(&self, slot: usize, subscription: &Subscription, tag: u64) -> bool {
         let held = self.info(slot);
-        held.pause().is_none_or(|why| why == Pause::ByUser)
+        !matches!(held.entry.body, Body::Paused(why) if why != Pause::ByUser)
             && (held.text(), held.parameters(), held.tag())
                 == (subscription.text(), subscription.parameters(), tag)
             && held.uses() == *subscription.uses()

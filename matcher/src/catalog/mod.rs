@@ -6,6 +6,7 @@
 //! needs it again compiles the text.
 
 mod change;
+mod placement;
 mod refusal;
 mod save;
 
@@ -18,6 +19,7 @@ use harken_lang::{
     Diagnostic, Library, Name, Pattern, Script, Subscription, TableName, Text, Tier, Topic, Value,
 };
 use hashbrown::HashTable;
+use placement::Placement;
 pub use refusal::Refusal;
 pub(crate) use save::{Definition, compile_block};
 
@@ -34,6 +36,12 @@ pub(crate) enum Body {
     /// The index alone.
     Leaf(LeafId),
     Operator(u32),
+    /// Not by this engine, though it counts in its domain as if it were.
+    Dormant {
+        domain: u32,
+        /// Why, if it is on this engine's shard. Other shards do not know.
+        pause: Option<Pause>,
+    },
     /// Not at all.
     Paused(Pause),
 }
@@ -69,6 +77,7 @@ pub(crate) struct Entry {
     name_length: u8,
     tier: Tier,
     is_preparing: bool,
+    shard: u8,
 }
 
 /// What few subscriptions have.
@@ -101,6 +110,7 @@ pub(crate) struct Catalog {
     /// How many there are of each owner and tag.
     by_owner: BTreeMap<(u32, u64), u64>,
     text_bytes: usize,
+    placement: Placement,
 }
 
 /// A subscription as the engine holds it.
@@ -147,6 +157,11 @@ impl<'a> Info<'a> {
         self.entry.tier
     }
 
+    /// The shard whose engine runs it.
+    pub fn shard(&self) -> u16 {
+        self.entry.shard.into()
+    }
+
     /// What it was applied with.
     pub fn tag(&self) -> u64 {
         self.entry.tag
@@ -163,10 +178,11 @@ impl<'a> Info<'a> {
         self.entry.is_preparing
     }
 
-    /// Why it is paused, if it is.
+    /// Why it is paused, if it is. Of a pause that no user asked for, only its own shard knows.
     pub fn pause(&self) -> Option<Pause> {
         match self.entry.body {
             Body::Paused(pause) => Some(pause),
+            Body::Dormant { pause, .. } => pause,
             Body::Leaf(_) | Body::Operator(_) => None,
         }
     }
@@ -312,9 +328,9 @@ impl Catalog {
     }
 
     /// Lists a new subscription, last in the order and not yet served.
-    pub(crate) fn insert(&mut self, subscription: &Subscription, tag: u64) -> usize {
+    pub(crate) fn insert(&mut self, subscription: &Subscription, tag: u64, shard: u8) -> usize {
         let target = self.last_place(self.entries.vacant_key());
-        let entry = self.entry(subscription, target);
+        let entry = self.entry(subscription, target, shard);
         let slot = self.entries.insert(entry);
         self.list(slot);
         self.describe(slot, subscription, tag);
@@ -323,7 +339,7 @@ impl Catalog {
     }
 
     /// One that has its name, and is yet to be described.
-    fn entry(&mut self, subscription: &Subscription, target: Target) -> Entry {
+    fn entry(&mut self, subscription: &Subscription, target: Target, shard: u8) -> Entry {
         let Topic { owner, name } = subscription.topic();
         Entry {
             text: [name.as_str(), subscription.text()].concat().into(),
@@ -335,6 +351,7 @@ impl Catalog {
             name_length: name.as_str().len() as u8,
             tier: subscription.tier(),
             is_preparing: false,
+            shard,
         }
     }
 
@@ -342,6 +359,7 @@ impl Catalog {
         let hash = |slot: &u32| self.hasher.hash_one(key(&self.entries[*slot as usize]));
         self.by_topic
             .insert_unique(hash(&(slot as u32)), slot as u32, hash);
+        self.count_placed(slot, 1);
     }
 
     /// Gives a subscription another query.
@@ -362,6 +380,7 @@ impl Catalog {
     /// Removes a subscription that is not being served, and that nothing reads.
     pub(crate) fn remove(&mut self, slot: usize) {
         self.forget(slot);
+        self.count_placed(slot, -1);
         let entry = self.entries.remove(slot);
         let listed = self
             .by_topic
@@ -414,12 +433,9 @@ impl Catalog {
 
     /// Lists it among the readers of its topics.
     fn link(&mut self, slot: usize) {
-        let read = self
-            .info(slot)
-            .topics()
-            .filter_map(|topic| self.find(topic));
-        for read in read.collect::<Vec<_>>() {
+        for read in self.read_by(slot).collect::<Vec<_>>() {
             self.readers.entry(read).or_default().insert(slot);
+            self.count_link(read, slot, 1);
         }
     }
 
@@ -448,12 +464,13 @@ impl Catalog {
             .filter_map(|topic| self.find(topic))
             .collect::<Vec<_>>()
         {
-            if self
-                .readers
-                .get_mut(&read)
-                .is_some_and(|it| it.remove(&slot) && it.is_empty())
+            if let Some(readers) = self.readers.get_mut(&read)
+                && readers.remove(&slot)
             {
-                self.readers.remove(&read);
+                if readers.is_empty() {
+                    self.readers.remove(&read);
+                }
+                self.count_link(read, slot, -1);
             }
         }
         for table in &links.tables {

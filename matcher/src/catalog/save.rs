@@ -14,6 +14,9 @@ pub(crate) struct Definition {
     pub subscription: Subscription,
     pub target: Target,
     pub pause: Option<Pause>,
+    pub shard: u8,
+    /// If it is dormant: its domain.
+    pub dormant: Option<u32>,
     tag: u64,
 }
 
@@ -46,6 +49,11 @@ fn write_definition(info: Info<'_>, out: &mut Writer) {
     out.list(info.parameters().iter());
     let uses = info.uses();
     out.put(&(!uses.is_empty()).then(|| uses.names()));
+    let dormant = match info.entry.body {
+        Body::Dormant { domain, .. } => Some(domain),
+        _ => None,
+    };
+    out.put(&(info.entry.shard, dormant));
 }
 
 fn read_definition(
@@ -60,12 +68,15 @@ fn read_definition(
     let uses = uses
         .map(|(names, library)| library.only(&names))
         .unwrap_or_default();
+    let (shard, dormant) = input.get_since(3)?;
     let subscription = compile(topic.clone(), text, &parameters, uses)
         .map_err(|error| damaged(format_args!("the query of {topic} is refused: {error}")))?;
     Ok(Definition {
         subscription,
         target,
         pause,
+        shard,
+        dormant,
         tag,
     })
 }
@@ -130,7 +141,9 @@ impl Catalog {
             subscription,
             target,
             pause,
+            shard,
             tag,
+            ..
         }) = definition
         else {
             self.entries.append(None);
@@ -138,7 +151,7 @@ impl Catalog {
         };
         let entry = Entry {
             body: pause.map_or(Body::STOPPED, Body::Paused),
-            ..self.entry(subscription, *target)
+            ..self.entry(subscription, *target, *shard)
         };
         let slot = self.entries.append(Some(entry));
         require(

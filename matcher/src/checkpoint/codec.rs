@@ -24,17 +24,17 @@ pub(crate) trait Codec: Sized {
 ///
 /// Fields that a later version added follow `since` and its number.
 macro_rules! codec {
-    ($name:ident $(<$any:ident>)? { $($field:tt),* } $(since $version:literal { $($newer:ident),* })? $(with { $($other:ident: $value:expr),* })?) => {
+    ($name:ident $(<$any:ident>)? { $($field:tt),* } $(since $version:literal { $($newer:ident),* })* $(with { $($other:ident: $value:expr),* })?) => {
         impl$(<$any: $crate::checkpoint::Codec>)? $crate::checkpoint::Codec for $name$(<$any>)? {
             fn write(&self, out: &mut $crate::checkpoint::Writer) {
                 $(out.put(&self.$field);)*
-                $($(out.put(&self.$newer);)*)?
+                $($(out.put(&self.$newer);)*)*
             }
 
             fn read(input: &mut $crate::checkpoint::Reader<'_>) -> $crate::checkpoint::Read<Self> {
                 Ok($name {
                     $($field: input.get()?,)*
-                    $($($newer: input.get_since($version)?,)*)?
+                    $($($newer: input.get_since($version)?,)*)*
                     $($($other: $value,)*)?
                 })
             }

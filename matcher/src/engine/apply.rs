@@ -10,7 +10,7 @@ use roaring::RoaringBitmap;
 
 use super::mining::Declaring;
 use super::{CohortId, Engine, Past};
-use crate::catalog::{Applied, Mode, Pause, Refusal};
+use crate::catalog::{Applied, Body, Mode, Pause, Refusal};
 use crate::index::LeafId;
 
 /// A file with more errors than this is probably no script at all.
@@ -22,6 +22,8 @@ pub(super) struct Change {
     added: RoaringBitmap,
     edits: BTreeMap<usize, Subscription>,
     named: RoaringBitmap,
+    /// Unchanged, but paused on this shard alone.
+    revived: Vec<usize>,
     declaring: Declaring,
     /// By owner: how many of the edits make a subscription fresh.
     freshened: BTreeMap<Name, u64>,
@@ -85,9 +87,16 @@ impl Engine {
 
     /// Starts a paused subscription as if it were new, whyever it was paused. Gives its cohort, if
     /// it needs the `past` and can wait for it: it cannot if something with state reads its topic.
+    ///
+    /// With several shards, one that no user has paused starts without its past: the others do not
+    /// know of that pause. Pause it first to have it prepared.
     pub fn resume(&mut self, topic: &Topic, past: Past) -> Result<Option<CohortId>, Refusal> {
         let slot = self.slot_of(topic)?;
         if !self.catalog.info(slot).is_paused() {
+            return Ok(None);
+        }
+        if self.is_paused_here(slot) {
+            self.wake(slot);
             return Ok(None);
         }
         let (subscription, added) = (self.catalog.info(slot).compile(), RoaringBitmap::new());
@@ -97,6 +106,11 @@ impl Engine {
         }
         self.start(slot, &subscription, None);
         Ok(self.end_cohort(&added))
+    }
+
+    fn is_paused_here(&self, slot: usize) -> bool {
+        let body = self.catalog.info(slot).entry.body;
+        matches!(body, Body::Dormant { pause: Some(_), .. })
     }
 
     fn slot_of(&self, topic: &Topic) -> Result<usize, Refusal> {
@@ -112,6 +126,7 @@ impl Engine {
             added: RoaringBitmap::new(),
             edits: BTreeMap::new(),
             named: RoaringBitmap::new(),
+            revived: Vec::new(),
             declaring: Declaring::default(),
             freshened: BTreeMap::new(),
             errors: Vec::new(),
@@ -156,10 +171,15 @@ impl Engine {
             (!self.is_lenient).then_some(&self.tables),
         )?;
         match held {
-            Some(slot) if self.catalog.is_same(slot, &subscription, change.tag) => {}
+            Some(slot) if self.catalog.is_same(slot, &subscription, change.tag) => {
+                if change.mode != Mode::Add && self.is_paused_here(slot) {
+                    change.revived.push(slot);
+                }
+            }
             Some(slot) => return Ok(change.edits.insert(slot, subscription)),
             None => {
-                let slot = self.catalog.insert(&subscription, change.tag);
+                let shard = self.first_shard(&subscription);
+                let slot = self.catalog.insert(&subscription, change.tag, shard);
                 self.enrol_if_needed(slot, &subscription);
                 self.start(slot, &subscription, leaf);
                 change.added.insert(slot as u32);
@@ -191,6 +211,8 @@ impl Engine {
             self.undeclare(change.declaring);
             return Err(change.errors);
         }
+        self.put_together(&change.added);
+        change.revived.iter().for_each(|slot| self.wake(*slot));
         let (added, mut changed) = (change.added.len() as usize, change.edits.len());
         let mut applied = self.edit(change.edits, change.tag, &change.added);
         for (slot, subscription) in relinked {

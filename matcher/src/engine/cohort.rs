@@ -122,6 +122,11 @@ impl Cohorts {
         Some(cohort.id)
     }
 
+    /// Whether it belongs to the cohort of the change at hand.
+    pub(super) fn is_enrolled(&self, slot: usize) -> bool {
+        self.forming.spans.contains_key(&slot)
+    }
+
     /// For one that has been taken up, and whose home shows `clock`.
     pub(super) fn debut(&mut self, clock: Time, is_clocked: bool) -> Debut {
         let Cohort { id, since, .. } = self.preparing.last().expect("it was taken up");
@@ -205,6 +210,7 @@ impl Engine {
         input: Input<'_>,
         sink: &mut impl FnMut(Output<'_>),
     ) -> Result<(), BadEvent> {
+        self.begin_call();
         if self.cohort(cohort).is_none() {
             return Ok(());
         }
@@ -230,7 +236,7 @@ impl Engine {
         };
         self.set_catching_up(true);
         let fault = self.route(shared, input.json, &place, audience, sink);
-        self.settle(Audience::default(), sink);
+        self.settle_input(Audience::default(), sink);
         self.catch_up(&[cohort], Some(&place), sink);
         self.set_catching_up(false);
         self.pause_overtaken();
@@ -240,6 +246,7 @@ impl Engine {
     /// Ends a cohort's past. It goes through the live events that have waited, and from here on is
     /// like any other subscriptions. If it has joined already, this does nothing.
     pub fn join_live(&mut self, cohort: CohortId, sink: &mut impl FnMut(Output<'_>)) {
+        self.begin_call();
         let Some(at) = self.cohorts().position(|it| it.id == cohort) else {
             return;
         };
@@ -261,6 +268,11 @@ impl Engine {
             let mut members = self.tiers.members(id);
             members.retain(|(_, operator)| self.tiers.instance_of(*operator) == 0);
             self.domains.dissolve(id, home);
+            let dormant = self.rehome_dormant(id, home);
+            if home == AT_ONCE && since > now {
+                let own = members.iter().map(|(target, _)| target.slot() as u32);
+                self.shards.muting.extend(own.chain(dormant));
+            }
             self.tiers
                 .merge(id, home, self.waiting_until(home), is_private);
             for (target, operator) in members {

@@ -35,7 +35,9 @@ pub(super) struct Place {
 pub(super) enum Cause {
     /// An event that a cohort is fed, which arrived before any live one.
     Past(u64),
-    Input(u64),
+    /// An event; or, counted from 1, a table or a job that gave results after it. Only one shard
+    /// knows of those, so they must not take an event's number.
+    Input(u64, u32),
     Deadline(Target),
 }
 
@@ -57,11 +59,16 @@ impl Place {
         place
     }
 
+    /// The subscription whose result it is the place of, in a live engine.
+    pub(super) fn maker(&self) -> Option<Target> {
+        self.descent.last().map(|(subscription, _)| *subscription)
+    }
+
     /// The clock at which it is released. More input may still come at the clock's very time, and
     /// a deadline follows all of that.
     pub(super) fn due(&self) -> Time {
         match self.cause {
-            Cause::Past(_) | Cause::Input(_) => self.time,
+            Cause::Past(_) | Cause::Input(..) => self.time,
             Cause::Deadline(_) => self.time + harken_lang::Duration::NANOSECOND,
         }
     }
@@ -77,7 +84,8 @@ codec!(Place {
 impl Codec for Cause {
     fn write(&self, out: &mut Writer) {
         match self {
-            Cause::Input(number) => out.variant(0, number),
+            Cause::Input(number, 0) => out.variant(0, number),
+            Cause::Input(number, aside) => out.variant(3, &(*number, *aside)),
             Cause::Deadline(whose) => out.variant(1, whose),
             Cause::Past(number) => out.variant(2, number),
         }
@@ -85,9 +93,10 @@ impl Codec for Cause {
 
     fn read(input: &mut Reader<'_>) -> Read<Cause> {
         match input.get::<u8>()? {
-            0 => input.get().map(Cause::Input),
+            0 => input.get().map(|number| Cause::Input(number, 0)),
             1 => input.get().map(Cause::Deadline),
             2 => input.get().map(Cause::Past),
+            3 => Ok(Cause::Input(input.get()?, input.get()?)),
             _ => input.unknown(),
         }
     }
@@ -195,6 +204,11 @@ impl Domain {
 impl Domains {
     pub(super) fn ids(&self) -> impl Iterator<Item = u32> {
         self.all.iter().map(|(id, _)| id as u32)
+    }
+
+    /// Those in which events wait. Unlike their ids, this order is the same in every shard.
+    pub(super) fn ranked(&self) -> impl Iterator<Item = u32> {
+        self.in_order.iter().chain(&self.held).copied()
     }
 
     pub(super) fn acquire(&mut self, key: DomainKey, clocks: &Clocks) -> u32 {

@@ -2,7 +2,8 @@
 //!
 //! An edited subscription keeps its place in the order. If it now reads a later topic, it moves to
 //! the end with its readers, who keep their state. Only a reader whose clock no longer suits it
-//! starts afresh: it would take results from a new source as late, and report their absence.
+//! starts afresh: it would take results from a new source as late, and report their absence. So does
+//! one that must follow its topic to a lower shard.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +11,7 @@ use harken_lang::Subscription;
 use roaring::RoaringBitmap;
 
 use super::Engine;
+use super::domain::AT_ONCE;
 use crate::catalog::{Applied, Body, Pause};
 
 impl Engine {
@@ -31,13 +33,16 @@ impl Engine {
         let read: Vec<_> = read
             .map(|&slot| (slot, origins(self, &self.catalog.info(slot).compile())))
             .collect();
+        let suited = self.suited(&edits);
         for (&slot, subscription) in &edits {
             self.catalog.replace(slot, subscription, tag);
         }
+        let lowered = self.lower(&edits);
         let rerooted = read
             .into_iter()
             .filter(|(slot, before)| origins(self, &edits[slot]) != *before);
         let readers = rerooted.flat_map(|(slot, _)| self.catalog.downstream(slot));
+        let readers = readers.chain(lowered.iter().copied());
         let readers: BTreeSet<_> = readers.filter(|slot| !edits.contains_key(slot)).collect();
         let edited: Vec<_> = edits.keys().copied().collect();
 
@@ -46,7 +51,9 @@ impl Engine {
             let (body, had_state) = (self.catalog.info(slot).entry.body, self.has_state(slot));
             match body {
                 Body::Paused(Pause::ByUser) => {}
-                Body::Operator(operator) if self.edit_in_place(operator, &subscription) => {
+                _ if !lowered.contains(&slot)
+                    && self.edit_in_place(slot, &subscription, suited.contains(&slot)) =>
+                {
                     applied.kept += usize::from(had_state);
                 }
                 _ => {
@@ -62,9 +69,9 @@ impl Engine {
             }
         }
         for slot in readers {
-            if let Body::Operator(operator) = self.catalog.info(slot).entry.body
+            if let Some(domain) = self.domain_of(slot)
                 && let subscription = self.catalog.info(slot).compile()
-                && !self.has_its_clock(operator, &subscription)
+                && (lowered.contains(&slot) || !self.has_its_clock(domain, &subscription))
             {
                 applied.readers_reset +=
                     usize::from(subscription.needs_order() && !added.contains(slot as u32));
@@ -86,18 +93,38 @@ impl Engine {
         applied
     }
 
-    /// Whether it is running, and has state of its own.
+    /// Whether it is running, on whichever shard, and has state of its own.
     pub(super) fn has_state(&self, slot: usize) -> bool {
-        let Body::Operator(operator) = self.catalog.info(slot).entry.body else {
-            return false;
-        };
-        self.tiers.operator_keeps_state(operator)
-            && !self
-                .domains
-                .is_unclocked(self.tiers.domain_of_operator(operator))
+        self.waits_in(slot)
+            .is_some_and(|domain| !self.domains.is_unclocked(domain))
     }
 
-    fn edit_in_place(&mut self, operator: u32, subscription: &Subscription) -> bool {
+    /// Its domain, if it takes events in order.
+    fn waits_in(&self, slot: usize) -> Option<u32> {
+        self.domain_of(slot).filter(|domain| {
+            self.operator_of(slot)
+                .map_or(*domain != AT_ONCE, |it| self.tiers.operator_keeps_state(it))
+        })
+    }
+
+    /// With several shards, `is_suited` says whether its state suits the new query.
+    fn edit_in_place(&mut self, slot: usize, subscription: &Subscription, is_suited: bool) -> bool {
+        let can_stay = self.waits_in(slot).is_some_and(|domain| {
+            subscription.needs_order() != self.domains.is_unclocked(domain)
+                && self.has_its_clock(domain, subscription)
+        });
+        if !self.shards.are_several() {
+            let operator = self.operator_of(slot).filter(|_| can_stay);
+            return operator.is_some_and(|it| self.edit_operator(it, subscription));
+        }
+        if can_stay && is_suited {
+            self.edit_suited(slot, subscription);
+        }
+        can_stay && is_suited
+    }
+
+    /// Gives an operator the new query, if its state suits that.
+    pub(super) fn edit_operator(&mut self, operator: u32, subscription: &Subscription) -> bool {
         let domain = self.tiers.domain_of_operator(operator);
         let is_preparing = self.domains[domain]
             .hold
@@ -107,17 +134,14 @@ impl Engine {
         let is_behind = is_preparing || self.waiting_until(domain).is_some();
         let has_miner = self.mining.serves(operator) || subscription.plan().query.ending.is_some();
         !has_miner
-            && self.tiers.operator_keeps_state(operator)
-            && subscription.needs_order() != self.domains.is_unclocked(domain)
-            && self.has_its_clock(operator, subscription)
             && self
                 .tiers
                 .edit(operator, subscription.plan(), is_behind, &mut self.index)
     }
 
-    /// Whether an operator's domain waits for all that `subscription` needs it to.
-    fn has_its_clock(&self, operator: u32, subscription: &Subscription) -> bool {
-        let domain = &self.domains[self.tiers.domain_of_operator(operator)];
+    /// Whether a domain waits for all that `subscription` needs it to.
+    fn has_its_clock(&self, domain: u32, subscription: &Subscription) -> bool {
+        let domain = &self.domains[domain];
         let awaited = domain.hold.as_ref().map_or(&[][..], |hold| &hold.awaited);
         self.domain_key(subscription).is_none_or(|key| {
             key == domain.key
@@ -161,7 +185,7 @@ impl Engine {
                         self.tiers.postpone(operator, place(self, slot));
                     }
                 }
-                Body::Paused(_) => {}
+                Body::Dormant { .. } | Body::Paused(_) => {}
             }
         }
     }

@@ -12,18 +12,42 @@ use super::domain::{AT_ONCE, Cause, Place};
 use super::io::Stamp;
 use super::live::{Admission, late};
 use super::{Engine, Input, Notice, Output};
+use crate::checkpoint::{Codec, Read, Reader, Writer};
 use crate::reader::{BadEvent, Causes, Record};
 use crate::target::{Taker, Target};
 use crate::tiers::{CohortId, Context};
 
 /// A result on its way to the subscriptions that read its topic.
+#[derive(Clone)]
 pub(super) struct Composite {
     topic: Topic,
     data: Vec<u8>,
     time: Option<Time>,
     causes: Causes,
-    place: Place,
+    pub place: Place,
     muted: Option<CohortId>,
+}
+
+impl Codec for Composite {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.topic);
+        out.bytes(&self.data);
+        out.put(&self.time);
+        out.put(&self.causes);
+        out.put(&self.place);
+        out.put(&self.muted);
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Composite> {
+        Ok(Composite {
+            topic: input.get()?,
+            data: input.bytes()?.into(),
+            time: input.get()?,
+            causes: input.get()?,
+            place: input.get()?,
+            muted: input.get()?,
+        })
+    }
 }
 
 /// Who may see an event.
@@ -47,6 +71,7 @@ impl Engine {
         input: Input<'_>,
         sink: &mut impl FnMut(Output<'_>),
     ) -> Result<(), BadEvent> {
+        self.begin_call();
         let mut shared = self.spare.take().unwrap_or_default();
         let record = Arc::make_mut(&mut shared);
         self.read(&input, record)?;
@@ -67,8 +92,8 @@ impl Engine {
         if std::mem::take(&mut self.mining.has_rewired) {
             self.read(&input, record)?;
         }
-        self.arrived += 1;
-        let place = Place::new(record.instant(), Cause::Input(self.arrived));
+        (self.arrived, self.asides) = (self.arrived + 1, 0);
+        let place = Place::new(record.instant(), Cause::Input(self.arrived, 0));
         let audience = Audience {
             is_barred: admission.is_barred,
             is_late: admission.fault.is_some(),
@@ -76,7 +101,7 @@ impl Engine {
         };
         let fault = self.route(shared, input.json, &place, audience, sink);
         let noticed = self.notices.len();
-        self.settle(audience, sink);
+        self.settle_input(audience, sink);
         if admission.fault.is_some() {
             // Its results are as late as it is, and the refusal says so once.
             let since = self.notices.split_off(noticed);
@@ -125,6 +150,7 @@ impl Engine {
     /// Ends the input: the clock runs on until every deadline has fired. Cohorts that are still
     /// preparing give nothing.
     pub fn finish(&mut self, sink: &mut impl FnMut(Output<'_>)) {
+        self.begin_call();
         self.train(None, sink);
         if self.clocks.is_none() {
             self.end_input();
@@ -204,9 +230,18 @@ impl Engine {
         }
     }
 
-    /// The place of a domain's next event or deadline.
+    /// The place of a domain's next event or deadline, here or on a shard whose results are read here.
     #[inline]
     pub(super) fn next_place(&self, id: u32) -> Option<Cow<'_, Place>> {
+        let own = self.next_own_place(id);
+        match self.catalog.has_crossings() {
+            true => self.or_imported(id, own),
+            false => own,
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_own_place(&self, id: u32) -> Option<Cow<'_, Place>> {
         let deadline = self
             .tiers
             .next_deadline(id)
@@ -218,8 +253,18 @@ impl Engine {
 
     /// Goes through a domain's next event or deadline, and its results.
     pub(super) fn step(&mut self, id: u32, sink: &mut impl FnMut(Output<'_>)) {
+        if self.catalog.has_crossings() {
+            return self.step_across(id, sink);
+        }
+        let audience = self.take_next(id, sink);
+        self.settle(audience, sink);
+    }
+
+    /// Goes through a domain's next event or deadline, and says who may see its results.
+    #[inline]
+    pub(super) fn take_next(&mut self, id: u32, sink: &mut impl FnMut(Output<'_>)) -> Audience {
         let mut audience = Audience::default();
-        if let Some(Cow::Owned(deadline)) = self.next_place(id) {
+        if let Some(Cow::Owned(deadline)) = self.next_own_place(id) {
             self.fire(id, &deadline, sink);
         } else if let Some((place, waiting)) = self.domains[id].buffer.pop_first() {
             let Waiting {
@@ -241,7 +286,7 @@ impl Engine {
             );
             audience.is_barred = is_barred;
         }
-        self.settle(audience, sink);
+        audience
     }
 
     fn number<'a>(&mut self, record: &'a mut Arc<Record>) -> &'a mut Record {
@@ -384,6 +429,7 @@ impl Engine {
                 self.tiers.ledger.count_result(target.slot());
             }
         }
+        let is_heard = !self.shards.is_understudy();
         let Engine {
             catalog,
             composites,
@@ -401,7 +447,7 @@ impl Engine {
                     suppressed,
                     causes,
                 };
-                if muted.is_none() {
+                if muted.is_none() && is_heard {
                     sink(output);
                 }
                 if catalog.is_read(target.slot()) {
@@ -441,7 +487,7 @@ impl Engine {
             plain
                 .iter()
                 .for_each(|&target| deliver(target, json, causes, 0, None));
-        } else {
+        } else if is_heard {
             // The shorter the loop, the more of the sink's cache misses overlap.
             for &target in plain {
                 sink(Output {
@@ -463,44 +509,60 @@ impl Engine {
     /// Reads the results that have readers as events, and their results, until none is left.
     #[inline]
     pub(super) fn settle(&mut self, audience: Audience, sink: &mut impl FnMut(Output<'_>)) {
-        while let Some(Composite {
+        while let Some(composite) = self.composites.pop_front() {
+            self.read_result(composite, audience, false, sink);
+        }
+    }
+
+    /// Like [`Engine::settle`], for the event that every shard has just been given.
+    #[inline]
+    pub(super) fn settle_input(&mut self, audience: Audience, sink: &mut impl FnMut(Output<'_>)) {
+        match self.catalog.has_crossings() {
+            true => self.settle_across(None, audience, sink),
+            false => self.settle(audience, sink),
+        }
+    }
+
+    pub(super) fn read_result(
+        &mut self,
+        composite: Composite,
+        audience: Audience,
+        is_imported: bool,
+        sink: &mut impl FnMut(Output<'_>),
+    ) {
+        let Composite {
             topic,
             data,
             time,
             causes,
             place,
             muted,
-        }) = self.composites.pop_front()
-        {
-            let mut shared = self.spare.take().unwrap_or_default();
-            let record = Arc::make_mut(&mut shared);
-            (record.subject, record.time, record.causes) =
-                (topic.pattern().as_str().into(), time, causes);
-            record.headers.clear();
-            let fault = match self.index.wanted.read(&data, record) {
-                Ok(()) => self.route(
-                    shared,
-                    &data,
-                    &place,
-                    Audience {
-                        cohort: muted,
-                        ..audience
-                    },
-                    sink,
-                ),
-                Err(bad) => Some(bad.to_string()),
-            };
-            // Nobody was given a muted result, so nobody misses it.
-            self.notices.extend(
-                fault
-                    .filter(|_| muted.is_none())
-                    .map(|reason| Notice::Unread {
-                        topic,
-                        data,
-                        reason,
-                    }),
-            );
-        }
+        } = composite;
+        let mut shared = self.spare.take().unwrap_or_default();
+        let record = Arc::make_mut(&mut shared);
+        (record.subject, record.time, record.causes) =
+            (topic.pattern().as_str().into(), time, causes);
+        record.headers.clear();
+        let audience = Audience {
+            cohort: muted,
+            ..audience
+        };
+        let fault = match self.index.wanted.read(&data, record) {
+            Ok(()) => self.route(shared, &data, &place, audience, sink),
+            // Its own shard has said so.
+            Err(_) if is_imported => None,
+            Err(bad) => Some(bad.to_string()),
+        };
+        // Nobody was given a muted result, so nobody misses it.
+        self.notices.extend(
+            fault
+                .filter(|_| muted.is_none())
+                .map(|reason| Notice::Unread {
+                    topic,
+                    data,
+                    reason,
+                }),
+        );
     }
 }
 

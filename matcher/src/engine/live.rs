@@ -4,7 +4,6 @@ use harken_lang::{Duration, Pattern, Time};
 
 use super::clock::{Source, Timing};
 use super::{Engine, Output};
-use crate::catalog::Body;
 use crate::reader::{BadEvent, Record};
 
 /// A source that stalls must not make the others' events pile up without end.
@@ -71,9 +70,10 @@ impl Engine {
     /// source that was timed by arrival declares its times, its history would otherwise be late.
     pub fn restart_readers(&mut self, subjects: &[&Pattern]) {
         let is_retimed = |member: &Pattern| subjects.iter().any(|it| it.overlaps(member));
-        let domain = |operator| &self.domains[self.tiers.domain_of_operator(operator)];
-        let readers = self.catalog.in_order().filter(|it| matches!(it.entry.body, Body::Operator(it) if domain(it).members.iter().any(is_retimed)));
-        let readers: Vec<_> = readers.map(|it| it.entry.target.slot()).collect();
+        let reads_them = |id| self.domains[id].members.iter().any(is_retimed);
+        let slots = self.catalog.in_order().map(|it| it.entry.target.slot());
+        let readers =
+            Vec::from_iter(slots.filter(|it| self.domain_of(*it).is_some_and(reads_them)));
         // A domain goes only with its last subscription, so all stop before any starts.
         readers.iter().for_each(|slot| self.stop_for_now(*slot));
         readers
@@ -155,6 +155,7 @@ impl Engine {
 
     /// Tells a live engine that the wall clock shows `now`, and fires what is then due.
     pub fn tick(&mut self, now: Time, sink: &mut impl FnMut(Output<'_>)) {
+        self.begin_call();
         if let Some(clocks) = &mut self.clocks {
             clocks.now = clocks.now.max(now);
             self.turn_ledger();

@@ -14,6 +14,7 @@ mod mining;
 mod quota;
 mod save;
 mod serve;
+mod shard;
 mod sharing;
 mod stage;
 mod unsettled;
@@ -34,6 +35,8 @@ use mining::Mining;
 pub use mining::{Job, ModelState, Worker};
 use quota::Quotas;
 pub use quota::{Quota, Usage};
+use shard::{Exchange, Shards};
+pub use shard::{MOST_SHARDS, ShardError};
 pub(crate) use sharing::aliases;
 pub use stage::Staged;
 
@@ -64,10 +67,14 @@ pub struct Engine {
     cohorts: Cohorts,
     mining: Mining,
     quotas: Quotas,
+    shards: Shards,
+    exchange: Exchange,
     /// Results that are yet to be read as events.
     composites: VecDeque<Composite>,
     notices: Vec<Notice>,
     arrived: u64,
+    /// How many tables and jobs have given results since the last event arrived.
+    asides: u32,
     released: u64,
     // Kept between events for their memory.
     spare: Option<Arc<Record>>,
@@ -116,7 +123,8 @@ impl Engine {
         self.catalog.find(topic).map(|slot| self.catalog.info(slot))
     }
 
-    /// What that subscription holds at present; nothing if it keeps no state, or is paused.
+    /// What that subscription holds at present; nothing if it keeps no state, is paused, or is on
+    /// another shard.
     pub fn holding(&self, topic: &Topic) -> Option<Holding> {
         let info = self.subscription(topic)?;
         let Body::Operator(operator) = info.entry.body else {
@@ -173,6 +181,9 @@ impl Engine {
 
     /// What has happened besides results since the last call.
     pub fn take_notices(&mut self) -> Vec<Notice> {
+        if self.shards.is_understudy() {
+            self.notices.clear();
+        }
         std::mem::take(&mut self.notices)
     }
 

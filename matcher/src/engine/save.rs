@@ -11,6 +11,7 @@ use super::clock::Clocks;
 use super::cohort::Cohorts;
 use super::domain::Domains;
 use super::mining::{Libraries, SavedMining};
+use super::shard::Shards;
 use super::{Engine, Notice};
 use crate::catalog::{Body, Definition, compile_block};
 use crate::checkpoint::{
@@ -45,6 +46,8 @@ struct Saved {
     cohorts: Cohorts,
     tiers: SavedTiers,
     mining: SavedMining,
+    shards: Shards,
+    asides: u32,
 }
 
 codec!(Contents { blocks, tables } since 2 { libraries });
@@ -60,7 +63,7 @@ codec!(Saved {
     domains,
     cohorts,
     tiers
-} since 2 { mining });
+} since 2 { mining } since 3 { shards, asides });
 
 impl Engine {
     /// All its state as of now. This copies next to nothing, and has no effect on any result.
@@ -94,6 +97,8 @@ impl Engine {
             cohorts: self.cohorts.clone(),
             tiers: self.tiers.save(),
             mining: self.save_mining(),
+            shards: self.shards.clone(),
+            asides: self.asides,
         };
         self.tiers.collect(&mut self.index);
         let accounts = (self.quotas.clone(), self.tiers.ledger.clone());
@@ -170,6 +175,8 @@ impl Engine {
             notices: saved.notices,
             arrived: saved.arrived,
             released: saved.released,
+            shards: saved.shards,
+            asides: saved.asides,
             ..Engine::default()
         };
         engine.mining.registry = registry;
@@ -203,10 +210,14 @@ impl Engine {
         for batch in batches {
             for definition in batch? {
                 engine.catalog.restore(definition.as_ref())?;
+                if let Some(definition) = &definition {
+                    engine.restore_placement(definition)?;
+                }
                 let Some(Definition {
                     subscription,
                     target,
                     pause: None,
+                    dormant: None,
                     ..
                 }) = definition
                 else {
@@ -243,6 +254,17 @@ impl Engine {
         engine.retarget(&renamed);
         engine.restore_mining(saved.mining, libraries)?;
         Ok(engine)
+    }
+
+    /// Checks a subscription's shard, and has it count in its domain if it is dormant.
+    fn restore_placement(&mut self, it: &Definition) -> Read<()> {
+        require(self.shards.has(it.shard), "a shard is missing")?;
+        if let Some(domain) = it.dormant {
+            require(self.domains.contains(domain), "a clock is missing")?;
+            self.domains.retain(domain);
+            self.lay_dormant(it.target.slot(), domain, it.pause);
+        }
+        Ok(())
     }
 
     /// Tells waiting events what their targets are called now. Those that had gone are dropped.

@@ -2,6 +2,7 @@
 
 use harken_lang::{Subscription, Time};
 
+use super::buffer::Buffer;
 use super::clock::DomainKey;
 use super::domain::{AT_ONCE, Hold};
 use super::{Engine, Notice, aliases};
@@ -12,19 +13,9 @@ use crate::tiers::{self, Start};
 impl Engine {
     /// `leaf` is that of its first step, if that is known.
     pub(super) fn start(&mut self, slot: usize, subscription: &Subscription, leaf: Option<LeafId>) {
-        let (plan, target) = (subscription.plan(), self.catalog.info(slot).entry.target);
         let cohort = self.cohorts.take_up(slot);
-        self.clear_cost(slot);
-        if tiers::needs_only_the_index(plan) && cohort.is_none() {
-            let first = &plan.query.first;
-            let leaf = match leaf {
-                Some(leaf) => self.index.retain(leaf),
-                None => self
-                    .index
-                    .acquire(&first.sources, first.condition.conjuncts()),
-            };
-            self.index.attach(leaf, target);
-            return self.catalog.set_body(slot, Body::Leaf(leaf), false);
+        if tiers::needs_only_the_index(subscription.plan()) && cohort.is_none() {
+            return self.serve(slot, subscription, AT_ONCE, leaf);
         }
         self.share(slot, subscription);
         let home = match self.domain_key(subscription).zip(self.clocks.as_ref()) {
@@ -36,23 +27,52 @@ impl Engine {
             awaited = self.cohorts_behind(subscription.topics());
             awaited.extend(cohort.filter(|own| !awaited.contains(own)));
         }
-        let is_held = !awaited.is_empty();
-        let domain = match is_held {
-            true => self.domains.acquire_held(Hold {
+        let domain = match awaited.is_empty() {
+            true => home,
+            false => self.domains.acquire_held(Hold {
                 home,
                 cohort,
                 awaited,
             }),
-            false => home,
         };
+        self.serve(slot, subscription, domain, leaf);
+    }
+
+    /// Sets up the work for one that has its use of `domain`, if that is up to this engine.
+    pub(super) fn serve(
+        &mut self,
+        slot: usize,
+        subscription: &Subscription,
+        domain: u32,
+        leaf: Option<LeafId>,
+    ) {
+        let (plan, target) = (subscription.plan(), self.catalog.info(slot).entry.target);
+        self.clear_cost(slot);
+        let home = self.domains[domain].hold.as_ref().map(|it| it.home);
+        let debut = home.filter(|_| self.cohorts.is_enrolled(slot)).map(|home| {
+            self.cohorts
+                .debut(self.domains[home].clock, home != AT_ONCE)
+        });
+        if !self.runs(slot) {
+            return self.lay_dormant(slot, domain, None);
+        }
+        let is_held = home.is_some();
+        if tiers::needs_only_the_index(plan) && !is_held {
+            let first = &plan.query.first;
+            let leaf = match leaf {
+                Some(leaf) => self.index.retain(leaf),
+                None => self
+                    .index
+                    .acquire(&first.sources, first.condition.conjuncts()),
+            };
+            self.index.attach(leaf, target);
+            return self.catalog.set_body(slot, Body::Leaf(leaf), false);
+        }
         let start = Start {
             domain,
             since: self.released,
             waiting_until: self.waiting_until(domain),
-            debut: cohort.map(|_| {
-                self.cohorts
-                    .debut(self.domains[home].clock, home != AT_ONCE)
-            }),
+            debut,
             is_held,
             leaf,
             instance: 0,
@@ -68,7 +88,17 @@ impl Engine {
     pub(super) fn operator_of(&self, slot: usize) -> Option<u32> {
         match self.catalog.info(slot).entry.body {
             Body::Operator(operator) => Some(operator),
-            Body::Leaf(_) | Body::Paused(_) => None,
+            Body::Leaf(_) | Body::Dormant { .. } | Body::Paused(_) => None,
+        }
+    }
+
+    /// The domain that it counts in, whichever shard runs it.
+    pub(super) fn domain_of(&self, slot: usize) -> Option<u32> {
+        match self.catalog.info(slot).entry.body {
+            Body::Leaf(_) => Some(AT_ONCE),
+            Body::Operator(operator) => Some(self.tiers.domain_of_operator(operator)),
+            Body::Dormant { domain, .. } => Some(domain),
+            Body::Paused(_) => None,
         }
     }
 
@@ -115,22 +145,35 @@ impl Engine {
     }
 
     pub(super) fn stop(&mut self, slot: usize) {
+        if let Some(domain) = self.halt(slot) {
+            self.domains.release(domain);
+            self.cohorts.dismiss(slot);
+            self.shards.muting.remove(slot as u32);
+            self.unshare(slot);
+        }
+    }
+
+    /// Undoes [`Engine::serve`], and hands back the use of its domain, unless it was paused.
+    pub(super) fn halt(&mut self, slot: usize) -> Option<u32> {
         let entry = self.catalog.info(slot).entry;
-        match entry.body {
+        let domain = match entry.body {
             Body::Leaf(leaf) => {
                 self.index.detach(leaf, entry.target);
                 self.index.release(leaf);
+                AT_ONCE
             }
             Body::Operator(operator) => {
                 self.stop_mining(operator);
-                let domain = self.tiers.uninstall(operator, &mut self.index);
-                self.domains.release(domain);
-                self.cohorts.dismiss(slot);
-                self.unshare(slot);
+                self.tiers.uninstall(operator, &mut self.index)
             }
-            Body::Paused(_) => return,
-        }
+            Body::Dormant { domain, .. } => {
+                self.shards.held.remove(slot as u32);
+                domain
+            }
+            Body::Paused(_) => return None,
+        };
         self.catalog.set_body(slot, Body::STOPPED, false);
+        Some(domain)
     }
 
     /// Stops one that will start again, with windows that its model must not hold twice.
@@ -166,6 +209,8 @@ impl Engine {
             .iter()
             .find(|id| self.domains[**id].buffer.len() > cap)
         {
+            // Dormant members keep the domain alive.
+            self.domains[id].buffer = Buffer::default();
             let mut members = self.tiers.members(id);
             members.dedup_by_key(|(target, _)| *target);
             for (target, _) in members {
@@ -178,7 +223,10 @@ impl Engine {
     }
 
     pub(super) fn pause_for(&mut self, slot: usize, why: Pause, reason: String) {
-        self.suspend(slot, why);
+        match self.shards.are_several() {
+            true => self.lull(slot, Some(why)),
+            false => self.suspend(slot, why),
+        }
         let topic = self.catalog.info(slot).topic();
         self.notices.push(Notice::Paused { topic, reason });
     }

@@ -19,7 +19,8 @@ pub struct Staged {
     declarations: Vec<Declaration>,
     subscriptions: Vec<Subscription>,
     /// For as many as are staged: the leaf of the first step, and the program if there is one.
-    held: Vec<(LeafId, Option<u32>)>,
+    /// Nothing for those that are bound for another shard.
+    held: Vec<Option<(LeafId, Option<u32>)>>,
     /// Those that a commit is done with.
     spent: Vec<Subscription>,
 }
@@ -55,18 +56,24 @@ impl Engine {
     pub fn stage(&mut self, staged: &mut Staged, count: usize) -> bool {
         for subscription in staged.subscriptions[staged.held.len()..].iter().take(count) {
             let (plan, query) = (subscription.plan(), &subscription.plan().query);
-            staged.held.push(match tiers::needs_only_the_index(plan) {
-                true => (
-                    self.index
-                        .acquire(&query.first.sources, query.first.condition.conjuncts()),
-                    None,
-                ),
-                false => (
-                    self.index
-                        .acquire(&query.first.sources, &tiers::first_step(query)),
-                    Some(self.tiers.acquire_program(plan, &mut self.index)),
-                ),
-            });
+            if !self.shards.runs(self.first_shard(subscription)) {
+                staged.held.push(None);
+                continue;
+            }
+            staged
+                .held
+                .push(Some(match tiers::needs_only_the_index(plan) {
+                    true => (
+                        self.index
+                            .acquire(&query.first.sources, query.first.condition.conjuncts()),
+                        None,
+                    ),
+                    false => (
+                        self.index
+                            .acquire(&query.first.sources, &tiers::first_step(query)),
+                        Some(self.tiers.acquire_program(plan, &mut self.index)),
+                    ),
+                }));
         }
         staged.held.len() < staged.subscriptions.len()
     }
@@ -87,10 +94,10 @@ impl Engine {
             }
         }
         let mut ahead = std::mem::take(&mut staged.subscriptions).into_iter();
-        let mut leaves = staged.held.iter().map(|(leaf, _)| *leaf);
+        let mut leaves = staged.held.iter().map(|it| it.map(|(leaf, _)| leaf));
         let mut spent = Vec::with_capacity(ahead.len());
         for subscription in ahead.by_ref() {
-            let outcome = self.take_in(subscription, leaves.next(), &mut change);
+            let outcome = self.take_in(subscription, leaves.next().flatten(), &mut change);
             if change.gives_up(outcome.map(|it| spent.extend(it)).err()) {
                 break;
             }
@@ -104,7 +111,7 @@ impl Engine {
 
     /// Undoes the staging.
     pub fn discard(&mut self, staged: &mut Staged) {
-        for (leaf, program) in staged.held.drain(..) {
+        for (leaf, program) in staged.held.drain(..).flatten() {
             self.index.release(leaf);
             program
                 .into_iter()

@@ -41,6 +41,8 @@ pub(crate) enum Step {
     Work,
     /// The default quota, of state and of work.
     Quota(Option<u64>, Option<u64>),
+    /// Hands in the outcome of one job.
+    Done(u64, Vec<u8>),
     Finish,
 }
 
@@ -182,6 +184,18 @@ pub(crate) fn transcribe(lines: &mut String) -> impl FnMut(Output<'_>) {
 impl Step {
     /// Takes the step, and gives all that the engine said.
     pub(crate) fn take(&self, engine: &mut Engine) -> String {
+        let (mut lines, answer) = self.answer(engine);
+        let held = (
+            engine.take_notices(),
+            engine.waiting(),
+            engine.next_deadline(),
+        );
+        writeln!(lines, "{answer} {held:?}").unwrap();
+        lines
+    }
+
+    /// Takes the step, and gives its results and what the call returned.
+    pub(crate) fn answer(&self, engine: &mut Engine) -> (String, String) {
         let (owner, names) = (Name::default(), "names".parse().unwrap());
         let mut lines = String::new();
         let mut sink = transcribe(&mut lines);
@@ -247,15 +261,10 @@ impl Step {
                 (quota.state, quota.work) = (*state, *work);
                 format!("{:?}", engine.set_quota(None, quota))
             }
+            Step::Done(id, outcome) => format!("{:?}", engine.complete(*id, outcome, &mut sink)),
             Step::Finish => format!("{:?}", engine.finish(&mut sink)),
         };
         drop(sink);
-        let held = (
-            engine.take_notices(),
-            engine.waiting(),
-            engine.next_deadline(),
-        );
-        writeln!(lines, "{answer} {held:?}").unwrap();
-        lines
+        (lines, answer)
     }
 }

@@ -12,7 +12,6 @@ use harken_mining::Registry;
 use super::trigger::MOST_INSTANCES;
 use crate::catalog::Mode;
 use crate::checkpoint::{Part, Revision, codec, decode};
-use crate::engine::domain::{Cause, Place};
 use crate::engine::flow::Audience;
 use crate::engine::{Engine, Input, Notice, Output};
 use crate::reader::{Causes, Record};
@@ -358,6 +357,7 @@ impl Engine {
     /// Its results have the time at which the job was made. Those that read their topic take them
     /// at the time that the clock shows now.
     pub fn complete(&mut self, id: u64, outcome: &[u8], sink: &mut impl FnMut(Output<'_>)) {
+        self.begin_call();
         let Some((
             operator,
             Pending {
@@ -369,6 +369,10 @@ impl Engine {
             },
         )) = self.mining.jobs.take(id)
         else {
+            // It may be another shard's, whose clocks must not get ahead.
+            if self.shards.are_several() {
+                self.run_domains(sink);
+            }
             return;
         };
         let mut outcome = decode(outcome, |input| input.get()).unwrap_or_else(|bad| Outcome {
@@ -388,13 +392,9 @@ impl Engine {
         trouble
             .into_iter()
             .for_each(|reason| self.skip(operator, cue.clone(), reason));
-        self.arrived += 1;
         let clock = self.admitting_from(self.tiers.domain_of_operator(operator));
-        self.deliver(
-            Some(time),
-            &Place::new(time.max(clock), Cause::Input(self.arrived)),
-            sink,
-        );
+        let place = self.aside(time.max(clock));
+        self.deliver(Some(time), &place, sink);
         self.settle(Audience::default(), sink);
         self.run_domains(sink);
     }

@@ -88,6 +88,10 @@ impl Mining {
             .sum()
     }
 
+    pub(super) fn forget_models(&mut self) {
+        self.models.clear();
+    }
+
     pub(super) fn has_untrained(&self) -> bool {
         !self.untrained.is_empty()
     }
@@ -390,8 +394,7 @@ impl Engine {
                 .clocks
                 .as_ref()
                 .map_or(time, |it| clock.or(Some(it.now)));
-            self.arrived += 1;
-            let place = Place::new(time.unwrap_or_default(), Cause::Input(self.arrived));
+            let place = self.aside(time.unwrap_or_default());
             for (_, row) in tables.find(&name).into_iter().flat_map(Table::sorted) {
                 if self.tiers.domain_of(own).is_none() {
                     break;
@@ -423,6 +426,12 @@ impl Engine {
             }
             self.settle(Audience::default(), sink);
         }
+    }
+
+    /// The place of results that come of no event or deadline.
+    fn aside(&mut self, time: Time) -> Place {
+        self.asides = self.asides.saturating_add(1);
+        Place::new(time, Cause::Input(self.arrived, self.asides))
     }
 
     /// Delivers the drafts that miners have made outside any event or deadline.
