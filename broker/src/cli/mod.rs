@@ -18,7 +18,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::client::{
-    annotator, archive, block_on, model, publish, query, source, status, sub, table, tail, trace,
+    annotator, archive, block_on, model, publish, query, quota, source, status, sub, table, tail,
+    trace,
 };
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
@@ -61,6 +62,8 @@ enum Command {
     Table(table::Args),
     /// List, show or remove models, model types and aggregates
     Model(model::Args),
+    /// Set, list or remove limits on owners' subscriptions, state and work
+    Quota(quota::Args),
     /// Run a query over the archive: a backtest
     Query(query::Args),
     /// Show the events behind a result
@@ -88,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Tail(args) => block_on(tail::run(args)),
         Command::Model(args) => block_on(model::run(args)),
         Command::Table(args) => block_on(table::run(args)),
+        Command::Quota(args) => block_on(quota::run(args)),
         Command::Query(args) => block_on(query::run(args)),
         Command::Trace(args) => block_on(trace::run(args)),
         Command::Archive(args) => block_on(archive::run(args)),

@@ -72,7 +72,16 @@ async fn refresh(metrics: &Arc<Metrics>, log: &Log, driver: &driver::Handle) {
         gauges.waiting.set(catalog.engine.waiting() as f64);
         gauges.state_bytes.set(catalog.engine.state_bytes() as f64);
     });
-    let (_, head) = tokio::join!(timeout(PATIENCE, sizes), timeout(PATIENCE, log.head()));
+    let (_, spending, head) = tokio::join!(
+        timeout(PATIENCE, sizes),
+        timeout(PATIENCE, driver.spending()),
+        timeout(PATIENCE, log.head())
+    );
+    if let Ok(Ok(spending)) = spending {
+        metrics.work.set(spending.work as f64);
+        metrics.costliest.set(spending.costliest as f64);
+        metrics.over_quota.set(spending.over_quota as f64);
+    }
     if let Ok(Ok(head)) = head {
         metrics
             .lag

@@ -30,6 +30,9 @@ pub(super) struct Metrics {
     pub(super) refusals: Counter,
     pub(super) subscriptions: Vec<(Tier, Gauge)>,
     pub(super) paused: Gauge,
+    pub(super) work: Gauge,
+    pub(super) costliest: Gauge,
+    pub(super) over_quota: Gauge,
     pub(super) waiting: Gauge,
     pub(super) lag: Gauge,
     pub(super) state_bytes: Gauge,
@@ -76,7 +79,7 @@ impl Metrics {
             );
             metrics::describe_gauge!(
                 "harken_paused_subscriptions",
-                "Subscriptions that are paused, by their owner or by the cap on state."
+                "Subscriptions that are paused, by their owner, the cap on state or a quota."
             );
             metrics::describe_gauge!("harken_waiting_events", "Events that wait for a clock.");
             metrics::describe_gauge!("harken_state_bytes", "Memory that the engine holds.");
@@ -122,6 +125,18 @@ impl Metrics {
                     })
                     .collect(),
                 paused: gauge!("harken_paused_subscriptions"),
+                work: level(
+                    "harken_recent_work",
+                    "Units of work charged to subscriptions in the last minute.",
+                ),
+                costliest: level(
+                    "harken_costliest_work",
+                    "The part of that work which the costliest subscription took.",
+                ),
+                over_quota: level(
+                    "harken_over_quota_subscriptions",
+                    "Subscriptions that a quota has paused.",
+                ),
                 waiting: gauge!("harken_waiting_events"),
                 lag: gauge!("harken_lag_events"),
                 state_bytes: gauge!("harken_state_bytes"),

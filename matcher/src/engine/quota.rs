@@ -84,8 +84,9 @@ codec!(Quotas {
 
 impl Engine {
     /// A subscription counts as fresh if its tag has any of these bits.
-    pub fn fresh_tags(&mut self, bits: u64) {
+    pub fn fresh_tags(mut self, bits: u64) -> Engine {
         self.quotas.fresh_bits = bits;
+        self
     }
 
     /// The quotas as they were set. That of no owner is the default.

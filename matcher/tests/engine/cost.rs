@@ -18,8 +18,7 @@ fn name(text: &str) -> Name {
 fn live() -> Engine {
     let mut engine = Engine::live();
     engine.put_source("a".parse().unwrap(), Timing::arrival(), seconds(0));
-    engine.fresh_tags(FRESH);
-    engine
+    engine.fresh_tags(FRESH)
 }
 
 fn try_apply(

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::archive::ArchiveStatus;
+use super::cost::Cost;
 use super::header;
 use super::id::ResultId;
 use super::load::Load;
@@ -218,6 +219,9 @@ pub struct SubscriptionInfo {
     /// What it holds at present, if it keeps state. A listing leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holding: Option<Holding>,
+    /// What it costs. A listing leaves this out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 /// A subscription's open windows, attempts and ranges.

@@ -22,6 +22,7 @@ mod mining_data;
 mod models;
 mod operations;
 mod past;
+mod quotas;
 mod recovery;
 mod restart;
 mod run;

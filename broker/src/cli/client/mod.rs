@@ -6,6 +6,7 @@ pub(super) mod model;
 mod moment;
 pub(super) mod publish;
 pub(super) mod query;
+pub(super) mod quota;
 pub(super) mod source;
 pub(super) mod status;
 pub(super) mod sub;

@@ -29,7 +29,8 @@ Examples:
   harken sub add all_late 'from flights where dep_delay > 60' --since 7d
   harken sub add fraud 'from payments where amount > 5000' --fresh 1s --priority 9
   harken sub apply alerts.hk
-  harken sub ls --json")]
+  harken sub ls --json
+  harken sub top --all")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
@@ -50,6 +51,8 @@ enum Command {
     },
     /// List the subscriptions
     Ls(Format),
+    /// List the costliest subscriptions, by their work in the last minute
+    Top(super::quota::Ranking),
     /// Print a subscription, and what it holds at present
     Show {
         /// The subscription's name
@@ -149,6 +152,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Command::Edit(query) => query.send(|name, text| client.edit(name, text)).await,
         Command::Apply { file, settings } => apply(&client, &file, settings).await,
         Command::Ls(format) => list(&client, format).await,
+        Command::Top(ranking) => super::quota::top(&client, ranking).await,
         Command::Show { name, format } => print(&client.subscription(name.as_str()).await?, format),
         Command::Pause { name } => {
             client.pause(name.as_str()).await?;
@@ -287,6 +291,13 @@ fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
     }
     if info.preparing {
         print_line("preparing it is reading its past, while live events wait for it")?;
+    }
+    if let Some(cost) = info.cost {
+        let results = counted(cost.results, "result");
+        print_line(format_args!(
+            "cost      work {} and {results} in the last minute, state {}",
+            cost.work, cost.state
+        ))?;
     }
     for line in info.holding.iter().flat_map(|holding| holding.text.lines()) {
         print_line(format_args!("state     {line}"))?;

@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use harken_lang::{Name, Tier, Topic};
+use harken_sdk::wire::cost;
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
 use harken_sdk::wire::{load, model};
@@ -47,6 +48,8 @@ impl Api {
             verb::REMOVE_ROW => Change::RemoveRow(decode(body)?),
             verb::REMOVE_TABLE => Change::RemoveTable(decode(body)?),
             model::REMOVE_MODEL => Change::RemoveModel(decode(body)?),
+            cost::SET_QUOTA => Change::SetQuota(decode(body)?),
+            cost::REMOVE_QUOTA => Change::RemoveQuota(decode(body)?),
             verb::ADD_SOURCE => return self.add_source(&owner, decode(body)?).await,
             verb::DECLARE => return self.declare(&owner, decode(body)?).await,
             verb::UPLOAD => {
@@ -71,6 +74,9 @@ impl Api {
                     .inspect(move |catalog| catalog.tables(&owner))
                     .await?,
             }),
+            cost::TOP => json(&self.driver.top(Some(owner), decode(body)?).await?),
+            cost::TOP_ALL => json(&self.driver.top(None, decode(body)?).await?),
+            cost::QUOTAS => json(&self.driver.quotas(decode(body)?).await?),
             model::MODELS => json(&self.driver.models(owner).await?),
             model::MODEL => {
                 let name = parse(&decode::<request::Named>(body)?.name)?;

@@ -21,6 +21,7 @@ use super::prepared::Prepared;
 use super::sources::Sources;
 use super::timing::EventTime;
 use super::{Answer, Outcome};
+use crate::serve::delivery::Settings;
 use crate::serve::log::Change;
 
 pub(in crate::serve) struct Catalog {
@@ -45,7 +46,7 @@ pub(in crate::serve) struct Catalog {
 impl Catalog {
     pub(super) fn new() -> Self {
         Self {
-            engine: Engine::live(),
+            engine: Engine::live().fresh_tags(Settings::FRESH_BITS),
             clocked: BTreeMap::new(),
             paused: BTreeMap::new(),
             ticked: Time::MIN,
@@ -96,6 +97,8 @@ impl Catalog {
             Change::RemoveModel(request) => {
                 done(self.remove_model(&owner, &parse(&request.name)?))?
             }
+            Change::SetQuota(request) => done(self.set_quota(&request))?,
+            Change::RemoveQuota(request) => done(self.remove_quota(&request.of))?,
             Change::RemoveTable(request) => {
                 done(self.remove_table(&owner, &parse(&request.name)?))?
             }

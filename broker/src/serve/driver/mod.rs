@@ -13,6 +13,7 @@ mod models;
 mod past;
 mod pending;
 mod prepared;
+mod quotas;
 mod sources;
 mod state;
 mod subscriptions;

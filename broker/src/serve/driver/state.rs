@@ -16,7 +16,7 @@ use super::catalog::Catalog;
 use super::past::Preparation;
 use super::pending::Pending;
 use super::sources::Sources;
-use crate::serve::delivery::{OpenBatch, Receipt};
+use crate::serve::delivery::{OpenBatch, Receipt, Settings};
 use crate::serve::log::Mark;
 use crate::serve::stored;
 
@@ -126,7 +126,7 @@ impl State {
         let paused = saved.paused.into_iter();
         let paused = paused.map(|it| (Topic::new(it.owner, it.name), it.reason));
         let mut catalog = Catalog::new();
-        catalog.engine = Engine::restore(engine)?;
+        catalog.engine = Engine::restore(engine)?.fresh_tags(Settings::FRESH_BITS);
         catalog.clocked = saved.sources.timings();
         catalog.sources = saved.sources;
         catalog.pending = saved.pending;

@@ -109,6 +109,7 @@ impl Catalog {
 
     pub(super) fn show(&mut self, topic: &Topic) -> Result<SubscriptionInfo, Refusal> {
         let mut reply = self.describe(&self.info(topic)?);
+        reply.cost = self.cost(topic);
         reply.holding = self.engine.holding(topic).map(|held| {
             let mut holding = Holding::default();
             holding.text = clip(&held.to_string());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use harken_archive::Key;
 use harken_lang::{Text, Time};
-use harken_sdk::wire::request;
+use harken_sdk::wire::{cost, request};
 use serde::{Deserialize, Serialize};
 
 use crate::serve::stored;
@@ -77,6 +77,8 @@ pub(in crate::serve) enum Change {
     RemoveRow(request::RemoveRow),
     RemoveTable(request::Named),
     RemoveModel(request::Named),
+    SetQuota(cost::SetQuota),
+    RemoveQuota(cost::RemoveQuota),
 }
 
 impl Change {
