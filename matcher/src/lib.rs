@@ -45,6 +45,7 @@ pub use engine::{
     Cohort, CohortId, Cost, Engine, Input, Job, MOST_SHARDS, ModelState, Notice, Output, Past,
     Quota, ShardError, Staged, TimeField, Timing, Usage, Worker,
 };
+pub use engine::{Dating, SourceClocks};
 pub use explain::{Explanation, explain};
 pub use harken_mining as mining;
 pub use reader::{BadEvent, Scanner};

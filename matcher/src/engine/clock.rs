@@ -13,7 +13,7 @@ use crate::checkpoint::codec;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timing {
     pub(super) field: Option<Path>,
-    lateness: Duration,
+    pub(super) lateness: Duration,
     idle: Duration,
     pub(super) max_skew: Duration,
 }

@@ -16,6 +16,7 @@ mod save;
 mod serve;
 mod shard;
 mod sharing;
+mod source_clocks;
 mod stage;
 mod unsettled;
 
@@ -38,6 +39,7 @@ pub use quota::{Quota, Usage};
 use shard::{Exchange, Shards};
 pub use shard::{MOST_SHARDS, ShardError};
 pub(crate) use sharing::aliases;
+pub use source_clocks::{Dating, SourceClocks};
 pub use stage::Staged;
 
 use crate::catalog::{Body, Catalog, Info, Refusal};

@@ -37,6 +37,11 @@ pub struct Holding {
 }
 
 impl Holding {
+    /// How many entries of state it counts for.
+    pub fn entries(&self) -> usize {
+        self.entries
+    }
+
     pub(crate) fn add_mining(
         &mut self,
         entries: usize,
