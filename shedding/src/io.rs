@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use harken_lang::{Event, Text, Time, Topic, Value};
-use harken_matcher::Input;
+use harken_lang::{Event, Invalid, Text, Time, Topic, Value};
+use harken_matcher::{BadEvent, Input};
 
 /// An event at the head of the log.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,18 @@ impl<'a> Offer<'a> {
     pub(crate) fn entries(&self) -> usize {
         1 + self.json.len() / 1024
     }
+}
+
+/// Why an offer was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unreadable {
+    /// It is no JSON object.
+    #[error(transparent)]
+    Event(#[from] BadEvent),
+    /// Its source's time field holds no time.
+    #[error(transparent)]
+    Time(#[from] Invalid),
 }
 
 /// An offer that outlives its call.

@@ -1,6 +1,6 @@
 //! The lane's face: subscriptions, sources, tables and events in; provisional results out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -8,11 +8,12 @@ use foldhash::HashMap;
 use harken_lang::eval::Document;
 use harken_lang::{Pattern, Subscription, Tables, Text, Time, Topic};
 use harken_matcher::{SourceClocks, Timing};
+use smallvec::SmallVec;
 
 use crate::budget::Purse;
 use crate::glance::Reader;
 use crate::member::{Member, Shared};
-use crate::{Budget, Gap, Offer, Provisional, Strategy, Totals, Unfit, classify};
+use crate::{Budget, Gap, Offer, Provisional, Strategy, Totals, Unfit, Unreadable, classify};
 
 const STORED: usize = 1 << 16;
 /// Subjects may be as many as events, so routes are forgotten when there are this many.
@@ -28,6 +29,8 @@ pub struct Lane {
     shared: Shared,
     routes: HashMap<Text, Arc<Route>>,
     reader: Reader,
+    /// Sources that have had an event whose time could not be read.
+    misdated: BTreeSet<Pattern>,
     /// Whether routes, the reader and the plan must be made anew.
     has_changed: bool,
     has_begun: bool,
@@ -39,6 +42,8 @@ struct Route {
     source: Option<Pattern>,
     /// By priority: each member, and whether it reads the subject or only shares its clock.
     members: Vec<(u64, bool)>,
+    /// Whether one of them has state.
+    keeps_order: bool,
 }
 
 impl Lane {
@@ -62,6 +67,7 @@ impl Lane {
             },
             routes: HashMap::default(),
             reader: Reader::new(Vec::new()),
+            misdated: BTreeSet::new(),
             has_changed: false,
             has_begun: false,
             is_at_the_beginning: false,
@@ -152,6 +158,7 @@ impl Lane {
             self.restart_readers(pattern);
         }
         self.shared.clocks.remove(pattern);
+        self.misdated.remove(pattern);
         self.has_changed = true;
     }
 
@@ -180,58 +187,64 @@ impl Lane {
     }
 
     /// Sheds or matches an event, and adds to `out` its results and those of deadlines before it.
-    /// One that the engine would refuse is ignored, since the exact lane reports it.
-    pub fn offer(&mut self, offer: Offer<'_>, out: &mut Vec<Provisional>) {
+    ///
+    /// An event that is refused has no effect, and may be offered again with its time spelled anew.
+    /// One that is shed may never be read, and so not be refused.
+    pub fn offer(
+        &mut self,
+        offer: Offer<'_>,
+        out: &mut Vec<Provisional>,
+    ) -> Result<(), Unreadable> {
         self.advance(offer.arrived, 1);
         let (route, before) = (self.route(offer.subject), out.len());
         let Lane {
             members,
             shared,
             reader,
+            misdated,
             ..
         } = self;
-        shared.messages +=
-            u64::from(shared.position.replace(offer.position) != Some(offer.position));
-
-        // Filters choose without looking, so that an event which they all shed is never read.
-        let mut takers = smallvec::SmallVec::<[(u64, bool); 4]>::new();
-        for &(id, reads) in &route.members {
-            if members
-                .get_mut(&id)
-                .is_some_and(|it| it.would_look(reads, shared, out))
-            {
-                takers.push((id, reads));
-            }
-        }
-        if takers.is_empty() {
-            return;
-        }
-        let Ok(mut glance) = reader.read(offer) else {
-            return;
+        let source = route.source.as_ref();
+        let mut choose = |shared: &mut Shared| -> SmallVec<[(u64, bool); 4]> {
+            shared.messages +=
+                u64::from(shared.position.replace(offer.position) != Some(offer.position));
+            let chosen = route.members.iter().copied().filter(|(id, reads)| {
+                members
+                    .get_mut(id)
+                    .is_some_and(|it| it.would_look(*reads, shared, out))
+            });
+            chosen.collect()
         };
-        let mut is_timely = true;
-        glance.time = shared.now;
-        if let Some(source) = &route.source {
-            let dated = shared
-                .clocks
-                .dating(source)
-                .map(|it| Time::from_value(&glance.field(it.field)));
-            if dated == Some(None) {
-                return;
-            }
-            let stamped = shared.clocks.stamp(source, offer.arrived, dated.flatten());
-            is_timely = stamped.is_some();
-            glance.time = stamped.or(dated.flatten()).unwrap_or(shared.now);
+        // Filters choose without looking, so that an event which they all shed is never read. But
+        // one that may be offered twice must not draw its lot twice.
+        let reads_first = route.keeps_order || source.is_some_and(|it| misdated.contains(it));
+        let early = (!reads_first).then(|| choose(shared));
+        if early.as_ref().is_some_and(|it| it.is_empty()) {
+            return Ok(());
         }
+        let mut glance = reader.read(offer)?;
+        let mut dated = None;
+        if let Some((source, dating)) = source.and_then(|it| Some((it, shared.clocks.dating(it)?)))
+        {
+            let time = Time::from_field(dating.field, &glance.field(dating.field));
+            dated = Some(time.inspect_err(|_| _ = misdated.insert(source.clone()))?);
+        }
+        let takers = early.unwrap_or_else(|| choose(shared));
+        let stamped = source.map_or(Some(shared.now), |it| {
+            shared.clocks.stamp(it, offer.arrived, dated)
+        });
+        glance.time = stamped.or(dated).unwrap_or(shared.now);
         for (id, reads) in takers {
+            // As in the engine, an event that is dated too far ahead reaches only filters.
             if let Some(member) = members
                 .get_mut(&id)
-                .filter(|it| is_timely || !it.keeps_order())
+                .filter(|it| stamped.is_some() || !it.keeps_order())
             {
-                member.look(&glance, route.source.as_ref(), reads, shared, out);
+                member.look(&glance, source, reads, shared, out);
             }
         }
         shared.totals.results += (out.len() - before) as u64;
+        Ok(())
     }
 
     /// Tells it of messages that it will not be offered. Call it before the next offer or tick.
@@ -348,7 +361,12 @@ impl Lane {
         if self.routes.len() >= MOST_ROUTES {
             self.routes.clear();
         }
-        let route = Arc::new(Route { source, members });
+        let keeps_order = members.iter().any(|(id, _)| self.members[id].keeps_order());
+        let route = Arc::new(Route {
+            source,
+            members,
+            keeps_order,
+        });
         self.routes.insert(subject.into(), route.clone());
         route
     }

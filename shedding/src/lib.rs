@@ -41,6 +41,6 @@ mod odds;
 mod strategy;
 
 pub use budget::Budget;
-pub use io::{Bound, Gap, Offer, Provisional, Totals};
+pub use io::{Bound, Gap, Offer, Provisional, Totals, Unreadable};
 pub use lane::Lane;
 pub use strategy::{Strategy, Unfit, classify};

@@ -4,6 +4,9 @@
 use harken_lang::{ExactSum, Number};
 
 const Z: f64 = 1.959_964;
+/// Delays and amounts have long tails. An exponential one takes this many times as many values as a
+/// normal one to show its variance equally well.
+const TAIL: f64 = 4.0;
 
 /// The least and the greatest that a value may be, as far as each is known.
 pub(super) type Range = (Option<f64>, Option<f64>);
@@ -61,7 +64,7 @@ impl Sums {
     pub(super) fn count_range(&self, seen: usize, weight: f64) -> Range {
         let (estimate, seen) = (self.weighted[0], seen as f64);
         let (low, high) = match self.variance[0] > 1e-9 {
-            true => gamma(estimate, self.variance[0]),
+            true => gamma(estimate, self.variance[0], Z),
             false => (seen, seen + quantile(1.0, Z) * (weight - 1.0)),
         };
         (Some(low.floor().max(seen)), Some(high.ceil()))
@@ -78,32 +81,45 @@ impl Sums {
                 estimate - Z * variance.sqrt(),
                 estimate + Z * variance.sqrt(),
             ),
-            false => gamma(estimate, variance),
+            // Unlike a count's, its variance rests on the sizes of the few terms that were seen.
+            false => gamma(
+                estimate,
+                variance,
+                student((estimate * estimate / variance).max(3.0)),
+            ),
         };
         (Some(low), Some(high))
     }
 
     /// How far the mean of `seen` values may be off, by linearising the ratio.
     pub(super) fn mean_error(&self, seen: usize) -> Option<f64> {
-        let (mean, freedom) = (self.mean(), seen as f64 - 1.0);
+        let mean = self.mean();
         let variance =
             self.variance[2] - 2.0 * mean * self.variance[1] + mean * mean * self.variance[0];
-        // Student's quantile, to within 3% from one degree of freedom on.
-        let t = Z + 2.37 / freedom + 2.8 / freedom.powi(2) + 5.6 / freedom.powi(4);
+        // A few heavy values count for little more than themselves, however many light ones there are.
+        let effective = (self.weighted[0].powi(2) / self.variance[0]).min(seen as f64);
         // Values that are all alike say nothing of how far others may lie.
-        (seen > 1 && variance > 0.0)
-            .then(|| t * (variance * seen as f64 / freedom).sqrt() / self.weighted[0])
+        (effective >= 2.0 && variance > 0.0).then(|| {
+            let error = (variance * effective / (effective - 1.0)).sqrt() / self.weighted[0];
+            student((effective - 1.0) / TAIL) * error
+        })
     }
+}
+
+/// Student's quantile for 95%, to within 3%.
+fn student(freedom: f64) -> f64 {
+    let freedom = freedom.max(1.0);
+    Z + 2.37 / freedom + 2.8 / freedom.powi(2) + 5.6 / freedom.powi(4)
 }
 
 /// Bounds for a total of terms that are not negative. It is taken for a scaled Poisson count, since
 /// with few terms normal bounds are too narrow above and too wide below.
-fn gamma(estimate: f64, variance: f64) -> (f64, f64) {
+fn gamma(estimate: f64, variance: f64, z: f64) -> (f64, f64) {
     let scale = variance / estimate;
     let count = estimate / scale;
     (
-        scale * quantile(count, -Z),
-        scale * quantile(count + 1.0, Z),
+        scale * quantile(count, -z),
+        scale * quantile(count + 1.0, z),
     )
 }
 
