@@ -5,6 +5,7 @@
 mod archive;
 mod child;
 mod contenders;
+mod cost;
 mod filters;
 mod load;
 mod machine;
@@ -43,6 +44,8 @@ enum Part {
     Time(time::Options),
     /// How long checkpoints and bulk changes stop matching, and how long a restore takes
     State(state::Options),
+    /// How well units of work track time, and how long a check of the quotas takes
+    Cost(cost::Options),
     /// The size of the archived flights
     Archive(archive::Options),
     /// A large broker after a kill, and what holds up its matching
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
             Part::Time(defaults()),
             Part::Mining(defaults()),
             Part::State(defaults()),
+            Part::Cost(defaults()),
             Part::Recovery(defaults()),
             Part::Archive(defaults()),
         ],
@@ -76,6 +80,7 @@ fn main() -> ExitCode {
             Part::Load(options) => load::run(&options),
             Part::Time(options) => time::run(&options),
             Part::State(options) => state::run(&options),
+            Part::Cost(options) => cost::run(&options),
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
             Part::Mining(options) => mining::run(&options),

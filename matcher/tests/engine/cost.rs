@@ -281,6 +281,35 @@ fn past_her_state_an_owner_loses_as_many_of_the_largest_as_it_takes() {
     assert_eq!(engine.usage()[&name("ann")].state, small);
 }
 
+#[test]
+fn counts_hold_across_shards_and_work_in_each() {
+    let file = (0..20).map(|at| format!("subscription s{at} = from a where k = {at};"));
+    let file = String::from_iter(file);
+    let shards = [0, 1].map(|shard| {
+        let mut engine = live();
+        engine.set_shard(shard).unwrap();
+        engine.grow(2).unwrap();
+        engine.set_quota(None, quota(|it| it.subscriptions = Some(20)));
+        try_apply(&mut engine, "ann", &file, 0).unwrap();
+        push(&mut engine, seconds(1), 100);
+        let each = engine.costs().map(|(_, cost)| cost.work).max().unwrap();
+        assert!(
+            engine
+                .costs()
+                .all(|(it, cost)| (cost.work > 0) == (it.shard() == shard))
+        );
+
+        engine.set_quota(
+            None,
+            quota(|it| (it.subscriptions, it.work) = (Some(20), Some(3 * each))),
+        );
+        assert_eq!(paused(&engine).len(), engine.running() - 3);
+        try_apply(&mut engine, "ann", "subscription more = from a;", 0).unwrap_err();
+        engine.usage()[&name("ann")]
+    });
+    assert_eq!(shards[0], shards[1]);
+}
+
 fn costs(engine: &mut Engine) -> Vec<(Topic, Cost)> {
     engine
         .costs()

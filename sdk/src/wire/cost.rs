@@ -132,7 +132,7 @@ impl Top {
         self.work += other.work;
         let all = &mut self.subscriptions;
         all.extend(other.subscriptions);
-        // One that has just moved has recent work in two shards.
+        // Shards answer at different moments, so two may list one that has just moved.
         all.sort_by(|a, b| (&a.owner, &a.name).cmp(&(&b.owner, &b.name)));
         all.dedup_by(|other, kept| {
             let is_same = (&other.owner, &other.name) == (&kept.owner, &kept.name);
