@@ -12,6 +12,7 @@ mod machine;
 mod mining;
 mod rate;
 mod recovery;
+mod shedding;
 mod state;
 mod table;
 mod time;
@@ -52,6 +53,8 @@ enum Part {
     Recovery(recovery::Options),
     /// Classifiers beside river, which it installs with pip, and itemsets over a sliding window
     Mining(mining::Options),
+    /// How much of a join is kept under a budget: at random, by PROB, and at best
+    Shedding(shedding::Options),
     #[command(hide = true)]
     Child { job: String },
 }
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
             Part::Cost(defaults()),
             Part::Recovery(defaults()),
             Part::Archive(defaults()),
+            Part::Shedding(defaults()),
         ],
     };
     if !matches!(parts[..], [Part::Child { .. }]) {
@@ -84,6 +88,7 @@ fn main() -> ExitCode {
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
             Part::Mining(options) => mining::run(&options),
+            Part::Shedding(options) => shedding::run(&options),
             Part::Child { job } => child::serve(&job),
         };
         if let Err(reason) = outcome {

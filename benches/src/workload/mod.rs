@@ -13,7 +13,7 @@ mod tests;
 
 pub(crate) use attribute::{Attribute, Kind};
 pub(crate) use condition::{Condition, Test};
-pub(crate) use random::{Random, Stream};
+pub(crate) use random::{Random, Stream, Zipf};
 use serde::{Deserialize, Serialize};
 
 use alerts::Alerts;

@@ -52,12 +52,12 @@ impl Random {
     }
 }
 
-pub(super) struct Zipf {
+pub(crate) struct Zipf {
     cumulative: Vec<f64>,
 }
 
 impl Zipf {
-    pub(super) fn new(ranks: u32, exponent: f64) -> Zipf {
+    pub(crate) fn new(ranks: u32, exponent: f64) -> Zipf {
         let mut total = 0.0;
         let mut cumulative: Vec<_> = (1..=ranks)
             .map(|rank| {
@@ -69,7 +69,7 @@ impl Zipf {
         Zipf { cumulative }
     }
 
-    pub(super) fn draw(&self, random: &mut Random) -> i64 {
+    pub(crate) fn draw(&self, random: &mut Random) -> i64 {
         let point = random.fraction();
         let rank = self.cumulative.partition_point(|&share| share < point);
         rank.min(self.cumulative.len() - 1) as i64
