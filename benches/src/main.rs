@@ -13,6 +13,7 @@ mod mining;
 mod rate;
 mod recovery;
 mod shedding;
+mod spike;
 mod state;
 mod table;
 mod time;
@@ -51,6 +52,8 @@ enum Part {
     Archive(archive::Options),
     /// A large broker after a kill, and what holds up its matching
     Recovery(recovery::Options),
+    /// A broker in a spike of five times its capacity: memory, freshness, and the exact results
+    Spike(spike::Options),
     /// Classifiers beside river, which it installs with pip, and itemsets over a sliding window
     Mining(mining::Options),
     /// How much of a join is kept under a budget: at random, by PROB, and at best
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
             Part::State(defaults()),
             Part::Cost(defaults()),
             Part::Recovery(defaults()),
+            Part::Spike(defaults()),
             Part::Archive(defaults()),
             Part::Shedding(defaults()),
         ],
@@ -87,6 +91,7 @@ fn main() -> ExitCode {
             Part::Cost(options) => cost::run(&options),
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
+            Part::Spike(options) => spike::run(&options),
             Part::Mining(options) => mining::run(&options),
             Part::Shedding(options) => shedding::run(&options),
             Part::Child { job } => child::serve(&job),

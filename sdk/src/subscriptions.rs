@@ -142,7 +142,7 @@ impl Subscribe {
         self
     }
 
-    /// Asks for results within `bound` even under overload, [provisional](crate::Tail) ones if need
+    /// Asks for results within `bound` even under overload, [provisional](Client::updates) ones if need
     /// be. Zero turns it off.
     pub fn fresh(mut self, bound: Duration) -> Self {
         self.request.fresh_ms = Some(milliseconds(bound));

@@ -1,7 +1,7 @@
 //! How long a large broker takes to match again after a kill, and how long slow work holds up a
 //! steady pulse of events.
 
-mod process;
+pub(crate) mod process;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ const KEYS: u32 = 300_000;
 /// They come after the last checkpoint.
 const REPLAYED: u64 = 200;
 
-type Measured<T> = Result<T, Box<dyn std::error::Error>>;
+pub(crate) type Measured<T> = Result<T, Box<dyn std::error::Error>>;
 
 #[derive(clap::Parser)]
 #[group(skip)]

@@ -15,7 +15,13 @@ use super::Measured;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Killed when it is dropped.
-pub(super) struct Running(Child);
+pub(crate) struct Running(Child);
+
+impl Running {
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id()
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -24,7 +30,7 @@ impl Drop for Running {
     }
 }
 
-pub(super) struct Harken {
+pub(crate) struct Harken {
     binary: PathBuf,
     address: String,
     folder: TempDir,
@@ -32,7 +38,7 @@ pub(super) struct Harken {
 
 impl Harken {
     /// Without a `binary`, builds that of this workspace.
-    pub(super) fn new(binary: Option<&Path>) -> Measured<Self> {
+    pub(crate) fn new(binary: Option<&Path>) -> Measured<Self> {
         let binary = match binary {
             Some(binary) => binary.canonicalize()?,
             None => {
@@ -55,13 +61,17 @@ impl Harken {
         })
     }
 
-    pub(super) fn write(&self, name: &str, lines: impl Iterator<Item = String>) -> Measured<()> {
+    pub(crate) fn url(&self) -> String {
+        format!("nats://{}", self.address)
+    }
+
+    pub(crate) fn write(&self, name: &str, lines: impl Iterator<Item = String>) -> Measured<()> {
         let text: String = lines.collect();
         Ok(std::fs::write(self.folder.path().join(name), text)?)
     }
 
     /// Returns once it answers.
-    pub(super) fn serve(&self, checkpoint_every: &str) -> Measured<Running> {
+    pub(crate) fn serve(&self, checkpoint_every: &str) -> Measured<Running> {
         let mut serve = self.command(&["serve", "--http=127.0.0.1:0", "--log-level=error"]);
         serve.args([
             "--listen",
@@ -74,7 +84,7 @@ impl Harken {
         Ok(broker)
     }
 
-    pub(super) fn call(&self, args: &[&str]) -> Measured<Vec<u8>> {
+    pub(crate) fn call(&self, args: &[&str]) -> Measured<Vec<u8>> {
         let output = self.command(args).output()?;
         match output.status.success() {
             true => Ok(output.stdout),
@@ -82,12 +92,12 @@ impl Harken {
         }
     }
 
-    pub(super) fn spawn(&self, args: &[&str]) -> Measured<Running> {
+    pub(crate) fn spawn(&self, args: &[&str]) -> Measured<Running> {
         Ok(Running(self.command(args).stderr(Stdio::null()).spawn()?))
     }
 
     /// Gives the moment at which each line of its output came.
-    pub(super) fn watch(&self, args: &[&str]) -> Measured<(Running, Receiver<Instant>)> {
+    pub(crate) fn watch(&self, args: &[&str]) -> Measured<(Running, Receiver<Instant>)> {
         let mut child = self.command(args).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(child.stdout.take().ok_or("no output")?).lines();
         let (sender, moments) = mpsc::channel();
@@ -100,7 +110,7 @@ impl Harken {
     }
 
     /// Waits until a checkpoint holds all that is in the log now.
-    pub(super) fn await_checkpoint(&self) -> Measured<()> {
+    pub(crate) fn await_checkpoint(&self) -> Measured<()> {
         let number = |status: &Value, name: &str| status[name].as_u64().unwrap_or(0);
         let status = self.status()?;
         let head = number(&status, "position") + number(&status, "lag");

@@ -18,7 +18,7 @@ pub mod header {
     pub const POSITION: &str = "Harken-Position";
     /// The share of its input that it rests on, from 0 to 1.
     pub const SEEN: &str = "Harken-Seen";
-    /// A JSON object: for each estimated column, how far off it may be, with 95% confidence.
+    /// A JSON object: for each estimated column, the least and the most that it is likely to be.
     pub const BOUNDS: &str = "Harken-Bounds";
     /// A JSON list: the columns that it shares with its exact result. If absent, all.
     pub const KEY: &str = "Harken-Key";

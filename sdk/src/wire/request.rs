@@ -41,7 +41,7 @@ pub mod verb {
 pub type Parameters = BTreeMap<String, Box<RawValue>>;
 
 /// `subscribe` and `edit`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Subscribe {
     /// The last token of the topic.

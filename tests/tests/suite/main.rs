@@ -17,6 +17,7 @@ mod live;
 mod live_conformance;
 mod live_formats;
 mod live_time;
+mod load;
 mod metrics;
 mod mining_data;
 mod models;

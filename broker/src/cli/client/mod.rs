@@ -13,6 +13,7 @@ pub(super) mod sub;
 pub(super) mod table;
 pub(super) mod tail;
 pub(super) mod trace;
+mod updates;
 
 use std::path::PathBuf;
 

@@ -3,7 +3,7 @@
 use futures_util::{FutureExt, StreamExt};
 use harken_lang::{Duration, Name, Text};
 use harken_sdk::wire::header;
-use harken_sdk::{Error, Match, Refusal, ResultId, Results};
+use harken_sdk::{Client, Error, Match, Refusal, ResultId, SubscriptionInfo};
 use serde_json::value::RawValue;
 
 use super::Connection;
@@ -18,7 +18,8 @@ use crate::cli::io::report::Report;
 Examples:
   harken tail late
   harken tail late --from-start --idle 2s > late.ndjson
-  harken tail late --resume 1-2041-0")]
+  harken tail late --resume 1-2041-0
+  harken tail fraud --provisional")]
 pub(crate) struct Args {
     /// The subscription, yours unless an owner is named
     #[arg(value_name = "[OWNER.]NAME")]
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// Begin after the result with this Harken-Id
     #[arg(long, value_name = "ID", conflicts_with = "from_start")]
     resume: Option<ResultId>,
+    /// Print provisional results too, each later confirmed, corrected or withdrawn; always as JSON
+    #[arg(long, conflicts_with = "output")]
+    provisional: bool,
     /// End after this many results
     #[arg(long, value_name = "N")]
     count: Option<u64>,
@@ -42,7 +46,33 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let mut results = start(&args).await?;
+    let (client, name) = connect(&args).await?;
+    let patience = args.idle.map_or(std::time::Duration::MAX, Duration::to_std);
+    if args.provisional {
+        let follow = client.updates(name.as_str());
+        let follow = match args.resume {
+            Some(id) => follow.resume(id),
+            None if args.from_start => follow.from_start(),
+            None => follow,
+        };
+        if look_up(&client, &name)
+            .await
+            .is_some_and(|it| it.fresh_ms.is_none())
+        {
+            note(format_args!(
+                "warning: {name} lacks --fresh, so all its results are exact"
+            ));
+        }
+        return super::updates::print(follow, args.count, patience).await;
+    }
+    let tail = client.tail(name.as_str());
+    let tail = match args.resume {
+        Some(id) => tail.resume(id),
+        None if args.from_start => tail.from_start(),
+        None => tail,
+    };
+    let mut results = tail.start().await?;
+    look_up(&client, &name).await;
     let mut printer = Printer::new(args.output, &Report::new());
     let (mut printed, mut has_gaps) = (0, false);
     while args.count != Some(printed) {
@@ -51,7 +81,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             None => {
                 printer.flush();
                 printer.check()?;
-                let patience = args.idle.map_or(std::time::Duration::MAX, Duration::to_std);
                 tokio::time::timeout(patience, results.next())
                     .await
                     .ok()
@@ -81,28 +110,28 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn start(args: &Args) -> anyhow::Result<Results<Box<RawValue>>> {
+async fn connect(args: &Args) -> anyhow::Result<(Client, Name)> {
     let topic = topic(&args.name, &Name::default())?;
     let mut connector = args.connection.connector();
     if args.name.contains('.') {
         connector = connector.owner(topic.owner.as_str());
     }
-    let client = connector.connect().await?;
-    let tail = client.tail(topic.name.as_str());
-    let tail = match args.resume {
-        Some(id) => tail.resume(id),
-        None if args.from_start => tail.from_start(),
-        None => tail,
-    };
-    let results = tail.start().await?;
-    let found = client.subscription(topic.name.as_str()).await;
-    if found.is_err_and(|error| error.code() == Some(Refusal::NOT_FOUND)) {
+    Ok((connector.connect().await?, topic.name))
+}
+
+/// Warns if there is no such subscription.
+async fn look_up(client: &Client, name: &Name) -> Option<SubscriptionInfo> {
+    let found = client.subscription(name.as_str()).await;
+    if found
+        .as_ref()
+        .is_err_and(|error| error.code() == Some(Refusal::NOT_FOUND))
+    {
+        let owner = client.owner();
         note(format_args!(
-            "warning: at present no subscription makes {}",
-            results.topic()
+            "warning: at present no subscription makes topics.{owner}.{name}"
         ));
     }
-    Ok(results)
+    found.ok()
 }
 
 pub(crate) fn print(printer: &mut Printer, topic: &str, result: &Match<Box<RawValue>>) {

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::Api;
-use crate::serve::driver::{self, Prepared, bad_request, json, parse, source_subject};
+use crate::serve::driver::{self, Ahead, Prepared, bad_request, json, parse, source_subject};
 use crate::serve::log::{Change, Record, unavailable};
 
 /// A file is held in memory while it is applied.
@@ -117,12 +117,15 @@ impl Api {
     async fn commit(&self, owner: &Name, change: Change) -> Result<Bytes, Refusal> {
         let bytes = self.check_file(change.parts()).await?;
         let mut prepared = self.prepare(owner, &change, bytes).await?.map(Box::new);
+        let ahead = Ahead::of(owner, &change, prepared.as_deref());
+        let expected = ahead.map(|change| self.smoothing.expect(change));
         let record = Record::Change {
             owner: owner.to_string(),
             declare: self.own_server,
             change,
         };
         let answer = self.log.submit_with(&record, &[], &mut prepared).await;
+        drop(expected);
         if let Some(unused) = prepared {
             self.driver.discard(*unused).await;
         }

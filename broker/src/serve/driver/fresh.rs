@@ -8,11 +8,12 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Result;
-use harken_lang::Topic;
+use harken_lang::{Code, Diagnostic, Subscription, Topic};
 use harken_matcher::Info;
 use harken_sdk::Refusal;
 use harken_sdk::wire::load::Progress;
 
+use super::sources::Sources;
 use super::{Catalog, Handle, bad_request};
 use crate::serve::delivery::Settings;
 
@@ -25,14 +26,13 @@ pub(super) struct FreshTopics {
     topics: Option<BTreeSet<Topic>>,
     /// Counts the changes to the catalog.
     revision: u64,
-    demand: Option<Demand>,
+    /// As of this revision, and this number of shards.
+    demand: Option<(u16, Demand)>,
 }
 
 /// The fresh subscriptions, in sum.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::serve) struct Demand {
-    /// Differs after any change to the catalog.
-    pub(in crate::serve) revision: u64,
     pub(in crate::serve) count: u64,
     pub(in crate::serve) tightest: Option<Duration>,
 }
@@ -40,6 +40,11 @@ pub(in crate::serve) struct Demand {
 impl FreshTopics {
     pub(super) fn note_change(&mut self) {
         self.revision += 1;
+        self.demand = None;
+    }
+
+    pub(super) fn revision(&self) -> u64 {
+        self.revision
     }
 
     pub(super) fn note_topic(&mut self, topic: &Topic, settings: Settings) {
@@ -76,12 +81,39 @@ pub(in crate::serve) fn with_freshness(
     Ok(settings)
 }
 
+/// Why the subscription can get no provisional results, if it cannot.
+pub(super) fn obstacle(subscription: &Subscription, sources: &Sources) -> Option<String> {
+    if let Err(unfit) = harken_shedding::classify(subscription) {
+        return Some(unfit.to_string());
+    }
+    let is_read = |subject| subscription.sources().iter().any(|it| it.overlaps(subject));
+    let mut annotated = sources
+        .iter()
+        .filter(|it| !it.annotation.annotators.is_empty());
+    let subject = &annotated.find(|source| is_read(&source.subject))?.subject;
+    Some(format!(
+        "the events of `{subject}` come from an annotator, which is as far behind as the engine"
+    ))
+}
+
+/// For a fresh subscription that has an obstacle.
+pub(super) fn warning(subscription: &Subscription, sources: &Sources) -> Option<Diagnostic> {
+    let name = &subscription.topic().name;
+    let message = format!(
+        "`{name}` gets no provisional results: {}",
+        obstacle(subscription, sources)?
+    );
+    let help = "its exact results are unaffected, but under overload they come late".to_owned();
+    Some(subscription.refusal(Code::NotFresh, subscription.name_place(), message, help))
+}
+
 fn bound(info: &Info<'_>) -> Option<Duration> {
     Settings::from_tag(info.tag()).fresh()
 }
 
 impl Catalog {
-    fn fresh(&mut self) -> impl Iterator<Item = Info<'_>> {
+    /// Those that this shard runs.
+    pub(super) fn fresh(&mut self) -> impl Iterator<Item = Info<'_>> {
         let engine = &self.engine;
         let is_fresh = |info: &Info<'_>| bound(info).is_some();
         let topics = self.fresh.topics.get_or_insert_with(|| {
@@ -89,20 +121,22 @@ impl Catalog {
             found.map(|info| info.topic()).collect()
         });
         topics.retain(|topic| engine.subscription(topic).is_some_and(|it| is_fresh(&it)));
-        topics.iter().filter_map(|topic| engine.subscription(topic))
+        let all = topics.iter().filter_map(|topic| engine.subscription(topic));
+        all.filter(|info| info.shard() == engine.shard())
     }
 
     fn demand(&mut self) -> Demand {
-        let revision = self.fresh.revision;
-        if let Some(known) = self.fresh.demand.filter(|it| it.revision == revision) {
+        let shards = self.engine.shards();
+        if let Some((_, known)) = self.fresh.demand.filter(|(then, _)| *then == shards) {
             return known;
         }
         let bounds: Vec<_> = self.fresh().filter_map(|info| bound(&info)).collect();
-        *self.fresh.demand.insert(Demand {
-            revision,
+        let demand = Demand {
             count: bounds.len() as u64,
             tightest: bounds.into_iter().min(),
-        })
+        };
+        self.fresh.demand = Some((shards, demand));
+        demand
     }
 }
 

@@ -14,6 +14,7 @@ mod past;
 mod pending;
 mod prepared;
 mod quotas;
+mod roster;
 mod sources;
 mod state;
 mod subscriptions;
@@ -39,12 +40,13 @@ use self::handle::{Job, Look, Progress};
 pub(super) use self::past::Need;
 pub(super) use self::pending::{MOST_PENDING, Queue, Waiting, too_many_pending};
 pub(super) use self::prepared::{Prepared, SCRIPT_BYTES};
+pub(super) use self::roster::{Ahead, Roster};
 pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
 use super::Tasks;
 use super::delivery::Outbox;
-use super::log::{Change, Content, Copied, Entry, Mark, Published, Record, Whereabouts};
+use super::log::{Change, Content, Copied, Entry, Mark, Record, Whereabouts};
 use super::metrics::Metrics;
 
 /// What came of a record.
@@ -343,25 +345,11 @@ impl Driver {
         following.noted = self.arrival;
         let seen = following.through;
         following.through = messages.last().map_or(seen, |last| last.sequence.max(seen));
-        for Copied {
-            sequence,
-            stamp,
-            subject,
-            headers,
-            bytes,
-        } in messages
-        {
-            let payload = body.split_to(bytes);
+        for copy in messages {
+            let (sequence, stamp) = (copy.sequence, copy.stamp);
+            let payload = body.split_to(copy.bytes);
             if sequence > seen {
-                let headers = headers
-                    .into_iter()
-                    .map(|(name, value)| (name.into(), value.into()))
-                    .collect();
-                let message = Published {
-                    subject: subject.into(),
-                    headers,
-                    payload,
-                };
+                let message = copy.published(payload);
                 // It arrived when its own stream took it, however much later it was copied.
                 self.match_message(
                     Whereabouts {

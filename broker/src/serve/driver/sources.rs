@@ -49,7 +49,7 @@ pub(super) struct Source {
     #[serde(default)]
     pub(super) guess: Option<String>,
     automatic: bool,
-    following: Option<Following>,
+    pub(super) following: Option<Following>,
     events: u64,
     rejected: u64,
 }

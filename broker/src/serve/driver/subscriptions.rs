@@ -13,7 +13,7 @@ use harken_sdk::{
 };
 
 use super::catalog::{Catalog, bad_request, conflict, json, not_found, parse};
-use super::fresh::with_freshness;
+use super::fresh::{self, with_freshness};
 use super::prepared::Prepared;
 use super::sources::Sources;
 use crate::serve::delivery::Settings;
@@ -168,7 +168,7 @@ impl Catalog {
         script: impl Iterator<Item = Result<Statement, Diagnostic>>,
         how: How,
     ) -> Result<Applied, Refusal> {
-        let mut survey = self.survey();
+        let mut survey = self.survey(how);
         let checked = script.map(|statement| {
             let statement = statement?;
             match statement.subscription() {
@@ -188,7 +188,7 @@ impl Catalog {
         warnings: &[Diagnostic],
         how: How,
     ) -> Result<Applied, Refusal> {
-        let mut survey = self.survey();
+        let mut survey = self.survey(how);
         survey.warn(warnings);
         let mut subscriptions = staged.subscriptions().iter();
         let applied =
@@ -199,12 +199,13 @@ impl Catalog {
         self.conclude(survey, applied)
     }
 
-    fn survey(&self) -> Survey {
+    fn survey(&self, how: How) -> Survey {
         let any = (!self.preparing.is_empty()).then(|| self.engine.subscriptions());
         let preparing = any.into_iter().flatten().filter(Info::is_preparing);
         let definition = |it: Info<'_>| (it.topic(), (it.text().into(), it.parameters().into()));
         Survey {
             preparing: preparing.map(definition).collect(),
+            is_fresh: Settings::from_tag(how.tag).fresh().is_some(),
             ..Survey::default()
         }
     }
@@ -265,6 +266,7 @@ struct Survey {
     /// The subjects that are to get a source.
     missing: BTreeSet<Pattern>,
     obstacle: Option<Refusal>,
+    is_fresh: bool,
     /// Their text and parameters. A change would drop their past, and the events that wait.
     preparing: BTreeMap<Topic, (String, Vec<(Text, Value)>)>,
 }
@@ -284,6 +286,9 @@ impl Survey {
         declare: bool,
     ) -> Result<(), Diagnostic> {
         self.warn(subscription.warnings());
+        if self.is_fresh && self.warnings.len() < MOST_DIAGNOSTICS {
+            self.warn(fresh::warning(subscription, sources).as_slice());
+        }
         if let Some((text, parameters)) = self.preparing.get(subscription.topic())
             && (subscription.text() != text || subscription.parameters() != parameters)
         {
@@ -315,7 +320,11 @@ pub(in crate::serve) fn precheck(
     compile(owner, request, library).map(drop)
 }
 
-fn compile(owner: &Name, request: &Subscribe, library: Library) -> Result<Subscription, Refusal> {
+pub(super) fn compile(
+    owner: &Name,
+    request: &Subscribe,
+    library: Library,
+) -> Result<Subscription, Refusal> {
     let name: Name = parse(&request.name)?;
     let origin = request.origin.as_deref().unwrap_or("query");
     let mut script = script(origin, request.query.as_bytes(), owner, &request.parameters)?

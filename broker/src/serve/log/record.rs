@@ -11,6 +11,7 @@ use harken_lang::{Text, Time};
 use harken_sdk::wire::{cost, request};
 use serde::{Deserialize, Serialize};
 
+use super::Published;
 use crate::serve::stored;
 
 pub(super) const FORMAT: &str = "1";
@@ -104,6 +105,20 @@ pub(in crate::serve) struct Copied {
     pub(in crate::serve) headers: Vec<(String, String)>,
     /// The length of its payload.
     pub(in crate::serve) bytes: usize,
+}
+
+impl Copied {
+    /// The message that it is a copy of.
+    pub(in crate::serve) fn published(self, payload: Bytes) -> Published {
+        let headers = self.headers.into_iter();
+        Published {
+            subject: self.subject.into(),
+            headers: headers
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            payload,
+        }
+    }
 }
 
 /// Where a published message lies in the log. Those of one source ascend.

@@ -39,7 +39,7 @@ impl Metrics {
             ),
             dropped: count(
                 "harken_provisional_dropped_total",
-                "Provisional results that were too large, or came faster than NATS took them.",
+                "Provisional results that were too large for NATS.",
             ),
             skipped: count(
                 "harken_provisional_skipped_total",
