@@ -54,7 +54,7 @@ impl Place {
 
     pub(super) fn of_result(&self, subscription: Target, ordinal: u32) -> Place {
         let mut place = self.clone();
-        place.generation += 1;
+        place.generation = place.generation.saturating_add(1);
         place.descent.push((subscription, ordinal));
         place
     }

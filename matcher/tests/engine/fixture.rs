@@ -101,6 +101,7 @@ fn after(engine: &mut Engine) -> String {
 
 fn uninterrupted(version: u8) -> Engine {
     let mut engine = Engine::live();
+    engine.grow(if version > 2 { 2 } else { 1 }).unwrap();
     before(version)
         .iter()
         .for_each(|step| drop(step.take(&mut engine)));
@@ -145,9 +146,20 @@ fn a_checkpoint_of_version_2_goes_on_with_its_models_views_and_triggers() {
 }
 
 #[test]
+fn a_checkpoint_of_version_3_goes_on_as_one_shard_of_two() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/3");
+    let parts = [0, 1, 2].map(|at| std::fs::read(format!("{folder}/part-{at}.bin")).unwrap());
+    let mut engine = Engine::restore(&parts).unwrap();
+    let results = after(&mut engine);
+    assert_eq!(results, after(&mut uninterrupted(3)));
+    assert!(engine.shards() == 2 && engine.running() < engine.subscriptions().count());
+    assert!(results.lines().count() > 20, "{results}");
+}
+
+#[test]
 #[ignore = "it writes files, for a new folder in `fixtures`"]
 fn write_the_fixture_of_a_new_version() {
-    for (at, part) in uninterrupted(2)
+    for (at, part) in uninterrupted(3)
         .checkpoint()
         .into_parts()
         .iter()

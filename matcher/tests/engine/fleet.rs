@@ -63,11 +63,11 @@ fn take(entry: &Entry, engine: &mut Engine) -> Said {
 }
 
 /// All that must be the same in every shard.
-fn common(engine: &Engine) -> String {
+fn common(engine: &Engine) -> impl PartialEq + std::fmt::Debug {
     let all = engine.subscriptions();
     let all = all.map(|it| (it.name(), it.text(), it.shard(), it.is_preparing()));
-    let cohorts = Vec::from_iter(engine.cohorts());
-    format!("{:?} {cohorts:?} {}", Vec::from_iter(all), engine.shards())
+    let cohorts = format!("{:?}", Vec::from_iter(engine.cohorts()));
+    (Vec::from_iter(all), cohorts, engine.shards())
 }
 
 impl Fleet {

@@ -14,6 +14,7 @@ mod generate;
 mod live;
 mod mining;
 mod past;
+mod placement;
 mod reader;
 mod shards;
 mod state;

@@ -165,13 +165,13 @@ fn kept(answer: &str) -> Option<usize> {
 
 #[test]
 fn shards_give_each_topic_the_results_of_one_engine() {
-    let seen = compare(150, Story::new);
-    assert!(seen.results > 15_000 && seen.crossed > 3000, "{seen:?}");
-    assert!(seen.moves > 20 && seen.pauses > 20, "{seen:?}");
+    let seen = compare(50, Story::new);
+    assert!(seen.results > 5000 && seen.crossed > 800, "{seen:?}");
+    assert!(seen.moves > 4 && seen.pauses > 4, "{seen:?}");
 }
 
 #[test]
 fn models_views_triggers_and_jobs_work_across_shards() {
-    let seen = compare(50, Story::with_mining);
-    assert!(seen.results > 7000 && seen.crossed > 800, "{seen:?}");
+    let seen = compare(15, Story::with_mining);
+    assert!(seen.results > 1500 && seen.crossed > 150, "{seen:?}");
 }

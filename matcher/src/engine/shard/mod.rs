@@ -190,7 +190,7 @@ impl Engine {
     /// Starts or stops the work for one that has moved. Its domain and its cohort stay as they are.
     fn align(&mut self, slot: usize) {
         match (self.catalog.info(slot).entry.body, self.runs(slot)) {
-            (Body::Dormant { .. }, true) => self.wake(slot),
+            (Body::Dormant { pause: None, .. }, true) => self.wake(slot),
             (Body::Dormant { pause: None, .. } | Body::Paused(_), _) | (_, true) => {}
             (_, false) => {
                 self.lull(slot, None);
