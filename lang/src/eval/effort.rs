@@ -7,6 +7,8 @@ use crate::ir::{TableOp, TestKind};
 use crate::text::TextOp;
 
 const TEST: u64 = 2;
+/// One step of arithmetic.
+pub(super) const OPERATION: u64 = 2;
 const CALL: u64 = 4;
 /// Compiling a pattern that the event brings.
 const PATTERN: u64 = 2000;

@@ -62,7 +62,7 @@ pub trait World<D> {
         Arc::new(Words::of(text))
     }
 
-    /// Told of each test and call: its work, in units of about 25 ns of one core.
+    /// Told of each test, sum and call: its work, in units of about 25 ns of one core.
     fn note_work(&self, _units: u64) {}
 
     /// Answers a subquery whose outer variables are bound in `scope`.
@@ -189,6 +189,7 @@ impl<'a, D: Document> Scope<'a, D> {
             Expr::Meta(var, meta) => self.event(*var).map(|event| describe(event, *meta)).into(),
             Expr::Get(inner, path) => path.read(&self.value(inner)?),
             Expr::Chain(first, rest) => {
+                self.world.note_work(effort::OPERATION * rest.len() as u64);
                 let mut total = self.value(first)?.as_number();
                 for (op, next) in rest {
                     let operands = total.zip(self.value(next)?.as_number());

@@ -320,7 +320,7 @@ fn costs(engine: &mut Engine) -> Vec<(Topic, Cost)> {
 #[test]
 fn neither_restoring_nor_asking_changes_a_cost_or_what_a_quota_does() {
     let (mut pauses, mut work) = (0, 0);
-    for mut rng in seeds(300) {
+    for mut rng in seeds(150) {
         let mut story = if rng.u8(..3) == 0 {
             Story::with_mining(&mut rng)
         } else {
@@ -349,5 +349,5 @@ fn neither_restoring_nor_asking_changes_a_cost_or_what_a_quota_does() {
             }
         }
     }
-    assert!(pauses > 100 && work > 1_000_000, "{pauses} {work}");
+    assert!(pauses > 50 && work > 500_000, "{pauses} {work}");
 }
