@@ -170,7 +170,7 @@ pub struct Provisional {
     pub key: Option<Arc<[Text]>>,
 }
 
-/// Where the exact value of a column lies, in 95% of results or more.
+/// Where the exact value of a column lies, in about 95% of results.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Bound {

@@ -34,6 +34,8 @@ pub(super) struct Attempts {
     within: Duration,
     once: bool,
     first_repeats: bool,
+    /// With `each`, an event opens several attempts, so one result does not end them.
+    opens_several: bool,
     /// The later steps that must find an event.
     needed: Vec<usize>,
     /// Whether a result says that some event did not come, or counts those that did.
@@ -68,6 +70,7 @@ impl Attempts {
             within: sequence.within,
             once: sequence.once,
             first_repeats: query.first.times.is_some(),
+            opens_several: query.each.is_some(),
             needed: later
                 .filter(|(_, it)| it.mode != Mode::No)
                 .map(|(at, _)| at)
@@ -107,10 +110,10 @@ impl Attempts {
         }
     }
 
-    /// Stops following an attempt that is over, and says whether it was followed.
-    fn close(&mut self, number: u64) -> bool {
+    /// Stops following an attempt that is over.
+    fn close(&mut self, number: u64) {
         let Some(key) = self.shown[(number - self.oldest) as usize].followed.take() else {
-            return false;
+            return;
         };
         if let Some(numbers) = self.followed.get_mut(&key) {
             if let Ok(at) = numbers.binary_search(&number) {
@@ -120,7 +123,6 @@ impl Attempts {
                 self.followed.remove(&key);
             }
         }
-        true
     }
 
     fn deliver(&mut self, turn: &mut Turn<'_>) {
@@ -131,7 +133,11 @@ impl Attempts {
             let positions: Vec<_> = found.causes.iter().map(|it| shown(*it).position).collect();
             let (began, is_followed) = match found.causes[..] {
                 [first, ..] if found.causes.len() < MOST_CAUSES => {
-                    (shown(first).time, self.close(first))
+                    let (began, is_followed) = (shown(first).time, shown(first).followed.is_some());
+                    if !self.opens_several {
+                        self.close(first);
+                    }
+                    (began, is_followed)
                 }
                 _ => (time - self.within, self.strayed < Some(time - self.within)),
             };
