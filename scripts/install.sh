@@ -49,13 +49,13 @@ need_nats_server() {
     fi
 }
 
-# Puts SeaweedFS, a server of S3's protocol, on the path. Debian has no package of it.
-need_seaweedfs() {
-    local prefix=$PWD/target/seaweedfs
+# need_from_conda PROGRAM PACKAGE: for what Debian has no package of, or only an old one.
+need_from_conda() {
+    local program=$1 package=$2 prefix=$PWD/target/$2
     PATH=$PATH:$prefix/bin
-    have weed && return
+    have "$program" && return
     need micromamba
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge seaweedfs
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$package"
 }
 
 # A PDF names its font, and the system must have one to draw it with.

@@ -15,6 +15,7 @@ use crate::{Client, Error, Result};
 pub const DEFAULT_URL: &str = "nats://127.0.0.1:4222";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const PING_EVERY: Duration = Duration::from_secs(5);
 const LONGEST_RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
 /// The settings of a connection, made by [`Client::builder`].
@@ -30,6 +31,7 @@ pub struct Connector {
     certificate: Option<(PathBuf, PathBuf)>,
     authority: Option<PathBuf>,
     broker_optional: bool,
+    ping_every: Option<Duration>,
 }
 
 impl Connector {
@@ -110,6 +112,13 @@ impl Connector {
         self
     }
 
+    /// How long a connection may be silent before its server is pinged; 5 s by default. After three
+    /// times that, the server is given up for another.
+    pub fn ping_every(mut self, period: Duration) -> Self {
+        self.ping_every = Some(period).filter(|period| !period.is_zero());
+        self
+    }
+
     /// Connects to NATS and checks that a broker answers.
     pub async fn connect(self) -> Result<Client> {
         let servers = self.servers()?;
@@ -170,9 +179,11 @@ impl Connector {
     }
 
     async fn options(&self, servers: &[ServerAddr]) -> Result<ConnectOptions> {
+        let ping_every = self.ping_every.unwrap_or(PING_EVERY);
         let mut options = ConnectOptions::new()
             .name("harken")
-            .connection_timeout(CONNECT_TIMEOUT)
+            .connection_timeout(CONNECT_TIMEOUT.min(ping_every.saturating_mul(3) / 2))
+            .ping_interval(ping_every)
             .reconnect_delay_callback(|attempt| {
                 let failures = attempt.saturating_sub(1) as u64;
                 Duration::from_millis(failures.saturating_mul(50)).min(LONGEST_RECONNECT_DELAY)

@@ -67,6 +67,6 @@ pub use wire::id::{ParseIdError, ResultId};
 pub use wire::load::{Load, LoadMode};
 pub use wire::model::{ModelDetail, ModelInfo};
 pub use wire::reply::{
-    Applied, Delivery, Diagnostic, Holding, Refusal, SourceInfo, StateAfterEdit, Status,
-    Subscribed, SubscriptionInfo, TableInfo,
+    Applied, Delivery, Diagnostic, Holding, Refusal, ShardStatus, SourceInfo, StateAfterEdit,
+    Status, Subscribed, SubscriptionInfo, TableInfo,
 };

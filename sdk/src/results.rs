@@ -2,14 +2,15 @@
 //!
 //! Invariant: every stored result up to `cursor` has been queued. A live message names the one
 //! before it on its topic, so a gap shows at once, and is filled from the stored results. A lost
-//! last message shows nothing, so a silent topic is asked about too.
+//! last message shows nothing, so a silent topic is asked about too. Nor does a move to another
+//! shard's stream, so a live message is taken only from the stream that the last result came from.
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{Message, Subscriber};
 use futures_util::stream::{self, BoxStream};
@@ -22,6 +23,8 @@ use crate::wire::subject;
 use crate::{Client, Diagnostic, Error, Refusal, Result, ResultId};
 
 const SILENCE: Duration = Duration::from_secs(1);
+/// Places in other shards' streams are kept fresh, or retention would seem to have passed them.
+const REFRESH: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(250);
 
 impl Client {
@@ -80,7 +83,9 @@ impl Tail {
             name,
             topic: topic.clone(),
             live,
-            cursor: 0,
+            cursor: Vec::new(),
+            shard: 0,
+            refreshed: Instant::now(),
             behind: false,
             ready: VecDeque::new(),
         };
@@ -193,8 +198,11 @@ struct Reader {
     name: String,
     topic: String,
     live: Subscriber,
-    /// A sequence number of the result stream.
-    cursor: u64,
+    /// A sequence number of each shard's result stream.
+    cursor: Vec<u64>,
+    /// That of the last stored result.
+    shard: usize,
+    refreshed: Instant,
     /// Whether stored results must be read before the next live one.
     behind: bool,
     ready: VecDeque<Result<Stored>>,
@@ -207,7 +215,7 @@ impl Reader {
                 return Some(next);
             }
             if self.behind {
-                match self.read_page(Position::Cursor(self.cursor)).await {
+                match self.read_page(Position::Cursor(self.cursor.clone())).await {
                     Ok(()) => {}
                     Err(error) if passes(&error) => tokio::time::sleep(RETRY).await,
                     Err(error) => {
@@ -236,14 +244,18 @@ impl Reader {
         if let Some((sequence, previous)) =
             number("Nats-Sequence").zip(number("Nats-Last-Sequence"))
         {
-            if sequence <= self.cursor {
-                return;
+            let shard = results.first().map_or(0, |it| it.id.shard() as usize);
+            let is_stale = self.cursor.len() > 1 && self.refreshed.elapsed() > REFRESH;
+            match self.cursor.get_mut(shard) {
+                Some(cursor) if sequence <= *cursor => return,
+                Some(cursor) if previous <= *cursor && shard == self.shard && !is_stale => {
+                    *cursor = sequence;
+                }
+                _ => {
+                    self.behind = true;
+                    return;
+                }
             }
-            if previous > self.cursor {
-                self.behind = true;
-                return;
-            }
-            self.cursor = sequence;
         }
         self.ready.extend(results.into_iter().map(Ok));
     }
@@ -259,8 +271,11 @@ impl Reader {
                 topic: self.topic.clone(),
             }));
         }
+        if let Some(last) = page.results.last() {
+            self.shard = last.id.shard() as usize;
+        }
         self.ready.extend(page.results.into_iter().map(Ok));
-        self.cursor = page.cursor;
+        (self.cursor, self.refreshed) = (page.cursor, Instant::now());
         self.behind = page.more;
         Ok(())
     }

@@ -43,6 +43,13 @@ impl Broker {
         http_get(self.http, "/healthz").is_some_and(|(_, state)| state == "ready\n")
     }
 
+    /// How many shards it leads.
+    pub fn led_shards(&self) -> usize {
+        let (_, page) = http_get(self.http, "/metrics").expect("/metrics answers");
+        let leads = |line: &&str| line.starts_with("harken_leading") && line.ends_with(" 1");
+        page.lines().filter(leads).count()
+    }
+
     /// Adds arguments for the next restart and all after it.
     pub fn add_args(&mut self, args: &[&str]) {
         self.command.args(args);

@@ -3,11 +3,15 @@
 //! Invariant: tests wait for conditions, never for a fixed time.
 
 mod broker;
+mod cluster;
 mod nats;
+mod network;
 mod process;
 mod proxy;
 
 pub use broker::Broker;
+pub use cluster::{Cluster, Node, Service};
 pub use nats::NatsServer;
+pub use network::in_own_network;
 pub use process::{PATIENCE, Process, free_port, http_get, is_listening, until};
 pub use proxy::Proxy;

@@ -1,6 +1,6 @@
 //! A NATS server that stands for the user's own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -64,13 +64,18 @@ impl NatsServer {
     }
 }
 
-fn spawn(dir: &Path, port: u16) -> Process {
+/// The program `nats-server`.
+pub(crate) fn program() -> PathBuf {
     let debian = Path::new("/usr/sbin/nats-server");
     let path = std::env::var_os("PATH").unwrap_or_default();
     let found = std::env::split_paths(&path)
         .map(|folder| folder.join("nats-server"))
         .find(|file| file.is_file());
-    let mut command = Command::new(found.as_deref().unwrap_or(debian));
+    found.unwrap_or(debian.into())
+}
+
+fn spawn(dir: &Path, port: u16) -> Process {
+    let mut command = Command::new(program());
     command
         .current_dir(dir)
         .args([

@@ -44,7 +44,11 @@ pub fn is_listening(port: u16) -> bool {
 
 /// The status and body of a page on a loopback port, if anything answers there.
 pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    http_get_from("127.0.0.1", port, path)
+}
+
+pub(crate) fn http_get_from(host: &str, port: u16, path: &str) -> Option<(u16, String)> {
+    let mut stream = TcpStream::connect((host, port)).ok()?;
     stream.set_read_timeout(Some(PATIENCE)).ok()?;
     stream
         .write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes())

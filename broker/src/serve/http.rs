@@ -11,12 +11,15 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use futures_util::future::join_all;
+use harken_sdk::Load;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
+use super::cluster::{Health, Role, Seat};
 use super::log::Log;
 use super::metrics::Metrics;
-use super::{Process, Role, driver, leader};
+use super::{Process, driver};
 
 /// How long a scrape waits for fresh gauges before it gives the last ones.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -28,38 +31,43 @@ pub(super) async fn serve(process: Arc<Process>, listener: TcpListener) -> anyho
     Ok(axum::serve(listener, routes.with_state(process)).await?)
 }
 
-/// A standby is well for as long as its leader is, so that a rolling upgrade can go on.
 async fn health(State(process): State<Arc<Process>>) -> (StatusCode, &'static str) {
-    let (nats, role) = (&process.nats.control, process.role.borrow().clone());
     let unwell = |reason| (StatusCode::SERVICE_UNAVAILABLE, reason);
-    match role {
-        _ if nats.connection_state() != Connection::Connected => unwell("not connected to NATS\n"),
-        Role::Leading { is_ready: true, .. } => (StatusCode::OK, "ready\n"),
-        Role::StandingBy if leader::answers(nats).await => (StatusCode::OK, "standing by\n"),
-        Role::StandingBy => unwell("about to take over\n"),
-        Role::Starting | Role::Leading { .. } => unwell("replaying the log\n"),
+    if process.nats.control.connection_state() != Connection::Connected {
+        return unwell("not connected to NATS\n");
+    }
+    match process.cluster.health() {
+        Health::Leading => (StatusCode::OK, "ready\n"),
+        Health::StandingBy => (StatusCode::OK, "standing by\n"),
+        Health::Vacancy => unwell("a shard has no leader\n"),
+        Health::Replaying => unwell("replaying the log\n"),
     }
 }
 
 async fn scrape(State(process): State<Arc<Process>>) -> impl IntoResponse {
-    let (metrics, role) = (&process.metrics, process.role.borrow().clone());
-    metrics
-        .leading
-        .set(u8::from(matches!(role, Role::Leading { .. })));
-    if let Role::Leading {
+    join_all(process.cluster.seats().iter().map(|seat| measure(seat))).await;
+    (
+        [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
+        process.cluster.exporter.render(),
+    )
+}
+
+async fn measure(seat: &Seat) {
+    let metrics = &seat.metrics;
+    let Role::Leading {
         log,
         driver,
         smoothing,
         ..
-    } = role
-    {
-        refresh(metrics, &log, &driver).await;
-        metrics.load.show(&smoothing.load());
-    }
-    (
-        [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
-        metrics.exporter.render(),
-    )
+    } = seat.role()
+    else {
+        // The shard's leader speaks for it, so that a sum over brokers counts it once.
+        metrics.clear_gauges();
+        return metrics.load.show(&Load::default());
+    };
+    metrics.leading.set(1);
+    refresh(metrics, &log, &driver).await;
+    metrics.load.show(&smoothing.load());
 }
 
 async fn refresh(metrics: &Arc<Metrics>, log: &Log, driver: &driver::Handle) {
@@ -68,7 +76,8 @@ async fn refresh(metrics: &Arc<Metrics>, log: &Log, driver: &driver::Handle) {
         for (tier, gauge) in &gauges.subscriptions {
             gauge.set(catalog.engine.count(*tier) as f64);
         }
-        gauges.paused.set(catalog.paused.len() as f64);
+        gauges.running.set(catalog.engine.running() as f64);
+        gauges.paused.set(catalog.paused_here().count() as f64);
         gauges.waiting.set(catalog.engine.waiting() as f64);
         gauges.state_bytes.set(catalog.engine.state_bytes() as f64);
     });

@@ -1,4 +1,4 @@
-//! The running broker: stands by while another leads, and otherwise leads.
+//! The running broker: leads its share of the shards, and stands by for the rest.
 //!
 //! ```text
 //! publishers ─► intake ─► log ─► feed ─► driver ─► delivery ─► topics.<owner>.<name>
@@ -14,12 +14,12 @@ mod annotators;
 mod api;
 mod archive;
 mod checkpoint;
+mod cluster;
 mod delivery;
 mod driver;
 mod http;
 mod intake;
 mod jetstream;
-mod leader;
 mod log;
 mod metrics;
 mod past;
@@ -35,18 +35,21 @@ mod upkeep;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use harken_sdk::{Client, Connector};
 use tokio::net::TcpListener;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use self::jetstream::{Link, RETRY, is_passing};
-use self::metrics::Metrics;
+use self::cluster::{Balancer, Cluster, Shard};
+use self::jetstream::{Silence, is_clustered};
 pub(crate) use self::settings::Settings;
 use self::supervisor::Supervisor;
-use self::term::{Interrupted, Term};
+
+/// A server that has been silent for three of these is given up, well before a lease runs out.
+const PING_EVERY: Duration = Duration::from_secs(1);
 
 /// Where a broker runs.
 pub(crate) struct Config {
@@ -83,25 +86,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What a broker is doing.
-#[derive(Clone)]
-enum Role {
-    Starting,
-    StandingBy,
-    /// Replaying the log, or at its head with the API answering.
-    Leading {
-        log: Box<log::Log>,
-        driver: driver::Handle,
-        smoothing: smoothing::Smoothing,
-        is_ready: bool,
-    },
-}
-
 /// What outlasts a term.
 struct Process {
     nats: Connections,
-    metrics: Arc<Metrics>,
-    role: watch::Sender<Role>,
+    connector: Connector,
+    cluster: Arc<Cluster>,
     settings: Settings,
     state_cap: usize,
     own_server: bool,
@@ -117,7 +106,7 @@ pub(crate) struct Broker {
 }
 
 impl Broker {
-    /// Returns once the API answers, or once another broker is found to lead.
+    /// Returns once every shard has a leader that is ready, here or in another broker.
     pub(crate) async fn start(config: Config) -> Result<Self> {
         // A standby must not learn of a bad setting only when it is needed.
         config.settings.archive.open()?;
@@ -135,15 +124,16 @@ impl Broker {
             }
             Nats::Existing(connector) => (None, *connector),
         };
+        let (nats, connector) = Connections::open(connector, &config.settings).await?;
         let process = Arc::new(Process {
-            nats: Connections::open(&connector).await?,
-            metrics: Arc::new(Metrics::new()),
-            role: watch::Sender::new(Role::Starting),
+            cluster: Cluster::new(&nats.control, config.settings.cluster.shards).into(),
+            nats,
+            connector,
             settings: config.settings,
             state_cap: config.state_cap,
             own_server: supervisor.is_some(),
         });
-        let mut role = process.role.subscribe();
+        let cluster = Arc::clone(&process.cluster);
         let (stop, stopped) = oneshot::channel();
         let mut broker = Self {
             http: listener.as_ref().map(TcpListener::local_addr).transpose()?,
@@ -152,24 +142,17 @@ impl Broker {
             site: Tasks::new(),
             supervisor,
         };
-        let metrics = Arc::clone(&process.metrics);
-        broker.site.spawn(metrics.keep_folded());
+        broker.site.spawn(cluster.exporter.keep_folded());
         if let Some(listener) = listener {
             broker
                 .site
                 .spawn(http::serve(Arc::clone(&process), listener));
         }
-        broker.terms.spawn(process.lead_when_needed(stopped));
-        let is_settled = |role: &Role| {
-            matches!(
-                role,
-                Role::StandingBy | Role::Leading { is_ready: true, .. }
-            )
-        };
+        broker.terms.spawn(Balancer::new(process).run(stopped));
         tokio::select! {
             biased;
             error = broker.failure() => Err(error),
-            Ok(_) = role.wait_for(is_settled) => Ok(broker),
+            () = cluster.settled() => Ok(broker),
         }
     }
 
@@ -200,55 +183,27 @@ impl Broker {
     }
 }
 
-impl Process {
-    /// Runs one term after another, with a wait before each for as long as another broker leads.
-    async fn lead_when_needed(self: Arc<Self>, mut stop: oneshot::Receiver<()>) -> Result<()> {
-        loop {
-            let stand_by = || {
-                tracing::info!("another broker leads; standing by");
-                self.role.send_replace(Role::StandingBy);
-            };
-            let patience = self.settings.takeover_after.to_std();
-            tokio::select! {
-                () = leader::await_vacancy(&self.nats.control, patience, stand_by) => {}
-                _ = &mut stop => return Ok(()),
-            }
-            self.role.send_replace(Role::Starting);
-            let link = Link::new(&self.nats.control);
-            let mut term = Term::default();
-            let error = tokio::select! {
-                error = term.run(&self) => error,
-                _ = &mut stop => {
-                    term.finish().await;
-                    return Ok(());
-                }
-            };
-            let role = self.role.send_replace(Role::Starting);
-            let was_ready = matches!(role, Role::Leading { is_ready: true, .. });
-            let was_cut_off = !was_ready && link.is_broken();
-            term.abandon().await;
-            self.metrics.clear_troubles();
-            if !(error.is::<Interrupted>() || is_passing(&error) || was_cut_off) {
-                return Err(error);
-            }
-            tracing::warn!("{error:#}; starting over");
-            tokio::time::sleep(RETRY).await;
-        }
-    }
-}
-
 /// Four connections, so that no backlog, of input, results or the archive, delays anything else.
+#[derive(Clone)]
 struct Connections {
     control: async_nats::Client,
     /// Carries publishers' messages, some of which break it; see `jetstream::Reader`.
     reading: async_nats::Client,
     writing: async_nats::Client,
     archiving: async_nats::Client,
+    /// How many copies NATS is to keep of each stream.
+    replicas: u8,
 }
 
 impl Connections {
-    async fn open(connector: &Connector) -> Result<Self> {
-        let control = connector.connect_nats().await?;
+    /// Also gives the connector for further ones.
+    async fn open(mut connector: Connector, settings: &Settings) -> Result<(Self, Connector)> {
+        let mut control = connector.connect_nats().await?;
+        // With one server there is none to turn to, and a busy one is best waited for.
+        if is_clustered(&control) {
+            connector = connector.ping_every(PING_EVERY);
+            control = connector.connect_nats().await?;
+        }
         let server = control.server_info();
         ensure!(
             control.is_server_compatible(2, 9, 10),
@@ -259,13 +214,40 @@ impl Connections {
             server.jetstream,
             "the NATS server has JetStream turned off; start it with `-js`"
         );
+        let replicas = settings.cluster.replicas;
+        ensure!(
+            replicas == 1 || is_clustered(&control),
+            "`--replicas {replicas}` needs a NATS cluster, and this server is alone; \
+             `--nats` names a cluster's servers"
+        );
+        if is_clustered(&control) && settings.archive.is_default() {
+            tracing::warn!(
+                "the archive is in this broker's own folder, and would be split if another took \
+                 over; give all brokers one `--archive`"
+            );
+        }
         let connect = || connector.connect_nats();
         let (reading, writing, archiving) = tokio::try_join!(connect(), connect(), connect())?;
-        Ok(Self {
+        let connections = Self {
             control,
             reading,
             writing,
             archiving,
-        })
+            replicas,
+        };
+        Ok((connections, connector))
+    }
+}
+
+impl Process {
+    /// One task serves each connection, so a further shard reads and writes over its own.
+    async fn connections(&self, shard: Shard) -> Result<Connections> {
+        let mut nats = self.nats.clone();
+        if !shard.is_first() {
+            let connect = || self.connector.connect_nats();
+            (nats.reading, nats.writing) =
+                tokio::try_join!(connect(), connect()).context(Silence("NATS is away"))?;
+        }
+        Ok(nats)
     }
 }

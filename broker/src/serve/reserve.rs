@@ -14,6 +14,7 @@ use async_nats::HeaderMap;
 use bytes::Bytes;
 use serde_json::json;
 
+use super::Connections;
 use super::jetstream::{self, Stream, is_full};
 use super::log::Log;
 use super::metrics::Metrics;
@@ -40,23 +41,19 @@ pub(super) struct Reserve {
 }
 
 impl Reserve {
-    pub(super) async fn open(
-        nats: &async_nats::Client,
-        log: Log,
-        metrics: Arc<Metrics>,
-    ) -> Result<Self> {
-        let stream = Stream::new(nats, "HARKEN_RESERVE");
+    pub(super) async fn open(nats: &Connections, log: Log, metrics: Arc<Metrics>) -> Result<Self> {
+        let stream = Stream::new(&nats.writing, "HARKEN_RESERVE");
         let config = json!({
             "description": "harken: filler, given up when the store is full",
             "subjects": [SUBJECT],
             "storage": "file",
         });
-        stream.ensure(config).await?;
+        stream.ensure(config, nats.replicas).await?;
         Ok(Self {
             stream,
             log,
             metrics,
-            filler: vec![0; FILLER_BYTES.min(nats.max_payload())].into(),
+            filler: vec![0; FILLER_BYTES.min(nats.writing.max_payload())].into(),
             affordable: u64::MAX,
             probed: 0,
         })

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use clap::{Args, FromArgMatches};
 use harken_lang::Duration;
 
-use super::archive;
+use super::{archive, cluster};
 
 #[derive(Clone, Args)]
 #[command(next_help_heading = "Storage and recovery")]
@@ -31,9 +31,8 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "SIZE", default_value = "128MiB")]
     pub(super) rejects_size: ByteSize,
 
-    /// Take over from a leading broker that has not answered for this long
-    #[arg(long, value_name = "DURATION", default_value = "5s")]
-    pub(super) takeover_after: Duration,
+    #[command(flatten)]
+    pub(super) cluster: cluster::Settings,
 
     #[command(flatten)]
     pub(super) archive: archive::Settings,

@@ -1,33 +1,37 @@
-//! One term as the leader: restores the engine, starts its parts, and stops them in order.
+//! One term as a shard's leader: restores its engine, starts its parts, and stops them in order.
 //!
 //! Invariant: matching, checkpoints and purging do not wait for this broker's `Start` record, for
-//! which a full store has no room. The API, the sources and the ticks do.
+//! which a full store has no room. Changes, the sources and the ticks do.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, oneshot, watch};
 
 use super::analyses::Analyses;
 use super::annotators::Annotators;
-use super::api::Api;
+use super::api::{Api, Local};
 use super::archive::Archive;
 use super::checkpoint::Checkpoints;
+use super::cluster::relay::{Exporter, Importer, Relay};
+use super::cluster::{Lease, Peers, Role, Seat};
 use super::delivery::Stores;
-use super::driver::{self, Driver};
+use super::driver::{self, Driver, Wiring};
 use super::intake::Intake;
-use super::jetstream::RETRY;
+use super::jetstream::{Link, RETRY, is_passing};
 use super::log::Log;
 use super::past::Past;
 use super::reserve::Reserve;
 use super::smoothing::Smoothing;
 use super::ticker::Ticker;
 use super::upkeep::Upkeep;
-use super::{Process, Role, Tasks, first_to_end, leader};
+use super::{Process, Tasks, first_to_end};
 
 /// How long a stop waits for results and a checkpoint to be stored. The next start does the rest.
 const DRAIN: Duration = Duration::from_secs(5);
+/// How long changes wait for the shards that `--shards` asks for.
+const GROWTH: Duration = Duration::from_secs(20);
 
 /// Why a term ends while its broker goes on.
 #[derive(Debug, thiserror::Error)]
@@ -36,130 +40,232 @@ pub(super) enum Interrupted {
     Deposed,
     #[error("the log has been purged, replaced or cut short")]
     LogChanged,
+    #[error("the first shard has no checkpoint yet that this one can start from")]
+    NoStartingPoint,
+}
+
+/// Leads the seat's shard until `stop` is dropped or that is no longer possible. Fails only if a
+/// new start could not mend the cause.
+pub(super) async fn lead(
+    process: &Process,
+    seat: &Arc<Seat>,
+    stop: oneshot::Receiver<()>,
+) -> Result<()> {
+    let (link, mut term) = (Link::new(&process.nats.control), Term::default());
+    let error = tokio::select! {
+        error = term.run(process, seat) => Some(error),
+        _ = stop => None,
+    };
+    let was_cut_off = !seat.is_ready() && link.is_broken();
+    seat.set_role(Role::Restoring);
+    match error {
+        Some(_) => term.abandon().await,
+        None => term.finish().await,
+    }
+    seat.metrics.clear_troubles();
+    if let Some(error) = error {
+        if !(error.is::<Interrupted>() || is_passing(&error) || was_cut_off) {
+            return Err(error);
+        }
+        tracing::warn!(shard = %seat.shard, "{error:#}; starting over");
+        tokio::time::sleep(RETRY).await;
+    }
+    seat.set_role(Role::StandingBy);
+    Ok(())
 }
 
 #[derive(Default)]
-pub(super) struct Term {
+struct Term {
     /// Those that bring work to the driver.
     upstream: Tasks,
-    /// The driver, and those that take work from it.
+    /// The driver, those that take work from it, and the lease.
     downstream: Tasks,
     running: Option<(driver::Handle, Arc<Mutex<Checkpoints>>)>,
 }
 
+/// What the first shard has yet to start when its `Start` record is applied.
+struct Services {
+    intake: Arc<Intake>,
+    past: Past,
+    archive: Archive,
+    is_ready: watch::Sender<bool>,
+}
+
 impl Term {
     /// Leads until that is no longer possible, and says why.
-    pub(super) async fn run(&mut self, process: &Process) -> anyhow::Error {
-        match self.start(process).await {
+    async fn run(&mut self, process: &Process, seat: &Arc<Seat>) -> anyhow::Error {
+        match self.start(process, seat).await {
             Ok(()) => self.failure().await,
             Err(error) => error,
         }
     }
 
-    async fn start(&mut self, process: &Process) -> Result<()> {
-        let Process { nats, metrics, .. } = process;
-        let log = Log::open(nats).await?;
-        self.upstream
-            .spawn(leader::hold(nats.control.clone(), log.clone()));
-        let stores = Stores::open(nats).await?;
-        let (checkpoints, mut state) = Checkpoints::open(nats, &log, Arc::clone(metrics)).await?;
+    async fn start(&mut self, process: &Process, seat: &Arc<Seat>) -> Result<()> {
+        let (shard, metrics) = (seat.shard, &seat.metrics);
+        let nats = &process.connections(shard).await?;
+        let log = Log::open(nats, shard).await?;
+        let lease = Lease::take(&process.cluster, seat).await?;
+        self.downstream.spawn(lease.hold(log.clone()));
+        let (stores, relay, (mut checkpoints, mut state)) = tokio::try_join!(
+            Stores::open(nats, shard),
+            Relay::open(nats, shard),
+            Checkpoints::open(nats, shard, &log, Arc::clone(metrics)),
+        )?;
 
         let resume = log.resume(state.mark).await?;
-        let (outbox, epoch) = stores
-            .start(
-                &log,
-                state.catalog.epoch,
-                resume.fits,
-                metrics,
-                &mut self.downstream,
-            )
-            .await?;
+        let tasks = &mut self.downstream;
+        let delivery = stores.start(&log, state.catalog.epoch, resume.fits, metrics, tasks);
+        let (outbox, epoch) = delivery.await?;
         state.catalog.epoch = epoch;
-        let deadlines = outbox.deadlines();
-        let driver = Driver::spawn(
-            state,
-            resume.after,
-            log.instance(),
+        let (after, shards) = (resume.after.position, state.catalog.engine.shards());
+        // After a break in the log, the other shards go on from this very state.
+        if shards > 1 && checkpoints.is_of_other_epoch(epoch) {
+            (state.mark, state.is_unsaved) = (resume.after, true);
+        }
+        let (deadlines, is_unsaved) = (outbox.deadlines(), state.is_unsaved);
+        let export = |relay| Exporter::start(relay, nats, Arc::clone(metrics), tasks);
+        let wiring = Wiring {
+            instance: log.instance().to_owned(),
             outbox,
-            Arc::clone(metrics),
-            &mut self.downstream,
-        )?;
-        self.upstream
-            .spawn(log.clone().feed(resume.after, driver.clone()));
+            exporter: relay.clone().map(export),
+            importer: Importer::new(nats),
+            metrics: Arc::clone(metrics),
+        };
+        let driver = Driver::spawn(state, after, wiring, &mut self.downstream)?;
+        if is_unsaved {
+            checkpoints.write(&driver).await?;
+        }
+        let feed = log.clone().feed(after, driver.clone(), shards <= shard.0);
+        self.upstream.spawn(feed);
         let checkpoints = Arc::new(Mutex::new(checkpoints));
         self.running = Some((driver.clone(), Arc::clone(&checkpoints)));
-        let archive = Archive::start(process, &log, &stores, &driver, epoch, &mut self.upstream)?;
+
+        let archive = (shard.is_first())
+            .then(|| Archive::start(process, metrics, &log, &driver, epoch, &mut self.upstream))
+            .transpose()?;
         let upkeep = Upkeep {
+            seat: Arc::clone(seat),
+            cluster: Arc::clone(&process.cluster),
             archive: archive.clone(),
             log: log.clone(),
             stores: stores.clone(),
+            relay,
             driver: driver.clone(),
             checkpoints,
             epoch,
             settings: process.settings.clone(),
-            metrics: Arc::clone(metrics),
         };
         self.upstream.spawn(upkeep.run());
-        let reserve = Reserve::open(&nats.writing, log.clone(), Arc::clone(metrics)).await?;
-        self.upstream.spawn(reserve.run());
-        let smoothing = Smoothing::start(process, &log, &driver, &mut self.upstream);
+        let local = Local {
+            smoothing: Smoothing::start(nats, metrics, &log, &driver, &mut self.upstream),
+            driver: driver.clone(),
+            stores,
+            seat: Arc::clone(seat),
+        };
+        let peers = Peers(nats.control.clone());
+        self.upstream.spawn(local.clone().serve(peers));
         let role = |is_ready| Role::Leading {
             log: log.clone().into(),
             driver: driver.clone(),
-            smoothing: smoothing.clone(),
+            smoothing: local.smoothing.clone(),
+            archive: archive.clone(),
+            epoch,
             is_ready,
         };
-        process.role.send_replace(role(false));
+        seat.set_role(role(false));
+        let services = match archive.clone() {
+            Some(archive) => Some(self.open_api(process, &log, &local, archive).await?),
+            None => None,
+        };
 
         let start = tokio::select! {
             biased;
             error = self.failure() => return Err(error),
             start = claim(&log, process.state_cap) => start,
         };
-        leader::announce(&nats.control, start).await?;
-        let intake = Arc::new(Intake::new(nats, log.clone(), driver.clone()));
-        intake
-            .reconcile()
-            .await
-            .context("cannot open the sources")?;
-        self.upstream.spawn(Arc::clone(&intake).keep_reconciled());
+        Lease::announce(&nats.control, shard, start).await?;
+        if let Some(services) = services {
+            self.start_services(process, &log, &local, services).await?;
+        }
         let ticker = Ticker {
             nats: nats.control.clone(),
             log: log.clone(),
             driver: driver.clone(),
         };
         self.upstream.spawn(ticker.run(deadlines));
-        let past = Past::new(
-            log.clone(),
-            driver.clone(),
-            archive.clone(),
-            Arc::clone(metrics),
-        );
-        self.upstream.spawn(past.clone().run());
+        tracing::info!(%shard, epoch, position = start, "leading");
+        seat.set_role(role(true));
+        Ok(())
+    }
+
+    /// Starts what the first shard needs even during its replay, when the API answers for `status`.
+    async fn open_api(
+        &mut self,
+        process: &Process,
+        log: &Log,
+        local: &Local,
+        archive: Archive,
+    ) -> Result<Services> {
+        let (nats, driver, metrics) = (&process.nats, &local.driver, &local.seat.metrics);
+        let reserve = Reserve::open(nats, log.clone(), Arc::clone(metrics)).await?;
+        self.upstream.spawn(reserve.run());
+        let services = Services {
+            intake: Arc::new(Intake::new(nats, log.clone(), driver.clone())),
+            past: Past::new(
+                log.clone(),
+                driver.clone(),
+                archive.clone(),
+                Arc::clone(metrics),
+            ),
+            archive,
+            is_ready: watch::Sender::new(false),
+        };
+        let api = Api {
+            nats: nats.control.clone(),
+            own_server: process.own_server,
+            cluster: Arc::clone(&process.cluster),
+            local: local.clone(),
+            log: log.clone(),
+            driver: driver.clone(),
+            intake: Arc::clone(&services.intake),
+            past: services.past.clone(),
+            archive: services.archive.clone(),
+            metrics: Arc::clone(metrics),
+            is_ready: services.is_ready.subscribe(),
+            last_change: Default::default(),
+        };
+        api.start(&mut self.upstream).await?;
+        Ok(services)
+    }
+
+    async fn start_services(
+        &mut self,
+        process: &Process,
+        log: &Log,
+        Local { driver, seat, .. }: &Local,
+        services: Services,
+    ) -> Result<()> {
+        let reconciled = services.intake.reconcile().await;
+        reconciled.context("cannot open the sources")?;
+        self.upstream.spawn(services.intake.keep_reconciled());
+        self.upstream.spawn(services.past.run());
         let analyses = Analyses {
             log: log.clone(),
             driver: driver.clone(),
-            archive: archive.clone(),
-            metrics: Arc::clone(metrics),
+            archive: services.archive,
+            metrics: Arc::clone(&seat.metrics),
         };
         self.upstream.spawn(analyses.run());
-        let annotators = Annotators::new(nats.archiving.clone(), log.clone(), driver.clone());
+        let annotators =
+            Annotators::new(process.nats.archiving.clone(), log.clone(), driver.clone());
         self.upstream.spawn(annotators.run());
-        let api = Api {
-            past,
-            smoothing: smoothing.clone(),
-            nats: nats.control.clone(),
-            own_server: process.own_server,
-            log: log.clone(),
-            driver: driver.clone(),
-            intake,
-            stores,
-            archive,
-            metrics: Arc::clone(metrics),
-        };
-        api.start(&mut self.upstream).await?;
-        tracing::info!(epoch, position = start, "leading");
-        process.role.send_replace(role(true));
+        let (driver, wanted) = (driver.clone(), process.settings.cluster.shards);
+        self.upstream.spawn(async move {
+            // A subscription that keeps state stays where it is put, so it waits for all shards.
+            let _ = tokio::time::timeout(GROWTH, driver.has_shards(wanted)).await;
+            services.is_ready.send_replace(true);
+            std::future::pending().await
+        });
         Ok(())
     }
 
@@ -172,10 +278,10 @@ impl Term {
     }
 
     /// Stops reading the log, and stores what the engine has in hand.
-    pub(super) async fn finish(mut self) {
+    async fn finish(mut self) {
         self.upstream.shutdown().await;
-        if let Some((driver, checkpoints)) = self.running.take() {
-            let stored = async { checkpoints.lock().await.write(&driver).await };
+        if let Some((driver, checkpoints)) = &self.running {
+            let stored = async { checkpoints.lock().await.write(driver).await };
             if !matches!(tokio::time::timeout(DRAIN, stored).await, Ok(Ok(()))) {
                 tracing::warn!("stopping with work in hand; the next start takes it up");
             }
@@ -183,7 +289,7 @@ impl Term {
         self.abandon().await;
     }
 
-    pub(super) async fn abandon(mut self) {
+    async fn abandon(mut self) {
         self.upstream.shutdown().await;
         self.downstream.shutdown().await;
         if let Some((driver, _)) = self.running {

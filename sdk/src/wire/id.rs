@@ -14,11 +14,20 @@ pub struct ResultId {
     pub epoch: u64,
     /// The place in the log of the record that released the result.
     pub sequence: u64,
-    /// The result's place among all that this record released, from 0.
+    /// The result's place among all that this record released in its shard, counted from the
+    /// shard's number times [`Self::ORDINALS_PER_SHARD`].
     pub ordinal: u64,
 }
 
 impl ResultId {
+    /// How far apart the shards begin to count, so that no two give the same id.
+    pub const ORDINALS_PER_SHARD: u64 = 10_000_000_000;
+
+    /// The shard that gave the result.
+    pub fn shard(self) -> u64 {
+        self.ordinal / Self::ORDINALS_PER_SHARD
+    }
+
     /// The id that comes `lines` later in the same batch.
     #[must_use]
     pub fn plus(self, lines: u64) -> Self {

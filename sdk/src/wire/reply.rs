@@ -216,6 +216,9 @@ pub struct SubscriptionInfo {
     /// Whether it is still reading its past. Live events wait for it meanwhile.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub preparing: bool,
+    /// The shard that runs it.
+    #[serde(default)]
+    pub shard: u16,
     /// What it holds at present, if it keeps state. A listing leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holding: Option<Holding>,
@@ -345,6 +348,27 @@ pub struct Status {
     pub archive: ArchiveStatus,
     /// The sources, with their clocks.
     pub sources: Vec<SourceInfo>,
+    /// The shards, in order. `position`, `lag` and `checkpoint` above are those of the hindmost.
+    #[serde(default)]
+    pub shards: Vec<ShardStatus>,
+}
+
+/// One of the engines among which the subscriptions are split.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShardStatus {
+    /// Its number, from 0.
+    pub shard: u16,
+    /// The broker that leads it, if any does.
+    pub broker: Option<String>,
+    /// The last log record that it has applied.
+    pub position: u64,
+    /// How many messages of the log it has yet to read.
+    pub lag: u64,
+    /// How many subscriptions it runs.
+    pub subscriptions: u64,
+    /// The memory that its engine holds, in bytes.
+    pub state_bytes: u64,
 }
 
 /// The reply to `upload`, whose request is a piece of a file rather than JSON.
@@ -360,7 +384,7 @@ pub struct Page {
     /// The results, oldest first.
     pub results: Vec<Stored>,
     /// Where to read on from.
-    pub cursor: u64,
+    pub cursor: Vec<u64>,
     /// Whether more may be stored already.
     pub more: bool,
     /// Whether retention has removed results, of any topic, that came after the place asked for.

@@ -123,7 +123,7 @@ pub struct Read {
 }
 
 /// A place among the stored results.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Position {
     /// Before the oldest that is kept.
@@ -132,8 +132,8 @@ pub enum Position {
     End,
     /// After the result with this id.
     After(ResultId),
-    /// After a page's `cursor`, or a result's `Nats-Sequence` header.
-    Cursor(u64),
+    /// After a page's `cursor`: for each shard, a result's `Nats-Sequence` header.
+    Cursor(Vec<u64>),
 }
 
 /// `add_source`.

@@ -1,8 +1,10 @@
 //! What the tests of a running broker share: the SDK, and a client that knows nothing of harken.
 
+use std::time::Duration;
+
 use async_nats::{HeaderMap, Message, Subscriber};
 use futures_util::{Stream, StreamExt};
-use harken_sdk::{Client, Results};
+use harken_sdk::{Client, Results, Status};
 use harken_tests::{Broker, PATIENCE};
 use serde_json::{Value, json};
 
@@ -22,6 +24,27 @@ pub(crate) async fn next<T>(stream: &mut (impl Stream<Item = T> + Unpin)) -> T {
         .await
         .expect("nothing came")
         .expect("the stream ended")
+}
+
+/// Waits until every shard has read the whole log.
+pub(crate) async fn caught_up(client: &Client) -> Status {
+    status_once(client, |status| status.lag == 0).await
+}
+
+/// The first status of which `condition` holds.
+pub(crate) async fn status_once(client: &Client, condition: impl Fn(&Status) -> bool) -> Status {
+    let mut last = None;
+    let poll = async {
+        loop {
+            match client.status().await {
+                Ok(status) if condition(&status) => return status,
+                other => last = Some(other),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let status = tokio::time::timeout(PATIENCE, poll).await;
+    status.unwrap_or_else(|_| panic!("gave up waiting, at {last:#?}"))
 }
 
 /// Publishes `{"n": n}` for each number.

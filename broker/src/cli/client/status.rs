@@ -1,7 +1,7 @@
 //! `harken status`: the broker's size, lag and sources.
 
 use harken_lang::Duration;
-use harken_sdk::{Load, LoadMode};
+use harken_sdk::{Load, LoadMode, ShardStatus};
 use indicatif::HumanBytes;
 
 use super::{Connection, source};
@@ -73,8 +73,26 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     for problem in &status.problems {
         print_line(format_args!("{:<15}{problem}", "problem"))?;
     }
+    if status.shards.len() > 1 {
+        for shard in &status.shards {
+            let label = format!("shard {}", shard.shard);
+            print_line(format_args!("{label:<15}{}", describe(shard)))?;
+        }
+    }
     print_line("")?;
     source::list(&status.sources, args.format)
+}
+
+fn describe(shard: &ShardStatus) -> String {
+    let Some(broker) = &shard.broker else {
+        return "no leader".to_owned();
+    };
+    format!(
+        "{broker}; lag {}, {} subscriptions, {}",
+        shard.lag,
+        shard.subscriptions,
+        HumanBytes(shard.state_bytes)
+    )
 }
 
 fn load(load: &Load) -> String {

@@ -3,9 +3,12 @@
 //! Invariant: every request is answered, with JSON that fits one message. Requests wait in bounded
 //! numbers, and a ping never waits behind them.
 
+mod local;
+mod shards;
 mod verbs;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -17,18 +20,19 @@ use futures_util::StreamExt;
 use harken_sdk::Refusal;
 use harken_sdk::wire::reply::{Failure, Pong};
 use harken_sdk::wire::request::verb;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+pub(super) use self::local::Local;
 pub(super) use self::verbs::decode;
 use super::Tasks;
 use super::archive::Archive;
-use super::delivery::Stores;
+use super::cluster::Cluster;
 use super::driver::{self, bad_request, json, parse};
 use super::intake::Intake;
 use super::log::{Log, unavailable};
 use super::metrics::Metrics;
 use super::past::Past;
-use super::smoothing::Smoothing;
 
 const PREFIX: &str = "harken.api.";
 const MOST_REQUESTS: usize = 4096;
@@ -44,11 +48,15 @@ pub(super) struct Api {
     pub(super) log: Log,
     pub(super) driver: driver::Handle,
     pub(super) intake: Arc<Intake>,
-    pub(super) stores: Stores,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) local: Local,
     pub(super) past: Past,
-    pub(super) smoothing: Smoothing,
     pub(super) archive: Archive,
     pub(super) metrics: Arc<Metrics>,
+    /// Whether the replay is over. Until then the catalog is of the past.
+    pub(super) is_ready: watch::Receiver<bool>,
+    /// No change that has been answered lies later in the log.
+    pub(super) last_change: AtomicU64,
 }
 
 impl Api {
@@ -117,8 +125,15 @@ impl Api {
     async fn handle(&self, request: &Request) -> Result<Bytes, Refusal> {
         let (owner, verb) = route(request)
             .ok_or_else(|| bad_request(format!("the subject must be `{PREFIX}<owner>.<verb>`")))?;
+        let answer = async {
+            if verb != verb::STATUS {
+                let mut is_ready = self.is_ready.clone();
+                (is_ready.wait_for(|it| *it).await.map(drop)).map_err(unavailable)?;
+            }
+            (self.dispatch(parse(owner)?, verb, &request.message.payload)).await
+        };
         tokio::select! {
-            outcome = self.dispatch(parse(owner)?, verb, &request.message.payload) => outcome,
+            outcome = answer => outcome,
             refusal = self.stuck() => Err(refusal),
         }
     }

@@ -3,13 +3,14 @@
 //! Invariant: a change goes through the log, and is answered only after the engine has applied it
 //! and NATS captures its sources. A question is answered from the engine's present state.
 
+use std::sync::atomic::Ordering;
+
 use bytes::Bytes;
-use harken_lang::{Name, Tier, Topic};
-use harken_sdk::wire::cost;
+use harken_lang::{Name, Topic};
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
-use harken_sdk::wire::{load, model};
-use harken_sdk::{Refusal, SourceInfo, Status};
+use harken_sdk::wire::{cost, load, model};
+use harken_sdk::{Refusal, SourceInfo};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
@@ -64,7 +65,7 @@ impl Api {
 
     async fn answer(&self, owner: Name, verb: &str, body: &[u8]) -> Result<Bytes, Refusal> {
         Ok(match verb {
-            verb::STATUS => json(&self.status().await?),
+            verb::STATUS => json(&self.status(&owner).await?),
             verb::SOURCES => json(&Sources {
                 sources: self.sources().await?,
             }),
@@ -74,40 +75,33 @@ impl Api {
                     .inspect(move |catalog| catalog.tables(&owner))
                     .await?,
             }),
-            cost::TOP => json(&self.driver.top(Some(owner), decode(body)?).await?),
-            cost::TOP_ALL => json(&self.driver.top(None, decode(body)?).await?),
-            cost::QUOTAS => json(&self.driver.quotas(decode(body)?).await?),
+            cost::TOP | cost::TOP_ALL => {
+                let cost::Rank { limit } = decode(body)?;
+                let merge = |all: &mut cost::Top, part| all.merge(part, limit);
+                self.ask_all(&owner, verb, body, merge).await?
+            }
+            cost::QUOTAS => (self.ask_all(&owner, verb, body, cost::Quotas::merge)).await?,
             model::MODELS => json(&self.driver.models(owner).await?),
             model::MODEL => {
                 let name = parse(&decode::<request::Named>(body)?.name)?;
                 json(&self.driver.model(owner, name).await?)
             }
-            verb::SHOW => {
-                let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
-                json(&self.driver.show(topic).await?)
-            }
-            load::PROGRESS => {
-                let topic = Topic::new(owner, parse(&decode::<request::Named>(body)?.name)?);
-                let progress = self.driver.progress_of(topic.clone()).await;
-                let mut progress = progress.map_err(unavailable)?;
-                progress.last = self.stores.last_of(&topic).await.map_err(unavailable)?;
-                json(&progress)
-            }
+            verb::SHOW | load::PROGRESS => self.ask_its_shard(owner, verb, body).await?,
             verb::LIST => {
                 let from = decode::<request::List>(body)?.from.unwrap_or(0);
                 let room = LIST_BYTES.min(self.nats.max_payload() / 2);
-                json(
-                    &self
-                        .driver
-                        .glance(move |catalog| catalog.list(&owner, from, room))
-                        .await?,
-                )
+                let name = owner.clone();
+                let list = self.driver.glance(move |it| it.list(&name, from, room));
+                let mut list = list.await?;
+                self.add_pauses(&owner, &mut list).await;
+                json(&list)
             }
             verb::READ => {
                 let request::Read { name, from } = decode(body)?;
                 let topic = Topic::new(owner, parse(&name)?);
                 let _turn = READERS.acquire().await;
-                json(&self.stores.read(&topic, from).await.map_err(unavailable)?)
+                let page = self.local.stores.read(&topic, &from, self.driver.shards());
+                json(&page.await.map_err(unavailable)?)
             }
             _ => (self.archive.answer(&owner, verb, body).await?)
                 .ok_or_else(|| bad_request(format!("there is no verb {verb:?}")))?,
@@ -118,7 +112,7 @@ impl Api {
         let bytes = self.check_file(change.parts()).await?;
         let mut prepared = self.prepare(owner, &change, bytes).await?.map(Box::new);
         let ahead = Ahead::of(owner, &change, prepared.as_deref());
-        let expected = ahead.map(|change| self.smoothing.expect(change));
+        let expected = ahead.map(|change| self.local.smoothing.expect(change));
         let record = Record::Change {
             owner: owner.to_string(),
             declare: self.own_server,
@@ -130,6 +124,8 @@ impl Api {
             self.driver.discard(*unused).await;
         }
         let answer = answer?;
+        self.last_change
+            .fetch_max(answer.position, Ordering::Relaxed);
         self.intake
             .settle(answer.revision)
             .await
@@ -234,39 +230,13 @@ impl Api {
         Ok(source.as_ref().map(json))
     }
 
-    async fn sources(&self) -> Result<Vec<SourceInfo>, Refusal> {
+    pub(super) async fn sources(&self) -> Result<Vec<SourceInfo>, Refusal> {
         let mut sources = self.driver.glance(|catalog| catalog.list_sources()).await?;
         let mut problems = self.intake.problems().await;
         for source in &mut sources {
             source.problem = problems.remove(&source.subject);
         }
         Ok(sources)
-    }
-
-    async fn status(&self) -> Result<Status, Refusal> {
-        let look = |catalog: &driver::Catalog| {
-            let count = |tier: Tier| (tier.to_string(), catalog.engine.count(tier) as u64);
-            let mut status = Status::default();
-            status.epoch = catalog.epoch;
-            status.subscriptions = Tier::ALL.iter().copied().map(count).collect();
-            status.paused = catalog.paused.len() as u64;
-            status.waiting = catalog.engine.waiting() as u64;
-            status.state_bytes = catalog.engine.state_bytes() as u64;
-            status
-        };
-        let mut status = self.driver.glance(look).await?;
-        status.version = env!("CARGO_PKG_VERSION").to_owned();
-        status.nats_version = self.nats.server_info().version;
-        // In this order, a lag of 0 means that the sources' counts are complete.
-        let head = self.log.head().await.map_err(unavailable)?;
-        status.position = self.driver.position();
-        status.lag = head.saturating_sub(status.position);
-        status.load = self.smoothing.load();
-        status.checkpoint = self.metrics.last_checkpoint();
-        status.archive = self.archive.status();
-        status.problems = self.metrics.problems();
-        status.sources = self.sources().await?;
-        Ok(status)
     }
 }
 

@@ -12,7 +12,8 @@ use harken_sdk::ResultId;
 use serde::{Deserialize, Serialize};
 
 use super::retention::Rules;
-use crate::serve::delivery::wall_clock;
+use crate::serve::cluster::Shard;
+use crate::serve::delivery::{result_stream, wall_clock};
 use crate::serve::jetstream::{Stored, Stream};
 use crate::serve::log::Whereabouts;
 
@@ -27,24 +28,31 @@ pub(super) struct Cursor {
     /// When this epoch's first message was stored. Results from before then are of the last.
     pub(super) began: i64,
     pub(super) log: Mark,
-    pub(super) results: Mark,
+    /// By shard.
+    pub(super) shards: Vec<Tracked>,
     /// The engine's wall clock, which a tick can set ahead of the log's stamps.
     pub(super) now: i64,
-    /// The author of the last `Start` record. The driver ignores the records of others.
-    pub(super) leader: Option<String>,
     /// By the source's id.
     pub(super) followed: BTreeMap<u64, Followed>,
     /// By the source's id: the documents that wait for an annotator, as the driver has them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) pending: BTreeMap<u64, Unsettled>,
-    /// A result stream that was lost is filled again, with the same ids.
-    pub(super) last_result: ResultId,
     /// How many messages were removed from the streams before they were read.
     pub(super) missed: u64,
     pub(super) imports: u64,
     /// The digests of the last imports.
     pub(super) imported: VecDeque<String>,
     pub(super) retention: Rules,
+}
+
+/// What is kept of one shard.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tracked {
+    /// The author of its last `Start` record. The driver ignores the records of others.
+    pub(super) leader: Option<String>,
+    pub(super) results: Mark,
+    /// A result stream that was lost is filled again, with the same ids.
+    pub(super) last_result: ResultId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,16 +99,38 @@ impl Cursor {
         serde_json::to_value(self).expect("a cursor is plain data")
     }
 
+    pub(super) fn shard(&mut self, shard: Shard) -> &mut Tracked {
+        let count = self.shards.len().max(shard.index() + 1);
+        self.shards.resize_with(count, Tracked::default);
+        &mut self.shards[shard.index()]
+    }
+
+    /// How far it is in a shard's result stream, or with `None` in the log.
+    pub(super) fn place(&self, results: Option<Shard>) -> u64 {
+        match results {
+            Some(shard) => (self.shards.get(shard.index())).map_or(0, |it| it.results.sequence),
+            None => self.log.sequence,
+        }
+    }
+
+    /// Whether the driver ignores this author's records. One whose start was missed may lead.
+    pub(super) fn is_fenced(&self, author: &str) -> bool {
+        let is_other = |it: &Tracked| it.leader.as_ref().is_some_and(|leader| leader != author);
+        !self.shards.is_empty() && self.shards.iter().all(is_other)
+    }
+
     /// Fits the cursor to the streams as they are now, and says what was amiss, if anything.
     pub(super) async fn align(
         &mut self,
         log: &Stream,
-        results: &Stream,
+        nats: &async_nats::Client,
         broker_epoch: u64,
     ) -> Result<Option<String>> {
         let was = self.log.sequence;
         let fork = self.log.align(log).await?;
-        self.results.align(results).await?;
+        for (shard, tracked) in (0..).map(Shard).zip(&mut self.shards) {
+            tracked.results.align(&result_stream(nats, shard)).await?;
+        }
         if fork.is_none() && self.epoch > 0 {
             return Ok(None);
         }
@@ -114,14 +144,16 @@ impl Cursor {
         // Positions begin anew, so they tell no repeat.
         self.pending.values_mut().for_each(|it| it.settled = None);
         self.epoch = broker_epoch.max(self.epoch + 1);
-        self.last_result = match fork {
-            Some(Fork::RolledBack) => self.last_result.min(ResultId {
-                sequence: self.log.sequence,
-                ordinal: u64::MAX,
-                ..self.last_result
-            }),
-            _ => ResultId::default(),
-        };
+        for Tracked { last_result, .. } in &mut self.shards {
+            *last_result = match fork {
+                Some(Fork::RolledBack) => (*last_result).min(ResultId {
+                    sequence: self.log.sequence,
+                    ordinal: u64::MAX,
+                    ..*last_result
+                }),
+                _ => ResultId::default(),
+            };
+        }
         Ok(fork.map(|_| {
             format!(
                 "the log is not the one that the archive holds up to message {was}; \
@@ -146,14 +178,16 @@ impl Mark {
     }
 
     async fn align(&mut self, stream: &Stream) -> Result<Option<Fork>> {
+        if self.sequence == 0 {
+            return Ok(None);
+        }
         let info = stream.info().await?;
         let (newest, created) = (Time::from_nanos(self.newest), info.created()?);
-        let is_same = self.sequence == 0
-            || self.sequence <= info.state.last_seq
-                && match stream.get(self.sequence).await? {
-                    Some(message) => message.stamp <= newest,
-                    None => created <= Some(newest),
-                };
+        let is_same = self.sequence <= info.state.last_seq
+            && match stream.get(self.sequence).await? {
+                Some(message) => message.stamp <= newest,
+                None => created <= Some(newest),
+            };
         if is_same {
             return Ok(None);
         }

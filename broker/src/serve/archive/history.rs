@@ -16,6 +16,7 @@ use super::Shared;
 use super::cursor::Cursor;
 use super::loader::View;
 use super::tail::{Step, Tail};
+use crate::serve::cluster::{Peers, Shard};
 
 const BATCH_ROWS: usize = 1024;
 const BATCH_WEIGHT: usize = 1 << 20;
@@ -142,8 +143,7 @@ impl Scan {
     /// Says whether it could. If not, a newer view has what the streams have lost.
     async fn add_tails(&self, rows: &mut harken_archive::Scan, mut cursor: Cursor) -> Result<bool> {
         let (shared, takes) = (&*self.shared, |kind| self.filter.takes(kind));
-        type Place = fn(&Cursor) -> u64;
-        let mut tails: Vec<(Tail, Place)> = Vec::new();
+        let mut tails = Vec::new();
         if [Kind::Event, Kind::Rejected, Kind::Catalog]
             .into_iter()
             .any(takes)
@@ -154,18 +154,17 @@ impl Scan {
                 self.through
             );
             let tail = Tail::of_log(shared, &cursor, self.through, takes(Kind::Catalog));
-            tails.push((tail, |cursor| cursor.log.sequence));
+            tails.push(tail);
         }
         if takes(Kind::Result) {
-            shared.driver.results_stored().await?;
-            let tail = Tail::of_results(shared, &cursor).await?;
-            tails.push((tail, |cursor| cursor.results.sequence));
+            shared.results_stored(self.through).await?;
+            tails.extend(Tail::of_results(shared, &cursor).await?);
         }
-        for (mut tail, place) in tails {
+        for mut tail in tails {
             loop {
-                let read = place(&cursor);
+                let read = tail.place(&cursor);
                 let step = tail.next(&mut cursor).await;
-                let is_overtaken = |view: &Arc<View>| place(&view.cursor) > read;
+                let is_overtaken = |view: &Arc<View>| tail.place(&view.cursor) > read;
                 match step {
                     Ok(Some(Step::Rows(found))) => rows.add(&found).await?,
                     Ok(None) => break,
@@ -183,6 +182,13 @@ impl Scan {
 }
 
 impl Shared {
+    /// Waits until every shard has stored its results up to `position`, which the first has reached.
+    pub(super) async fn results_stored(&self, position: u64) -> Result<()> {
+        let others = Shard::all(self.driver.shards()).skip(1);
+        Peers(self.control.clone()).stored(others, position).await;
+        self.driver.results_stored().await
+    }
+
     /// Waits for the loader's first look at the store.
     pub(super) async fn view(&self) -> Result<Arc<View>> {
         let mut views = self.views.subscribe();

@@ -126,7 +126,7 @@ impl<'a> Loader<'a> {
         };
         let committed = Cursor::of(&snapshot)?;
         let mut cursor = committed.clone();
-        let amiss = cursor.align(&shared.log.stream, &shared.results, shared.epoch);
+        let amiss = cursor.align(&shared.log.stream, &shared.control, shared.epoch);
         let amiss = amiss.await?;
         shared.publish(View {
             snapshot,
@@ -228,15 +228,16 @@ impl<'a> Loader<'a> {
     /// Reads all that the engine has applied and that delivery has stored.
     async fn read(&mut self) -> Result<()> {
         ensure!(!self.link.is_broken(), Abandoned);
-        let before = (self.cursor.log, self.cursor.results);
+        let before = (self.cursor.log, self.cursor.shards.clone());
         let through = self.shared.driver.position();
         if through > self.cursor.log.sequence {
             let tail = Tail::of_log(self.shared, &self.cursor, through, true);
             self.follow(tail).await?;
         }
-        let tail = Tail::of_results(self.shared, &self.cursor).await?;
-        self.follow(tail).await?;
-        if before != (self.cursor.log, self.cursor.results) {
+        for tail in Tail::of_results(self.shared, &self.cursor).await? {
+            self.follow(tail).await?;
+        }
+        if before.0 != self.cursor.log || before.1 != self.cursor.shards {
             self.publish();
         }
         Ok(())

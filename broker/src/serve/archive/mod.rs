@@ -42,8 +42,6 @@ pub(super) use self::metrics::Metrics;
 pub(super) use self::settings::Settings;
 pub(super) use self::timeline::{Origin, Timeline};
 pub(super) use self::worker::{Priority, Worker, run as on_worker};
-use super::delivery::Stores;
-use super::jetstream::Stream;
 use super::log::Log;
 use super::{Process, Tasks, driver, lock};
 
@@ -63,7 +61,6 @@ struct Shared {
     /// Carries the messages that are read here.
     nats: async_nats::Client,
     log: Log,
-    results: Stream,
     driver: driver::Handle,
     metrics: Arc<super::metrics::Metrics>,
     state_cap: usize,
@@ -77,22 +74,22 @@ struct Shared {
     urged: Notify,
     commits: AtomicU64,
     log_through: AtomicU64,
-    results_through: AtomicU64,
+    results_through: Mutex<Vec<u64>>,
 }
 
 impl Archive {
     /// Fails only for settings that can never work. Aborting the tasks ends its threads too.
     pub(super) fn start(
         process: &Process,
+        metrics: &Arc<super::metrics::Metrics>,
         log: &Log,
-        stores: &Stores,
         driver: &driver::Handle,
         epoch: u64,
         tasks: &mut Tasks,
     ) -> Result<Self> {
         let (settings, nats) = (process.settings.archive.clone(), &process.nats);
         let (store, location) = settings.open()?;
-        let running = process.metrics.archive.queries.clone();
+        let running = metrics.archive.queries.clone();
         let shared = Arc::new(Shared {
             jobs: Jobs::new(
                 settings.archive_queries,
@@ -102,9 +99,8 @@ impl Archive {
             control: nats.control.clone(),
             nats: nats.archiving.clone(),
             log: log.clone(),
-            results: stores.results.clone(),
             driver: driver.clone(),
-            metrics: Arc::clone(&process.metrics),
+            metrics: Arc::clone(metrics),
             state_cap: process.state_cap,
             settings,
             store,
@@ -115,7 +111,7 @@ impl Archive {
             urged: Notify::new(),
             commits: AtomicU64::new(0),
             log_through: AtomicU64::new(0),
-            results_through: AtomicU64::new(0),
+            results_through: Mutex::default(),
         });
         let (requests, queue) = mpsc::channel(QUEUED_REQUESTS);
         let (loading, reaping) = (Arc::clone(&shared), Arc::clone(&shared));
@@ -131,9 +127,9 @@ impl Archive {
         self.shared.log_through.load(Ordering::Acquire)
     }
 
-    /// The same for the result stream, as a sequence number of that stream.
-    pub(super) fn results_archived_through(&self) -> u64 {
-        self.shared.results_through.load(Ordering::Acquire)
+    /// The same for each shard's result stream, as a sequence number of that stream.
+    pub(super) fn results_archived_through(&self) -> Vec<u64> {
+        lock(&self.shared.results_through).clone()
     }
 
     /// Has the loader write all that the engine has read, without waiting for a full batch.
@@ -175,9 +171,9 @@ impl Shared {
     /// Only after a view that holds it is published, so that a scan which finds the log purged
     /// finds such a view.
     fn set_archived(&self, cursor: &Cursor) {
-        let (log, results) = (cursor.log.sequence, cursor.results.sequence);
+        let (log, shards) = (cursor.log.sequence, cursor.shards.iter());
         self.log_through.store(log, Ordering::Release);
-        self.results_through.store(results, Ordering::Release);
+        *lock(&self.results_through) = shards.map(|it| it.results.sequence).collect();
         self.metrics.archive.position.set(log as f64);
     }
 

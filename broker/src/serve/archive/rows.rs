@@ -11,13 +11,14 @@ use bytes::Bytes;
 use harken_annotate::{Event, Message, Options, Sink};
 use harken_archive::{Kind, Row};
 use harken_lang::{Path, Text, Time};
-use harken_matcher::Scanner;
+use harken_matcher::{MOST_SHARDS, Scanner};
 use harken_sdk::wire::subject::covers;
 use harken_sdk::wire::{header, reply};
 
 use super::cursor::{Cursor, Followed, Unsettled};
 use super::timeline::{Origin, Timeline};
-use crate::serve::delivery::STORED;
+use crate::serve::cluster::Shard;
+use crate::serve::delivery::stored_prefix;
 use crate::serve::driver::{MOST_PENDING, too_many_pending};
 use crate::serve::jetstream::Stored;
 use crate::serve::log::{self, Annotated, Copied, Log, Published, Record};
@@ -296,9 +297,11 @@ impl Converter {
             out.push(row);
             return Ok(());
         };
-        let is_fenced = cursor.leader.as_ref().is_some_and(|it| *it != author);
+        let is_fenced = cursor.is_fenced(&author);
         match record {
-            Record::Start { .. } => cursor.leader = Some(author),
+            Record::Start { shard, .. } if shard.0 < MOST_SHARDS => {
+                cursor.shard(shard).leader = Some(author)
+            }
             Record::Tick { .. } if is_fenced => return Ok(()),
             // It only repeats what the archive holds.
             Record::Past { .. } => return Ok(()),
@@ -413,12 +416,18 @@ impl Converter {
     }
 }
 
-/// Appends the results of a message of the result stream, and moves the cursor past it.
-pub(super) fn convert_results(message: &Stored, cursor: &mut Cursor, rows: &mut Vec<Row>) {
-    cursor.results.pass(message);
+/// Appends the results of a message of a shard's result stream, and moves the cursor past it.
+pub(super) fn convert_results(
+    shard: Shard,
+    message: &Stored,
+    cursor: &mut Cursor,
+    rows: &mut Vec<Row>,
+) {
+    cursor.shard(shard).results.pass(message);
     let results = (message.headers.as_ref())
         .and_then(|headers| reply::Stored::from_message(headers, &message.payload));
-    let Some((results, topic)) = results.zip(message.subject.strip_prefix(STORED)) else {
+    let Some((results, topic)) = results.zip(message.subject.strip_prefix(&stored_prefix(shard)))
+    else {
         return;
     };
     let mut blank = Row::new(Kind::Result, &format!("topics.{topic}"), message.stamp);
@@ -428,11 +437,12 @@ pub(super) fn convert_results(message: &Stored, cursor: &mut Cursor, rows: &mut 
     };
     let causes = message.header(header::CAUSE).unwrap_or_default().split(',');
     blank.causes = causes.filter_map(|cause| cause.parse().ok()).collect();
+    let last = &mut cursor.shard(shard).last_result;
     for result in results {
-        if result.id <= cursor.last_result {
+        if result.id <= *last {
             continue;
         }
-        cursor.last_result = result.id;
+        *last = result.id;
         let mut row = blank.clone();
         row.time = result.time.parse().unwrap_or(message.stamp);
         (row.position, row.index) = (result.id.sequence, result.id.ordinal);

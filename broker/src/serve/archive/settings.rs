@@ -43,6 +43,8 @@ pub(in crate::serve) struct Settings {
 #[derive(Clone)]
 enum Location {
     Folder(PathBuf),
+    /// A folder that nobody has named.
+    Default(PathBuf),
     S3(String),
 }
 
@@ -69,7 +71,11 @@ fn period(text: &str) -> Result<Duration> {
 
 impl Settings {
     pub(in crate::serve) fn default_to(&mut self, folder: PathBuf) {
-        self.archive.get_or_insert(Location::Folder(folder));
+        self.archive.get_or_insert(Location::Default(folder));
+    }
+
+    pub(in crate::serve) fn is_default(&self) -> bool {
+        matches!(self.archive, Some(Location::Default(_)))
     }
 
     pub(super) fn batch_bytes(&self) -> usize {
@@ -79,7 +85,7 @@ impl Settings {
     /// The store, and what people call it. This makes no request.
     pub(in crate::serve) fn open(&self) -> Result<(Store, String)> {
         Ok(match &self.archive {
-            Some(Location::Folder(path)) => {
+            Some(Location::Folder(path) | Location::Default(path)) => {
                 let name = std::path::absolute(path)?.display().to_string();
                 (Store::folder(path)?, name)
             }

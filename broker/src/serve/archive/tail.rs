@@ -1,4 +1,4 @@
-//! Reads the rows that lie past a cursor, in the log and in the result stream.
+//! Reads the rows that lie past a cursor, in the log and in the result streams.
 //!
 //! Invariant: it ends, even if what it was to read is purged meanwhile, and it reports each gap.
 
@@ -6,11 +6,14 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
 use harken_archive::Row;
 
 use super::Shared;
 use super::cursor::Cursor;
 use super::rows::{Converter, convert_results};
+use crate::serve::cluster::Shard;
+use crate::serve::delivery::result_stream;
 use crate::serve::jetstream::{Reader, Stored, Stream};
 
 /// How long messages that should be there are waited for.
@@ -19,12 +22,16 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) struct Tail {
     stream: Stream,
     reader: Reader,
-    /// `None` for results.
-    converter: Option<Converter>,
+    reading: Reading,
     /// Fetched, and not yet converted.
     chunk: Vec<Stored>,
     read: u64,
     last: u64,
+}
+
+enum Reading {
+    Log(Box<Converter>),
+    Results(Shard),
 }
 
 pub(super) enum Step {
@@ -42,25 +49,36 @@ impl Tail {
         with_catalog: bool,
     ) -> Self {
         let timeline = shared.driver.timeline();
-        let stream = &shared.log.stream;
-        let mut tail = Self::new(shared, stream, cursor.log.sequence, through);
-        tail.converter = Some(Converter::new(shared.log.clone(), timeline, with_catalog));
-        tail
+        let converter = Converter::new(shared.log.clone(), timeline, with_catalog);
+        let (stream, reading) = (&shared.log.stream, Reading::Log(converter.into()));
+        Self::new(shared, stream, reading, cursor.log.sequence, through)
     }
 
-    /// All results that are stored by now.
-    pub(super) async fn of_results(shared: &Shared, cursor: &Cursor) -> Result<Self> {
-        let (stream, read) = (&shared.results, cursor.results.sequence);
-        let last = stream.info().await?.state.last_seq;
-        ensure!(last >= read, "{} has been replaced", stream.name());
-        Ok(Self::new(shared, stream, read, last))
+    /// For each shard, all results that are stored by now.
+    pub(super) async fn of_results(shared: &Shared, cursor: &Cursor) -> Result<Vec<Self>> {
+        let tail = async |shard| {
+            let (stream, read) = (
+                result_stream(&shared.control, shard),
+                cursor.place(Some(shard)),
+            );
+            let last = stream.info().await?.state.last_seq;
+            ensure!(last >= read, "{} has been replaced", stream.name());
+            Ok(Self::new(
+                shared,
+                &stream,
+                Reading::Results(shard),
+                read,
+                last,
+            ))
+        };
+        try_join_all(Shard::all(shared.driver.shards()).map(|shard| tail(shard))).await
     }
 
-    fn new(shared: &Shared, stream: &Stream, read: u64, last: u64) -> Self {
+    fn new(shared: &Shared, stream: &Stream, reading: Reading, read: u64, last: u64) -> Self {
         Self {
             stream: stream.clone(),
             reader: Reader::new(stream.clone(), &shared.nats, None, read + 1),
-            converter: None,
+            reading,
             chunk: Vec::new(),
             read,
             last,
@@ -69,6 +87,14 @@ impl Tail {
 
     pub(super) fn name(&self) -> &str {
         self.stream.name()
+    }
+
+    /// How far a cursor is in the stream that this reads.
+    pub(super) fn place(&self, cursor: &Cursor) -> u64 {
+        cursor.place(match self.reading {
+            Reading::Log(_) => None,
+            Reading::Results(shard) => Some(shard),
+        })
     }
 
     /// Moves the cursor past the rows that it gives. After an error the cursor is of no use.
@@ -92,9 +118,9 @@ impl Tail {
         self.read += unbroken as u64;
         let mut rows = Vec::new();
         for message in self.chunk.drain(..unbroken) {
-            match &mut self.converter {
-                Some(converter) => converter.convert(message, cursor, &mut rows).await?,
-                None => convert_results(&message, cursor, &mut rows),
+            match &mut self.reading {
+                Reading::Log(converter) => converter.convert(message, cursor, &mut rows).await?,
+                Reading::Results(shard) => convert_results(*shard, &message, cursor, &mut rows),
             }
         }
         Ok(Some(Step::Rows(rows)))

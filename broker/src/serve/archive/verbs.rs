@@ -78,7 +78,7 @@ impl Archive {
 
     async fn flush(&self) -> Result<(), Refusal> {
         self.catch_up().await?;
-        let stored = self.shared.driver.results_stored();
+        let stored = self.shared.results_stored(self.shared.driver.position());
         stored.await.map_err(unavailable)?;
         self.order(Order::Nothing).await.map(drop)
     }

@@ -11,14 +11,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use futures_util::future::try_join_all;
 use harken_lang::{Duration, Time};
 use harken_matcher::BadCheckpoint;
 
 use self::slot::{Head, Slot, Unreadable};
 use super::Connections;
+use super::cluster::Shard;
 use super::driver::{self, State};
 use super::log::Log;
 use super::metrics::Metrics;
+use super::term::Interrupted;
 
 const SLOTS: usize = 4;
 const SYNCED_AFTER: Duration = Duration::from_nanos(180_000_000_000);
@@ -29,22 +32,60 @@ pub(super) struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// Gives the state of the newest checkpoint that is whole, or that of a new broker.
+    /// Gives the state of the shard's newest checkpoint that is whole, or that of a new broker.
+    ///
+    /// A shard that has none which fits the log borrows the first shard's. So does one that has
+    /// missed a break in the log, since all must go on from one catalog.
     pub(super) async fn open(
         nats: &Connections,
+        shard: Shard,
         log: &Log,
         metrics: Arc<Metrics>,
     ) -> Result<(Self, State)> {
-        let mut slots = Vec::new();
-        for number in 0..SLOTS {
-            slots.push(Slot::open(&nats.writing, number).await?);
+        let mut own = Self::of(nats, shard, &metrics).await?;
+        if shard.is_first() {
+            let state = own.restore(log).await?.unwrap_or_else(State::new);
+            return Ok((own, state));
         }
-        let mut checkpoints = Self { slots, metrics };
-        let state = checkpoints.restore(log).await?;
-        Ok((checkpoints, state))
+        let mut first = Self::of(nats, Shard::FIRST, &metrics).await?;
+        if own.newest_epoch() >= first.newest_epoch()
+            && let Some(state) = own.newest_fitting(log).await?
+        {
+            return Ok((own, state));
+        }
+        let has_all = log.stream.info().await?.state.first_seq <= 1;
+        let is_whole = has_all && first.newest_epoch() <= Some(1);
+        let has_any = first.newest_epoch().is_some();
+        let mut state = match first.newest_fitting(log).await? {
+            Some(state) if !is_whole || state.catalog.engine.shards() <= shard.0 => state,
+            // A replay of all the log rebuilds the state that the first shard does not have.
+            Some(_) => State::new(),
+            None if is_whole && !has_any => State::new(),
+            None => bail!(Interrupted::NoStartingPoint),
+        };
+        if state.catalog.engine.shards() > shard.0 {
+            tracing::error!(
+                "shard {shard} has no checkpoint that fits the log; its subscriptions start anew \
+                 at position {}, and results may be lost",
+                state.mark.position
+            );
+        }
+        state = driver::on_own_thread(move || state.lend_to(shard)).await??;
+        for slot in &mut own.slots {
+            slot.clear().await?;
+        }
+        Ok((own, state))
     }
 
-    async fn restore(&mut self, log: &Log) -> Result<State> {
+    async fn of(nats: &Connections, shard: Shard, metrics: &Arc<Metrics>) -> Result<Self> {
+        let slots = (0..SLOTS).map(|number| Slot::open(nats, shard, number));
+        Ok(Self {
+            slots: try_join_all(slots).await?,
+            metrics: Arc::clone(metrics),
+        })
+    }
+
+    async fn newest_whole(&mut self) -> Result<Option<State>> {
         let begun = Instant::now();
         for number in self.newest_first() {
             let slot = &mut self.slots[number];
@@ -62,11 +103,26 @@ impl Checkpoints {
                     let (position, seconds) = (state.mark.position, begun.elapsed().as_secs_f32());
                     tracing::info!(position, seconds, "restored a checkpoint");
                     self.metrics.checkpointed(position);
-                    return Ok(state);
+                    return Ok(Some(state));
                 }
                 Err(error) if error.is::<Unreadable>() => slot.give_up(&error),
                 Err(error) => return Err(error),
             }
+        }
+        Ok(None)
+    }
+
+    async fn newest_fitting(&mut self, log: &Log) -> Result<Option<State>> {
+        let Some(state) = self.newest_whole().await? else {
+            return Ok(None);
+        };
+        let mark = state.mark;
+        Ok(log.fits(mark).await?.then_some(state))
+    }
+
+    async fn restore(&mut self, log: &Log) -> Result<Option<State>> {
+        if let Some(state) = self.newest_whole().await? {
+            return Ok(Some(state));
         }
         let damaged = self.slots.iter().filter(|slot| slot.is_damaged());
         let names: Vec<_> = damaged.map(|slot| slot.name().to_owned()).collect();
@@ -78,7 +134,7 @@ impl Checkpoints {
                 names.join(", ")
             );
         }
-        Ok(State::new())
+        Ok(None)
     }
 
     /// Cuts the engine between two entries, and stores that. Matching waits for the cut alone.
@@ -88,6 +144,9 @@ impl Checkpoints {
         };
         let (epoch, position) = (cut.epoch, cut.position);
         cut.receipt.signed().await?;
+        if let Some(relayed) = cut.relayed {
+            relayed.signed().await?;
+        }
         let heads: Vec<_> = self.slots.iter().map(Slot::head).collect();
         let bytes = self.slots[next_slot(&heads)]
             .write(epoch, position, cut.parts)
@@ -118,7 +177,11 @@ impl Checkpoints {
 
     /// Whether the newest checkpoint is from before the log broke off.
     pub(super) fn is_of_other_epoch(&self, epoch: u64) -> bool {
-        self.heads().map(|head| head.epoch).max() < Some(epoch) && epoch > 1
+        self.newest_epoch() < Some(epoch) && epoch > 1
+    }
+
+    fn newest_epoch(&self) -> Option<u64> {
+        self.heads().map(|head| head.epoch).max()
     }
 
     fn heads(&self) -> impl Iterator<Item = Head> {

@@ -20,6 +20,8 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::blob::{self, Blob};
+use crate::serve::Connections;
+use crate::serve::cluster::Shard;
 use crate::serve::driver::Part;
 use crate::serve::jetstream::{Stored, Stream};
 
@@ -61,11 +63,12 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) async fn open(nats: &async_nats::Client, number: usize) -> Result<Self> {
+    pub(super) async fn open(nats: &Connections, shard: Shard, number: usize) -> Result<Self> {
+        let name = shard.stream(&format!("CHECKPOINT_{number}"));
         let mut slot = Self {
-            stream: Stream::new(nats, &format!("HARKEN_CHECKPOINT_{number}")),
-            nats: nats.clone(),
-            prefix: format!("harken.checkpoint.{number}"),
+            stream: Stream::new(&nats.writing, &name),
+            nats: nats.writing.clone(),
+            prefix: shard.subject(&format!("checkpoint.{number}")),
             held: None,
             is_damaged: false,
             written: None,
@@ -75,7 +78,7 @@ impl Slot {
             "subjects": [format!("{}.*", slot.prefix)],
             "storage": "file",
         });
-        slot.stream.ensure(config).await?;
+        slot.stream.ensure(config, nats.replicas).await?;
         if let Some(message) = slot.last_head().await? {
             match decode(&message) {
                 Ok(held) => slot.held = Some(held),

@@ -119,6 +119,7 @@ impl Lanes {
 }
 
 /// For all that was queued when it was made.
+#[derive(Clone, Default)]
 pub(in crate::serve) struct Receipt(Vec<(watch::Receiver<ResultId>, ResultId)>);
 
 impl Receipt {

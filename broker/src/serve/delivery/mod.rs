@@ -24,30 +24,41 @@ pub(super) use self::message::CAUSES;
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
 pub(super) use self::writer::wall_clock;
 use self::writer::{End, Writer};
+use super::cluster::Shard;
 use super::jetstream::Stream;
 use super::log::Log;
 use super::metrics::Metrics;
 use super::{Connections, Tasks};
 
-/// A durable result is stored under this prefix, and NATS republishes it under `topics.`.
-pub(super) const STORED: &str = "harken.results.";
 const TOPICS: &str = "topics.";
 const REJECTED: &str = "harken.rejected.";
 
 /// How far the clocks of two servers of a cluster may differ.
 const SKEW: Duration = Duration::from_nanos(1_000_000_000);
 
-/// The streams of results and of rejects.
+/// A shard stores a durable result under this prefix, and NATS republishes it under `topics.`.
+pub(super) fn stored_prefix(shard: Shard) -> String {
+    shard.subject("results.")
+}
+
+pub(super) fn result_stream(nats: &async_nats::Client, shard: Shard) -> Stream {
+    Stream::new(nats, &shard.stream("RESULTS"))
+}
+
+/// A shard's streams of results and of rejects.
 #[derive(Clone)]
 pub(super) struct Stores {
-    pub(super) results: Stream,
-    rejects: Stream,
+    shard: Shard,
+    results: Stream,
+    /// Only the first shard has one.
+    rejects: Option<Stream>,
+    control: async_nats::Client,
     reading: async_nats::Client,
     writing: async_nats::Client,
 }
 
 impl Stores {
-    pub(super) async fn open(nats: &Connections) -> Result<Self> {
+    pub(super) async fn open(nats: &Connections, shard: Shard) -> Result<Self> {
         // Without limits: `trim` keeps them, and always leaves the last message.
         let config = |description: &str, prefix: &str| {
             json!({
@@ -59,19 +70,21 @@ impl Stores {
                 "duplicate_window": 1_000_000_000,
             })
         };
-        let rejects = Stream::new(&nats.control, "HARKEN_REJECTED");
-        rejects
-            .ensure(config("harken: input that could not be used", REJECTED))
-            .await?;
+        let rejects = (shard.is_first()).then(|| Stream::new(&nats.control, "HARKEN_REJECTED"));
+        if let Some(rejects) = &rejects {
+            let config = config("harken: input that could not be used", REJECTED);
+            rejects.ensure(config, nats.replicas).await?;
+        }
 
-        let mut results_config = config("harken: the results of all topics", STORED);
-        results_config["republish"] =
-            json!({ "src": format!("{STORED}>"), "dest": format!("{TOPICS}>") });
-        let results = Stream::new(&nats.control, "HARKEN_RESULTS");
-        results.ensure(results_config).await?;
+        let (results, stored) = (result_stream(&nats.control, shard), stored_prefix(shard));
+        let mut config = config("harken: the results of a shard's topics", &stored);
+        config["republish"] = json!({ "src": format!("{stored}>"), "dest": format!("{TOPICS}>") });
+        results.ensure(config, nats.replicas).await?;
         Ok(Self {
+            shard,
             results,
             rejects,
+            control: nats.control.clone(),
             reading: nats.reading.clone(),
             writing: nats.writing.clone(),
         })
@@ -89,10 +102,16 @@ impl Stores {
     ) -> Result<(Outbox, u64)> {
         let writer =
             |stream: &Stream| Writer::new(stream.clone(), &self.writing, Arc::clone(metrics));
-        let (results, rejects) = (writer(&self.results), writer(&self.rejects));
-        let ends = [results.end().await?, rejects.end().await?];
+        let mut writers = Vec::new();
+        for writer in std::iter::once(&self.results)
+            .chain(&self.rejects)
+            .map(writer)
+        {
+            let end = writer.end().await?;
+            writers.push((writer, end));
+        }
         let (mut known, mut epoch) = (checkpointed, (checkpointed + u64::from(!fits)).max(1));
-        for end in &ends {
+        for (_, end) in &writers {
             let stored = end.id.unwrap_or_default().epoch;
             known = known.max(stored);
             epoch = epoch.max(stored + u64::from(!has_cause(log, end).await?));
@@ -102,7 +121,7 @@ impl Stores {
                 "the log lacks what stored state or results came from; starting epoch {epoch}"
             );
         }
-        let mut stored_lane = |writer: Writer, end: &End| {
+        let stored_lane = |(writer, end): (Writer, End)| {
             let sent = match end.id {
                 Some(id) if id.epoch == epoch => Sent::Through(id),
                 Some(id) => Sent::InEarlierEpoch(id, end.stamp),
@@ -118,10 +137,13 @@ impl Stores {
             tasks.spawn(writer.run(queue));
             lane
         };
-        let (durable, rejects) = (
-            stored_lane(results, &ends[0]),
-            stored_lane(rejects, &ends[1]),
-        );
+        let mut stored = Vec::from_iter(writers.into_iter().map(stored_lane));
+        let durable = stored.remove(0);
+        let rejects = stored.pop().unwrap_or_else(|| {
+            let (lane, queue) = Lane::new(Sent::AllReplayed, None);
+            tasks.spawn(writer::forward_rejects(log.clone(), queue));
+            lane
+        });
         // Nothing records which fast results went out, so a replay sends none.
         let (fast, queue) = Lane::new(Sent::AllReplayed, None);
         tasks.spawn(writer::publish_fast(
@@ -134,7 +156,10 @@ impl Stores {
             fast,
             rejects,
         };
-        Ok((Outbox::new(lanes, self.writing.max_payload()), epoch))
+        Ok((
+            Outbox::new(self.shard, lanes, self.writing.max_payload()),
+            epoch,
+        ))
     }
 }
 

@@ -17,7 +17,8 @@ use tokio::time::Instant;
 use super::batch::{Batch, Batches, Line, OpenBatch};
 use super::lane::{Lanes, Receipt};
 use super::message::{self, HEADER_BYTES, Kind, Message};
-use super::{STORED, TOPICS};
+use super::{TOPICS, stored_prefix};
+use crate::serve::cluster::Shard;
 
 /// How one subscription's results are delivered. The engine carries it as the subscription's tag.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,11 +65,11 @@ impl Settings {
         (self.fresh_ms > 0).then(|| Duration::from_millis(self.fresh_ms.into()))
     }
 
-    fn subject(self, topic: &Topic) -> Subject {
+    fn subject(self, stored: &str, topic: &Topic) -> Subject {
         let prefix = if self.delivery == Delivery::Fast {
             TOPICS
         } else {
-            STORED
+            stored
         };
         [prefix, topic.owner.as_str(), ".", topic.name.as_str()]
             .concat()
@@ -94,6 +95,9 @@ impl Deadline {
 }
 
 pub(in crate::serve) struct Outbox {
+    shard: Shard,
+    /// The prefix of its durable results' subjects.
+    stored: String,
     lanes: Lanes,
     batches: Batches,
     deadline: watch::Sender<Option<Deadline>>,
@@ -105,10 +109,12 @@ pub(in crate::serve) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn new(lanes: Lanes, max_payload: usize) -> Self {
+    pub(super) fn new(shard: Shard, lanes: Lanes, max_payload: usize) -> Self {
         let room = max_payload.saturating_sub(HEADER_BYTES);
         let deadline = watch::Sender::new(None);
         Self {
+            shard,
+            stored: stored_prefix(shard),
             lanes,
             batches: Batches::new(room),
             deadline,
@@ -144,7 +150,7 @@ impl Outbox {
 
     /// The earliest time of the topic's results that wait in a batch.
     pub(in crate::serve) fn oldest_batched(&self, topic: &Topic, tag: u64) -> Option<Time> {
-        let subject = Settings::from_tag(tag).subject(topic);
+        let subject = Settings::from_tag(tag).subject(&self.stored, topic);
         self.batches.oldest(&subject)
     }
 
@@ -157,7 +163,7 @@ impl Outbox {
         self.next = ResultId {
             epoch,
             sequence,
-            ordinal: 0,
+            ordinal: u64::from(self.shard.0) * ResultId::ORDINALS_PER_SHARD,
         };
         self.now = now;
         self.release(now);
@@ -180,7 +186,7 @@ impl Outbox {
             .filter(|it| !it.is_empty())
             .unwrap_or(&entry);
         if settings.batch_ms > 0 {
-            let subject = settings.subject(&output.topic());
+            let subject = settings.subject(&self.stored, &output.topic());
             if let Some(full) = self.batches.make_room(&subject, data.len()) {
                 self.send_batch(full);
             }
@@ -219,12 +225,24 @@ impl Outbox {
             };
             Message {
                 id,
-                subject: settings.subject(&output.topic()),
+                subject: settings.subject(&self.stored, &output.topic()),
                 payload,
                 released,
                 kind,
             }
         });
+    }
+
+    /// For a fault that every shard finds, and so only the first tells of.
+    pub(in crate::serve) fn reject_input(
+        &mut self,
+        subject: &str,
+        input: &[u8],
+        reason: impl Display,
+    ) {
+        if self.shard.is_first() {
+            self.reject(subject, input, reason);
+        }
     }
 
     pub(in crate::serve) fn reject(&mut self, subject: &str, input: &[u8], reason: impl Display) {

@@ -3,19 +3,24 @@
 //! Invariant: a page holds every result of the topic between the place asked for and its cursor,
 //! and fits one NATS message. The broker keeps nothing between pages.
 //!
-//! Cost: two calls if nothing is new; a binary search to resume from an id.
+//! A subscription can move, so its results may lie in the stream of any shard. A page is from one
+//! stream, and ends before the next result in another.
+//!
+//! Cost: two calls a shard if nothing is new; a binary search to resume from an id.
 
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use harken_lang::Topic;
 use harken_sdk::ResultId;
 use harken_sdk::wire::reply::{self, Page};
 use harken_sdk::wire::request::Position;
 
 use super::message::{self, HEADER_BYTES};
-use super::{STORED, Stores};
-use crate::serve::jetstream::{Reader, State, Stored};
+use super::{Stores, result_stream, stored_prefix};
+use crate::serve::cluster::Shard;
+use crate::serve::jetstream::{Reader, State, Stored, Stream};
 
 const PAGE_BYTES: usize = 1 << 20;
 /// What a result's id, time and field names take in a page.
@@ -23,60 +28,78 @@ const RESULT_OVERHEAD: usize = 160;
 /// How long a page that has something waits for more.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// A topic's part of one shard's stream.
+struct Shelf {
+    shard: Shard,
+    stream: Stream,
+    subject: String,
+}
+
+/// What lies on a shelf after some place.
+struct Rest {
+    shelf: Shelf,
+    /// Nothing of the topic lies between that place and this.
+    cursor: u64,
+    expired: bool,
+    next: Option<(ResultId, Stored)>,
+}
+
 impl Stores {
-    pub(in crate::serve) async fn read(&self, topic: &Topic, from: Position) -> Result<Page> {
-        let subject = format!("{STORED}{}.{}", topic.owner, topic.name);
-        let state = self.results.info().await?.state;
-        let before_oldest = state.before_first();
-        let (cursor, expired) = match from {
-            Position::End => {
-                return Ok(Page {
-                    cursor: state.last_seq,
-                    ..Page::default()
-                });
-            }
-            Position::Start => (before_oldest, false),
-            // A cursor past the end is of a stream that has since been replaced.
-            Position::Cursor(cursor) if cursor < before_oldest || cursor > state.last_seq => {
-                (before_oldest, true)
-            }
-            Position::Cursor(cursor) => (cursor, false),
-            Position::After(id) => (
-                self.search(&subject, id, state).await?,
-                self.has_expired(id, state).await?,
-            ),
-        };
+    pub(in crate::serve) async fn read(
+        &self,
+        topic: &Topic,
+        from: &Position,
+        shards: u16,
+    ) -> Result<Page> {
+        let rests = Shard::all(shards).map(|shard| self.shelf(shard, topic).rest(from));
+        let rests = try_join_all(rests).await?;
         let mut page = Page {
-            cursor: state.last_seq,
-            expired,
+            cursor: rests.iter().map(|it| it.cursor).collect(),
+            expired: rests.iter().any(|it| it.expired),
             ..Page::default()
         };
-        if cursor < state.last_seq
-            && let Some(first) = self.results.next_from(cursor + 1, &subject).await?
-        {
-            self.fill(&mut page, &subject, first).await;
+        let mut waiting = Vec::from_iter(
+            rests
+                .into_iter()
+                .filter_map(|it| Some((it.next?, it.shelf))),
+        );
+        waiting.sort_by_key(|((id, _), _)| *id);
+        let until = waiting.get(1).map(|((id, _), _)| *id);
+        if let Some(((_, first), shelf)) = waiting.into_iter().next() {
+            self.fill(&mut page, &shelf, first, until).await;
+            page.more |= until.is_some();
         }
         if let Position::After(id) = from {
-            page.results.retain(|result| result.id > id);
+            page.results.retain(|result| result.id > *id);
         }
         Ok(page)
     }
 
     /// The id of the topic's newest stored result.
     pub(in crate::serve) async fn last_of(&self, topic: &Topic) -> Result<Option<ResultId>> {
-        let subject = format!("{STORED}{}.{}", topic.owner, topic.name);
-        let last = self.results.last_on(&subject).await?;
+        let Shelf {
+            stream, subject, ..
+        } = self.shelf(self.shard, topic);
+        let last = stream.last_on(&subject).await?;
         last.as_ref().map_or(Ok(None), message::last_id)
     }
 
-    async fn fill(&self, page: &mut Page, subject: &str, first: Stored) {
+    fn shelf(&self, shard: Shard, topic: &Topic) -> Shelf {
+        Shelf {
+            shard,
+            stream: result_stream(&self.control, shard),
+            subject: format!("{}{}.{}", stored_prefix(shard), topic.owner, topic.name),
+        }
+    }
+
+    async fn fill(&self, page: &mut Page, shelf: &Shelf, first: Stored, until: Option<ResultId>) {
         let mut room = PAGE_BYTES
             .min(self.reading.max_payload())
             .saturating_sub(HEADER_BYTES);
         let mut reader = Reader::new(
-            self.results.clone(),
+            shelf.stream.clone(),
             &self.reading,
-            Some(subject),
+            Some(&shelf.subject),
             first.sequence,
         );
         // The first message is in hand, so the page moves on even if the reader is slow.
@@ -94,12 +117,16 @@ impl Stores {
                     .and_then(|headers| reply::Stored::from_message(headers, &message.payload));
                 let results = results.unwrap_or_default();
                 let size = message.payload.len() + results.len() * RESULT_OVERHEAD;
-                if size > room && taken > 0 {
+                let is_overtaken = results
+                    .first()
+                    .zip(until)
+                    .is_some_and(|(it, until)| it.id > until);
+                if (size > room || is_overtaken) && taken > 0 {
                     return;
                 }
                 room = room.saturating_sub(size);
                 page.results.extend(results);
-                page.cursor = message.sequence;
+                page.cursor[shelf.shard.index()] = message.sequence;
                 taken = message.sequence;
             }
             if reader.is_drained() {
@@ -112,13 +139,49 @@ impl Stores {
             chunk = next;
         }
     }
+}
+
+impl Shelf {
+    async fn rest(self, from: &Position) -> Result<Rest> {
+        let state = self.stream.info().await?.state;
+        let before_oldest = state.before_first();
+        let (cursor, expired) = match from {
+            Position::End => (state.last_seq, false),
+            Position::Start => (before_oldest, false),
+            // A shard that has been added since is read from its start.
+            Position::Cursor(cursor) => match cursor.get(self.shard.index()).map_or(0, |it| *it) {
+                // A cursor past the end is of a stream that has since been replaced.
+                cursor if cursor < before_oldest || cursor > state.last_seq => {
+                    (before_oldest, true)
+                }
+                cursor => (cursor, false),
+            },
+            Position::After(id) => (
+                self.search(*id, state).await?,
+                self.has_expired(*id, state).await?,
+            ),
+        };
+        let next = match cursor < state.last_seq {
+            true => self.stream.next_from(cursor + 1, &self.subject).await?,
+            false => None,
+        };
+        let with_id = |message| {
+            Ok::<_, anyhow::Error>((message::last_id(&message)?.unwrap_or_default(), message))
+        };
+        Ok(Rest {
+            shelf: self,
+            cursor: next.as_ref().map_or(state.last_seq, |it| it.sequence - 1),
+            expired,
+            next: next.map(with_id).transpose()?,
+        })
+    }
 
     /// The cursor after which the topic has only messages that end after `id`.
-    async fn search(&self, subject: &str, id: ResultId, state: State) -> Result<u64> {
+    async fn search(&self, id: ResultId, state: State) -> Result<u64> {
         let (mut low, mut high) = (state.before_first(), state.last_seq);
         while low < high {
             let middle = low + (high - low) / 2;
-            match self.results.next_from(middle + 1, subject).await? {
+            match self.stream.next_from(middle + 1, &self.subject).await? {
                 Some(message) if message::last_id(&message)?.is_none_or(|last| last <= id) => {
                     low = message.sequence
                 }
@@ -133,7 +196,7 @@ impl Stores {
         if state.first_seq <= 1 {
             return Ok(false);
         }
-        let Some(oldest) = self.results.next_from(state.first_seq, ">").await? else {
+        let Some(oldest) = self.stream.next_from(state.first_seq, ">").await? else {
             return Ok(true);
         };
         let first = oldest

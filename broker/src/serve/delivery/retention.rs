@@ -21,7 +21,9 @@ impl Stores {
             archived,
         )
         .await?;
-        trim(&self.rejects, settings.rejects_size, None, u64::MAX).await?;
+        if let Some(rejects) = &self.rejects {
+            trim(rejects, settings.rejects_size, None, u64::MAX).await?;
+        }
         Ok(is_held_back)
     }
 }

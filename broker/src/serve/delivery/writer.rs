@@ -4,6 +4,10 @@
 //! `Nats-Expected-Last-Msg-Id`, so after a loss NATS refuses the whole tail; the writer then reads
 //! where the stream ends and goes on from there. (Expected sequence numbers would let the tail in.)
 //!
+//! A replica that restarts forgets the last id, and would refuse what the others store. So in a
+//! replicated stream each message names its sequence number instead. A rival broker does no harm
+//! there, as it puts the same message at each number; a stranger's message would displace one.
+//!
 //! Cost: one acknowledgement for each chunk, since that of its last message vouches for the rest.
 
 use std::collections::VecDeque;
@@ -21,14 +25,16 @@ use harken_sdk::ResultId;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+use super::REJECTED;
 use super::message::{self, Kind, Message};
 use crate::serve::jetstream::{Denial, Link, RETRY, Stream};
+use crate::serve::log::{Log, Record};
 use crate::serve::metrics::Metrics;
 
 /// NATS 2.11 drops what a stream has queued beyond 10,000 messages or 128 MiB.
 const WINDOW_MESSAGES: usize = 4096;
 const WINDOW_BYTES: usize = 16 << 20;
-const ACK_TIMEOUT: Duration = Duration::from_secs(5);
+const ACK_TIMEOUT: Duration = Duration::from_secs(3);
 /// How many messages of other publishers are looked past for the last id.
 const MOST_STRAYS: usize = 10_000;
 
@@ -47,6 +53,7 @@ pub(super) struct Writer {
 /// Where a stream ends.
 pub(super) struct End {
     sequence: u64,
+    is_replicated: bool,
     /// `None` if it has had messages and holds none of ours.
     pub(super) id: Option<ResultId>,
     /// When that was stored.
@@ -59,6 +66,7 @@ struct Chain {
     name: String,
     inbox: String,
     after: u64,
+    is_replicated: bool,
     sent: usize,
     acknowledged: usize,
 }
@@ -95,7 +103,8 @@ impl Writer {
     }
 
     pub(super) async fn end(&self) -> Result<End> {
-        let state = self.stream.info().await?.state;
+        let info = self.stream.info().await?;
+        let (state, is_replicated) = (info.state, info.replicas() > 1);
         let sequence = state.last_seq;
         for place in (state.first_seq.max(1)..=sequence).rev().take(MOST_STRAYS) {
             if let Some(stored) = self.stream.get(place).await?
@@ -103,6 +112,7 @@ impl Writer {
             {
                 return Ok(End {
                     sequence,
+                    is_replicated,
                     id: Some(id),
                     stamp: stored.stamp,
                 });
@@ -110,6 +120,7 @@ impl Writer {
         }
         Ok(End {
             sequence,
+            is_replicated,
             id: (state.first_seq <= 1).then(ResultId::default),
             stamp: Time::MIN,
         })
@@ -158,6 +169,7 @@ impl Writer {
             name: nuid::next().to_string(),
             inbox,
             after: end.sequence,
+            is_replicated: end.is_replicated,
             sent: 0,
             acknowledged: 0,
         };
@@ -197,14 +209,19 @@ impl Writer {
             match chain.sent {
                 // 2.9 takes an expected sequence number of 0 for no expectation.
                 0 if chain.after == 0 => headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0"),
-                0 => headers.insert(NATS_EXPECTED_LAST_SEQUENCE, chain.after.to_string()),
+                sent if sent == 0 || chain.is_replicated => {
+                    let last = chain.after + sent as u64;
+                    headers.insert(NATS_EXPECTED_LAST_SEQUENCE, last.to_string());
+                }
                 previous => headers.insert(
                     NATS_EXPECTED_LAST_MESSAGE_ID,
                     format!("{}-{previous}", chain.name),
                 ),
             }
             chain.sent += 1;
-            headers.insert(NATS_MESSAGE_ID, format!("{}-{}", chain.name, chain.sent));
+            if !chain.is_replicated {
+                headers.insert(NATS_MESSAGE_ID, format!("{}-{}", chain.name, chain.sent));
+            }
             let (subject, payload) = (message.subject.clone(), message.payload.clone());
             // The first is asked about too, as only its refusal tells the true cause.
             if chain.sent == 1 || chain.sent == last {
@@ -275,6 +292,26 @@ pub(super) async fn publish_fast(
         }
     }
     Ok(nats.flush().await?)
+}
+
+/// Sends a further shard's rejects to the first, through the log, each at most once.
+pub(super) async fn forward_rejects(
+    log: Log,
+    mut queue: mpsc::Receiver<Vec<Message>>,
+) -> Result<()> {
+    while let Some(chunk) = queue.recv().await {
+        for message in chunk {
+            let Kind::Reject { reason } = message.kind else {
+                continue;
+            };
+            let subject = message.subject[REJECTED.len()..].to_owned();
+            let record = Record::Rejected { subject, reason };
+            if let Err(error) = log.append(&record, &[message.payload]).await {
+                tracing::warn!("a reject on {} is lost: {error:#}", message.subject);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn record(metrics: &Metrics, message: &Message, now: Time) {

@@ -21,6 +21,7 @@ use super::prepared::Prepared;
 use super::sources::Sources;
 use super::timing::EventTime;
 use super::{Answer, Outcome};
+use crate::serve::cluster::Shard;
 use crate::serve::delivery::Settings;
 use crate::serve::log::Change;
 
@@ -57,6 +58,27 @@ impl Catalog {
             pending: Pending::default(),
             epoch: 0,
         }
+    }
+
+    pub(in crate::serve) fn shard(&self) -> Shard {
+        Shard(self.engine.shard())
+    }
+
+    /// The shard that runs the topic's subscription, if there is one.
+    pub(in crate::serve) fn shard_of(&self, topic: &Topic) -> Option<Shard> {
+        self.engine.subscription(topic).map(|it| Shard(it.shard()))
+    }
+
+    /// The paused subscriptions of this shard, and why each is.
+    pub(in crate::serve) fn paused_here(&self) -> impl Iterator<Item = (&Topic, &String)> {
+        let here = Some(self.shard());
+        (self.paused.iter()).filter(move |(topic, _)| self.shard_of(topic) == here)
+    }
+
+    pub(super) fn forget_resumed(&mut self) {
+        let engine = &self.engine;
+        self.paused
+            .retain(|topic, _| engine.subscription(topic).is_some_and(|it| it.is_paused()));
     }
 
     /// `file` is the change's upload, if it has one and that has not been `prepared`.
@@ -106,11 +128,10 @@ impl Catalog {
         if self.sources.revision() != before {
             self.align_clocks(now);
         }
-        let engine = &self.engine;
-        self.paused
-            .retain(|topic, _| engine.subscription(topic).is_some_and(|it| it.is_paused()));
+        self.forget_resumed();
         Ok(Answer {
             reply,
+            position: self.position,
             declared: self.sources.made_since(before),
             revision: self.sources.revision(),
             cohort: None,

@@ -1,17 +1,18 @@
 //! The way to the driver's thread.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use harken_lang::Topic;
 use harken_sdk::{Refusal, SubscriptionInfo};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::state::Cut;
 use super::{Catalog, Driver};
 use crate::serve::archive::Timeline;
+use crate::serve::delivery::Receipt;
 use crate::serve::lock;
 use crate::serve::log::{self, Entry};
 
@@ -31,6 +32,9 @@ pub(super) type Look = Box<dyn FnOnce(&mut Driver) + Send>;
 #[derive(Default)]
 pub(super) struct Progress {
     pub(super) position: AtomicU64,
+    pub(super) shards: AtomicU16,
+    /// The last entry whose results have all been queued, and the receipt for them.
+    pub(super) flushed: watch::Sender<(u64, Receipt)>,
     pub(super) work_nanos: AtomicU64,
     pub(super) is_stopped: AtomicBool,
     pub(super) timeline: Mutex<Arc<Timeline>>,
@@ -43,6 +47,8 @@ pub(super) struct Progress {
 impl Progress {
     /// Must follow each record, before the position moves on.
     pub(super) fn note(&self, catalog: &Catalog) {
+        self.shards
+            .store(catalog.engine.shards(), Ordering::Release);
         let mut noted = lock(&self.timeline);
         let timeline = catalog.sources.timeline();
         if timeline.revision() != noted.revision() {
@@ -135,6 +141,13 @@ impl Handle {
         receipt.signed().await
     }
 
+    /// Waits until the entry at `position` has been applied, and gives the receipt for its results.
+    pub(in crate::serve) async fn reached(&self, position: u64) -> Receipt {
+        let mut flushed = self.progress.flushed.subscribe();
+        let flushed = flushed.wait_for(|(through, _)| *through >= position).await;
+        flushed.map(|it| it.1.clone()).unwrap_or_default()
+    }
+
     /// Not for other modules, because nothing but the log may change what the engine will give.
     pub(super) async fn visit<T: Send + 'static>(
         &self,
@@ -159,6 +172,16 @@ impl Handle {
     /// The sequence number of the last entry applied.
     pub(in crate::serve) fn position(&self) -> u64 {
         self.progress.position.load(Ordering::Acquire)
+    }
+
+    /// How many shards there are at the present position.
+    pub(in crate::serve) fn shards(&self) -> u16 {
+        self.progress.shards.load(Ordering::Acquire)
+    }
+
+    pub(in crate::serve) async fn has_shards(&self, count: u16) {
+        let mut flushed = self.progress.flushed.subscribe();
+        let _ = flushed.wait_for(|_| self.shards() >= count).await;
     }
 
     /// How the messages up to the present position were read.

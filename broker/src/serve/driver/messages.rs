@@ -45,7 +45,7 @@ impl Sink for Matching<'_> {
 
     fn reject(&mut self, input: &[u8], reason: String) {
         self.rejected += 1;
-        self.outbox.reject(self.subject, input, reason);
+        self.outbox.reject_input(self.subject, input, reason);
     }
 }
 
@@ -145,6 +145,9 @@ impl Driver {
             true => &self.metrics.replayed,
             false => &self.metrics.events,
         };
-        counter.increment(events);
+        // Every shard reads every event.
+        if self.catalog.shard().is_first() {
+            counter.increment(events);
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! Drives the engine: applies the log's entries in order, on a thread of its own.
 //!
 //! Invariant: what happens here follows from the entries alone. No clock bears on it, and the only
-//! waiting is for room in delivery's queues. Other tasks look at the state through [`Handle`].
+//! waiting is for room in delivery's queues, and for the shards whose topics this one reads. Other
+//! tasks look at the state through [`Handle`].
 
 mod annotation;
 mod catalog;
 mod clocks;
+mod exchange;
 mod fresh;
 mod handle;
 mod messages;
@@ -30,10 +32,12 @@ use bytes::Bytes;
 use harken_lang::{Pattern, Time};
 use harken_matcher::{Notice, Output};
 use harken_sdk::Refusal;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub(super) use self::annotation::Annotation;
+use self::catalog::conflict;
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
+use self::exchange::Exchange;
 pub(super) use self::fresh::Demand;
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
 use self::handle::{Job, Look, Progress};
@@ -45,6 +49,8 @@ pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
 use super::Tasks;
+use super::cluster::Shard;
+use super::cluster::relay::{Exporter, Importer, Place};
 use super::delivery::Outbox;
 use super::log::{Change, Content, Copied, Entry, Mark, Record, Whereabouts};
 use super::metrics::Metrics;
@@ -56,6 +62,8 @@ pub(super) type Outcome = Result<Answer, Refusal>;
 pub(super) struct Answer {
     /// The API's reply.
     pub(super) reply: Bytes,
+    /// Where the record lies, if it is a change.
+    pub(super) position: u64,
     /// The sources that the record made.
     pub(super) declared: Vec<Pattern>,
     /// The revision of the sources after it.
@@ -64,18 +72,30 @@ pub(super) struct Answer {
     pub(super) cohort: Option<u32>,
 }
 
+/// What a driver is connected to.
+pub(super) struct Wiring {
+    /// The term's name in the log.
+    pub(super) instance: String,
+    pub(super) outbox: Outbox,
+    pub(super) exporter: Option<Exporter>,
+    pub(super) importer: Importer,
+    pub(super) metrics: Arc<Metrics>,
+}
+
 pub(super) struct Driver {
     catalog: Catalog,
     outbox: Outbox,
+    exchange: Exchange,
+    progress: Arc<Progress>,
     metrics: Arc<Metrics>,
     /// The last entry applied.
     mark: Mark,
     has_moved: bool,
     /// The running maximum of the log's stamps.
     arrival: Time,
-    /// The broker that wrote the last `Start` record.
-    leader: String,
-    /// This broker.
+    /// By shard: the term that wrote its last `Start` record.
+    leaders: Vec<String>,
+    /// This term.
     instance: String,
 }
 
@@ -84,77 +104,86 @@ impl Driver {
     pub(super) fn spawn(
         mut state: State,
         position: u64,
-        instance: &str,
-        mut outbox: Outbox,
-        metrics: Arc<Metrics>,
+        mut wiring: Wiring,
         tasks: &mut Tasks,
     ) -> Result<Handle> {
         let progress = Arc::new(Progress {
             position: position.into(),
+            flushed: watch::Sender::new((position, wiring.outbox.receipt())),
             ..Progress::default()
         });
         progress.note(&state.catalog);
         let (handle, queue, asks) = Handle::new(Arc::clone(&progress));
-        outbox.reopen(state.batches);
+        wiring.outbox.reopen(state.batches);
         state.catalog.position = position;
         let driver = Self {
             catalog: state.catalog,
-            outbox,
-            metrics,
+            outbox: wiring.outbox,
+            exchange: Exchange::new(wiring.exporter, wiring.importer),
+            progress,
+            metrics: wiring.metrics,
             mark: state.mark,
-            has_moved: false,
+            has_moved: state.is_unsaved,
             arrival: state.arrival,
-            leader: state.leader,
-            instance: instance.to_owned(),
+            leaders: state.leaders,
+            instance: wiring.instance,
         };
         let (finished, end) = oneshot::channel();
         let thread = std::thread::Builder::new()
             .name("engine".into())
             .stack_size(STACK_BYTES);
-        thread.spawn(move || driver.run(queue, asks, &progress, finished))?;
-        tasks.spawn(async { end.await.ok().context("the engine has panicked") });
+        thread.spawn(move || finished.send(driver.run(queue, asks)).is_ok())?;
+        tasks.spawn(async { end.await.ok().context("the engine has panicked")? });
         Ok(handle)
     }
 
-    fn run(
-        mut self,
-        mut queue: mpsc::Receiver<Job>,
-        mut asks: mpsc::Receiver<Look>,
-        progress: &Progress,
-        finished: oneshot::Sender<()>,
-    ) {
+    fn run(mut self, mut queue: mpsc::Receiver<Job>, mut asks: mpsc::Receiver<Look>) -> Result<()> {
         while let Some(job) = queue.blocking_recv()
-            && !progress.is_stopped.load(Ordering::Relaxed)
+            && !self.progress.is_stopped.load(Ordering::Relaxed)
         {
             self.answer(&mut asks);
             match job {
-                Job::Apply(entries) => {
-                    let begun = Instant::now();
-                    for entry in entries {
-                        progress.position.store(entry.sequence, Ordering::Release);
-                        let is_record = matches!(entry.content, Content::Record { .. });
-                        self.step(entry);
-                        if is_record {
-                            progress.note(&self.catalog);
-                        }
-                        self.answer(&mut asks);
-                    }
-                    let needed = self.catalog.pending.floor();
-                    progress.needed_from.store(needed, Ordering::Relaxed);
-                    self.outbox.flush(self.catalog.next_tick());
-                    if std::mem::take(&mut self.catalog.pending.has_news) {
-                        progress.documents_wait.notify_one();
-                    }
-                    if self.catalog.engine.has_jobs() {
-                        progress.has_jobs.notify_one();
-                    }
-                    let nanos = begun.elapsed().as_nanos() as u64;
-                    progress.work_nanos.fetch_add(nanos, Ordering::Relaxed);
-                }
+                Job::Apply(entries) => self.apply(entries, &mut asks)?,
                 Job::Visit(look) => look(&mut self),
             }
         }
-        let _ = finished.send(());
+        Ok(())
+    }
+
+    fn apply(&mut self, entries: Vec<Entry>, asks: &mut mpsc::Receiver<Look>) -> Result<()> {
+        let mut begun = Instant::now();
+        for entry in entries {
+            let place = Place::new(self.arrival.max(entry.stamp), entry.sequence);
+            // Waiting for another shard is no work.
+            begun += self.exchange_for(place, asks)?;
+            (self.progress.position).store(entry.sequence, Ordering::Release);
+            let is_record = matches!(entry.content, Content::Record { .. });
+            self.step(entry);
+            if is_record {
+                self.progress.note(&self.catalog);
+            }
+            self.answer(asks);
+        }
+        self.flush();
+        let nanos = begun.elapsed().as_nanos() as u64;
+        self.progress.work_nanos.fetch_add(nanos, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Hands on what the entries so far have given, and wakes those who have work from them.
+    fn flush(&mut self) {
+        self.export();
+        self.outbox.flush(self.catalog.next_tick());
+        let (progress, needed) = (&self.progress, self.catalog.pending.floor());
+        progress.needed_from.store(needed, Ordering::Relaxed);
+        let flushed = (self.catalog.position, self.outbox.receipt());
+        progress.flushed.send_replace(flushed);
+        if std::mem::take(&mut self.catalog.pending.has_news) {
+            progress.documents_wait.notify_one();
+        }
+        if self.catalog.engine.has_jobs() {
+            progress.has_jobs.notify_one();
+        }
     }
 
     /// Only those that wait now, so that asks cannot starve the log.
@@ -221,7 +250,32 @@ impl Driver {
     /// Whether a broker wrote this after it had lost the lead. Its copies of a followed stream are
     /// as good as any.
     fn is_fenced(&self, record: &Record, author: &str) -> bool {
-        author != self.leader && !matches!(record, Record::Start { .. } | Record::Copied { .. })
+        !self.leaders.iter().any(|leader| leader == author)
+            && !matches!(record, Record::Start { .. } | Record::Copied { .. })
+    }
+
+    fn take_start(
+        &mut self,
+        shard: Shard,
+        state_cap: usize,
+        author: String,
+    ) -> Result<(), Refusal> {
+        if shard.index() == self.leaders.len() {
+            self.catalog.engine.grow(shard.0 + 1).map_err(conflict)?;
+            self.catalog.fresh.note_change();
+            self.leaders.push(String::new());
+            // A subscription that moves must leave no result behind.
+            self.outbox.release(Time::MAX);
+        }
+        let leader = self.leaders.get_mut(shard.index());
+        *leader.ok_or_else(|| conflict("shards are added one at a time"))? = author.clone();
+        if shard.is_first() {
+            self.catalog.engine = std::mem::take(&mut self.catalog.engine).state_cap(state_cap);
+        }
+        if author == self.instance {
+            self.outbox.end_replay();
+        }
+        Ok(())
     }
 
     fn take_notices(&mut self) {
@@ -266,13 +320,7 @@ impl Driver {
         prepared: &mut Option<Box<Prepared>>,
     ) -> Outcome {
         match record {
-            Record::Start { state_cap } => {
-                self.catalog.engine = std::mem::take(&mut self.catalog.engine).state_cap(state_cap);
-                if author == self.instance {
-                    self.outbox.end_replay();
-                }
-                self.leader = author;
-            }
+            Record::Start { state_cap, shard } => self.take_start(shard, state_cap, author)?,
             Record::Tick { until, drained } => {
                 let now = self.arrival.max(Time::from_nanos(until));
                 self.catalog
@@ -331,6 +379,9 @@ impl Driver {
                 self.match_copies(sequence, source, messages, body)
             }
             Record::Annotated(outcome) => self.match_annotated(sequence, &outcome, &body),
+            Record::Rejected { subject, reason } => {
+                self.outbox.reject_input(&subject, &body, reason)
+            }
             // The feed has put the record that it stands for in its place.
             Record::Spilled { .. } => {}
         }

@@ -16,6 +16,7 @@ use super::catalog::Catalog;
 use super::past::Preparation;
 use super::pending::Pending;
 use super::sources::Sources;
+use crate::serve::cluster::{Shard, relay};
 use crate::serve::delivery::{OpenBatch, Receipt, Settings};
 use crate::serve::log::Mark;
 use crate::serve::stored;
@@ -32,8 +33,10 @@ pub(in crate::serve) struct State {
     /// The last entry applied.
     pub(in crate::serve) mark: Mark,
     pub(super) arrival: Time,
-    pub(super) leader: String,
+    pub(super) leaders: Vec<String>,
     pub(super) batches: Vec<OpenBatch>,
+    /// Whether it must get a checkpoint before the driver moves on.
+    pub(in crate::serve) is_unsaved: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +47,10 @@ struct Saved<S, P> {
     arrival: Time,
     #[serde(with = "stored::nanos")]
     ticked: Time,
+    /// The first shard's.
     leader: String,
+    #[serde(default)]
+    other_leaders: Vec<String>,
     sources: S,
     #[serde(default)]
     pending: P,
@@ -69,6 +75,7 @@ pub(in crate::serve) struct Cut {
     pub(in crate::serve) parts: Vec<Part>,
     /// For all results up to here.
     pub(in crate::serve) receipt: Receipt,
+    pub(in crate::serve) relayed: Option<relay::Receipt>,
 }
 
 impl Driver {
@@ -83,7 +90,8 @@ impl Driver {
             mark: self.mark,
             arrival: self.arrival,
             ticked: self.catalog.ticked,
-            leader: self.leader.clone(),
+            leader: self.leaders[0].clone(),
+            other_leaders: self.leaders[1..].to_vec(),
             sources: &self.catalog.sources,
             pending: &self.catalog.pending,
             paused: self.catalog.paused.iter().map(paused).collect(),
@@ -104,6 +112,7 @@ impl Driver {
             position: self.mark.position,
             parts,
             receipt: self.outbox.receipt(),
+            relayed: self.exchange.receipt(),
         }
     }
 }
@@ -115,9 +124,19 @@ impl State {
             catalog: Catalog::new(),
             mark: Mark::default(),
             arrival: Time::MIN,
-            leader: String::new(),
+            leaders: vec![String::new()],
             batches: Vec::new(),
+            is_unsaved: false,
         }
+    }
+
+    /// Makes the first shard's state another's. Once that shard exists, the first one's checkpoints
+    /// no longer stand for it.
+    pub(in crate::serve) fn lend_to(mut self, shard: Shard) -> Result<Self> {
+        self.catalog.engine.set_shard(shard.0)?;
+        self.catalog.forget_resumed();
+        (self.batches, self.is_unsaved) = (Vec::new(), true);
+        Ok(self)
     }
 
     pub(in crate::serve) fn restore(parts: Vec<Vec<u8>>) -> Result<Self> {
@@ -138,8 +157,9 @@ impl State {
             catalog,
             mark: saved.mark,
             arrival: saved.arrival,
-            leader: saved.leader,
+            leaders: [vec![saved.leader], saved.other_leaders].concat(),
             batches: saved.batches,
+            is_unsaved: false,
         })
     }
 }

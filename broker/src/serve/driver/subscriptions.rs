@@ -388,6 +388,7 @@ fn definition(info: &Info<'_>) -> SubscriptionInfo {
     reply.tier = info.tier().to_string();
     reply.query = info.text().to_owned();
     reply.parameters = info.parameters().iter().filter_map(parameter).collect();
+    reply.shard = info.shard();
     reply.delivery = settings.delivery;
     reply.batch_ms = (settings.batch_ms > 0).then_some(settings.batch_ms.into());
     reply.fresh_ms = settings.fresh().map(|_| settings.fresh_ms.into());

@@ -4,9 +4,9 @@
 //! would drop on an update what an operator set on a newer server.
 
 mod reader;
+mod request;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -20,25 +20,35 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(super) use self::reader::Reader;
+use self::request::call;
+pub(super) use self::request::{Link, ask, is_clustered};
 
 /// How long to wait before trying again what NATS could not do.
 pub(super) const RETRY: Duration = Duration::from_millis(250);
 
 const ACCOUNT_FULL: u32 = 10002;
+const NO_PEERS: u32 = 10005;
 const NOT_AVAILABLE: u32 = 10008;
 const SERVER_FULL: u32 = 10023;
 const NO_MESSAGE: u32 = 10037;
 pub(super) const TOO_LARGE: u32 = 10054;
+const NAME_IN_USE: u32 = 10058;
 pub(super) const NO_STREAM: u32 = 10059;
+const OFFLINE: u32 = 10118;
 
 /// No answer came, so the call may or may not have had its effect.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Silence(&'static str);
+pub(super) struct Silence(pub(super) &'static str);
 
 /// Whether trying again can mend this.
 pub(super) fn is_passing(error: &anyhow::Error) -> bool {
-    error.is::<Silence>() || Denial::is(error, NOT_AVAILABLE)
+    let is_electing = |denial: &Denial| match denial.err_code {
+        // A leader that has just stepped down answers so.
+        0 => denial.code == 503,
+        code => matches!(code, NO_PEERS | NOT_AVAILABLE | OFFLINE),
+    };
+    error.is::<Silence>() || error.downcast_ref().is_some_and(is_electing)
 }
 
 /// Whether the server or the account has no room left.
@@ -49,6 +59,7 @@ pub(super) fn is_full(error: &anyhow::Error) -> bool {
 /// What `is_full` is true of.
 pub(super) fn full() -> anyhow::Error {
     let denial = Denial {
+        code: 503,
         err_code: SERVER_FULL,
         description: "NATS's store is full".to_owned(),
     };
@@ -59,6 +70,8 @@ pub(super) fn full() -> anyhow::Error {
 #[derive(Debug, Deserialize, thiserror::Error)]
 #[error("{description}")]
 pub(super) struct Denial {
+    #[serde(default)]
+    code: u16,
     #[serde(default)]
     err_code: u32,
     description: String,
@@ -112,6 +125,10 @@ pub(super) struct Info {
 impl Info {
     pub(super) fn created(&self) -> Result<Option<Time>> {
         Ok(self.created.as_deref().map(str::parse).transpose()?)
+    }
+
+    pub(super) fn replicas(&self) -> u64 {
+        self.config["num_replicas"].as_u64().unwrap_or(1)
     }
 
     pub(super) fn subjects(&self) -> impl Iterator<Item = &str> {
@@ -171,20 +188,28 @@ impl Stream {
         &self.name
     }
 
-    /// Creates the stream unless it exists, so that an operator's changes to it stay.
-    pub(super) async fn ensure(&self, mut config: Value) -> Result<()> {
+    /// Creates the stream unless it exists, so that an operator's changes to it stay. It gets more
+    /// replicas if it has too few, and never fewer.
+    pub(super) async fn ensure(&self, mut config: Value, replicas: u8) -> Result<()> {
+        let name = self.name();
         match self.info().await {
-            Err(error) if Denial::is(&error, NO_STREAM) => {}
-            found => {
-                return found
-                    .map(drop)
-                    .with_context(|| format!("cannot open the stream {}", self.name));
+            Ok(mut info) if info.replicas() < replicas.into() => {
+                info.config["num_replicas"] = replicas.into();
+                let updated = self.update(info.config).await;
+                updated.with_context(|| format!("cannot give {name} {replicas} replicas"))
             }
+            Err(error) if Denial::is(&error, NO_STREAM) => {
+                (config["name"], config["num_replicas"]) = (name.into(), replicas.into());
+                match self.call::<Info>("STREAM.CREATE", config).await {
+                    // Another broker was quicker.
+                    Err(error) if Denial::is(&error, NAME_IN_USE) => Ok(()),
+                    made => {
+                        (made.map(drop)).with_context(|| format!("cannot create the stream {name}"))
+                    }
+                }
+            }
+            found => (found.map(drop)).with_context(|| format!("cannot open the stream {name}")),
         }
-        config["name"] = self.name().into();
-        let made = self.call::<Info>("STREAM.CREATE", config).await;
-        made.map(drop)
-            .with_context(|| format!("cannot create the stream {}", self.name))
     }
 
     pub(super) async fn info(&self) -> Result<Info> {
@@ -231,12 +256,17 @@ impl Stream {
 
     /// The sequence number after which the stream holds only messages stored later than `time`.
     pub(super) async fn last_by(&self, time: Time) -> Result<u64> {
+        self.last_where(|message| message.stamp <= time).await
+    }
+
+    /// The sequence number after which `is_early` holds of no message. It must hold of a prefix.
+    pub(super) async fn last_where(&self, is_early: impl Fn(&Stored) -> bool) -> Result<u64> {
         let state = self.info().await?.state;
         let (mut low, mut high) = (state.before_first(), state.last_seq);
         let mut probe = low + 1;
         while low < high {
             match self.next_from(probe, ">").await? {
-                Some(message) if message.stamp <= time => low = message.sequence,
+                Some(message) if is_early(&message) => low = message.sequence,
                 _ => high = probe - 1,
             }
             probe = low + high.saturating_sub(low) / 2 + 1;
@@ -301,66 +331,6 @@ impl Stream {
 
     async fn call<T: DeserializeOwned>(&self, operation: &str, request: Value) -> Result<T> {
         call(&self.nats, format!("{operation}.{}", self.name), request).await
-    }
-}
-
-async fn call<T: DeserializeOwned>(
-    nats: &async_nats::Client,
-    operation: String,
-    request: Value,
-) -> Result<T> {
-    let reply = ask(
-        nats,
-        format!("$JS.API.{operation}"),
-        async_nats::Request::new().payload(request.to_string().into()),
-    );
-    Ok(serde_json::from_slice(&reply.await?.payload)?)
-}
-
-/// Sends JetStream a call or a message, and fails unless it says yes.
-pub(super) async fn ask(
-    nats: &async_nats::Client,
-    subject: String,
-    request: async_nats::Request,
-) -> Result<async_nats::Message> {
-    tokio::select! {
-        biased;
-        reply = nats.send_request(subject, request) => {
-            let reply = reply.context(Silence("JetStream does not answer"))?;
-            Denial::check(&reply)?;
-            Ok(reply)
-        }
-        lost = Link::new(nats).lost() => Err(lost),
-    }
-}
-
-/// One TCP connection of a client. What was in flight when it broke is gone without a word.
-#[derive(Clone)]
-pub(super) struct Link {
-    statistics: Arc<async_nats::client::Statistics>,
-    number: u64,
-}
-
-impl Link {
-    pub(super) fn new(nats: &async_nats::Client) -> Self {
-        let statistics = nats.statistics();
-        Self {
-            number: statistics.connects.load(Ordering::Relaxed),
-            statistics,
-        }
-    }
-
-    /// Whether the client has made another.
-    pub(super) fn is_broken(&self) -> bool {
-        self.statistics.connects.load(Ordering::Relaxed) != self.number
-    }
-
-    /// Ends once it has.
-    pub(super) async fn lost(self) -> anyhow::Error {
-        while !self.is_broken() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        Silence("the connection to NATS was lost").into()
     }
 }
 

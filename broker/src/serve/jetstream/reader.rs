@@ -6,24 +6,26 @@
 //! NATS stores subjects and headers that `async_nats` cannot parse, such as Latin-1 text, and the
 //! client drops its connection at each. So after a failure the next messages are fetched as JSON.
 //!
+//! In a cluster a consumer reads one replica, which may lag behind the stream's leader.
+//!
 //! Cost: memory for one pull, and a round trip between pulls.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use async_nats::{Message, StatusCode, Subscriber};
 use futures_util::{FutureExt, StreamExt};
 use harken_lang::Time;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Link, RETRY, Stored, Stream};
+use super::{Link, RETRY, Stored, Stream, is_clustered};
 
 const PULL_MESSAGES: usize = 2048;
 /// Over the largest message: room for its subjects.
 const PULL_SLACK_BYTES: usize = 64 << 10;
-const PULL_EXPIRY: Duration = Duration::from_secs(2);
-const PULL_TIMEOUT: Duration = Duration::from_secs(5);
+const PULL_EXPIRY: Duration = Duration::from_secs(1);
+const PULL_TIMEOUT: Duration = Duration::from_secs(3);
 const CONSUMER_EXPIRY: Duration = Duration::from_secs(30);
 const MOST_SUSPECTS: u64 = 1024;
 const CHUNK_MESSAGES: usize = 256;
@@ -138,10 +140,7 @@ impl Reader {
             self.next = 1;
         }
         if self.suspects > 0 {
-            let found = self
-                .stream
-                .next_from(self.next, self.filter.as_deref().unwrap_or(">"))
-                .await?;
+            let found = self.find_next().await?;
             self.suspects = if found.is_some() {
                 self.suspects - 1
             } else {
@@ -167,7 +166,14 @@ impl Reader {
         chunk
     }
 
+    /// Asks the stream's leader.
+    async fn find_next(&self) -> Result<Option<Stored>> {
+        let filter = self.filter.as_deref().unwrap_or(">");
+        self.stream.next_from(self.next, filter).await
+    }
+
     async fn pull(&mut self, consumer: &mut Consumer) -> Result<Vec<Stored>> {
+        let mut is_overdue = false;
         let first = loop {
             if consumer.owed == 0 {
                 self.request(consumer).await?;
@@ -182,7 +188,11 @@ impl Reader {
             };
             // A publisher can set a status too, but only a stored message has a reply subject.
             match (&message.reply, message.status) {
-                (None, Some(StatusCode::TIMEOUT)) => consumer.owed = 0,
+                (None, Some(StatusCode::TIMEOUT)) => {
+                    ensure!(!is_overdue, "the consumer's replica is behind");
+                    is_overdue = is_clustered(&self.nats) && self.find_next().await?.is_some();
+                    consumer.owed = 0;
+                }
                 (None, Some(_)) if message.description.as_deref().is_some_and(is_end_of_pull) => {
                     consumer.owed = 0
                 }
@@ -224,7 +234,10 @@ impl Reader {
         message: Message,
     ) -> Result<Stored, Box<Message>> {
         let place = message.reply.as_deref().and_then(Place::parse);
-        let Some(place) = place.filter(|place| place.delivery == consumer.delivered + 1) else {
+        // A replica that lags begins at its own end, before the place that was asked for.
+        let is_next =
+            |place: &Place| place.delivery == consumer.delivered + 1 && place.sequence >= self.next;
+        let Some(place) = place.filter(is_next) else {
             return Err(message.into());
         };
         consumer.delivered += 1;

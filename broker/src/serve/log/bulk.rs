@@ -7,17 +7,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use async_nats::jetstream::object_store::{
-    self, InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore,
-};
+use async_nats::jetstream::object_store::{InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use harken_lang::Time;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 
 use crate::serve::delivery::wall_clock;
-use crate::serve::jetstream::RETRY;
+use crate::serve::jetstream::{RETRY, Silence, Stream};
 
 const BUCKET: &str = "HARKEN_BULK";
 const FORMAT: &str = "1";
@@ -36,21 +35,20 @@ pub(in crate::serve) struct Bulk {
 }
 
 impl Bulk {
-    pub(super) async fn open(nats: &async_nats::Client) -> Result<Self> {
+    pub(super) async fn open(nats: &async_nats::Client, replicas: u8) -> Result<Self> {
+        // Without `allow_direct`, under which a replica that lags may deny that an object is there.
+        let config = json!({
+            "description": "harken: files that the log refers to",
+            "subjects": [format!("$O.{BUCKET}.C.>"), format!("$O.{BUCKET}.M.>")],
+            "storage": "file",
+            "discard": "new",
+            "allow_rollup_hdrs": true,
+        });
+        let stream = Stream::new(nats, &format!("OBJ_{BUCKET}"));
+        stream.ensure(config, replicas).await?;
         let jetstream = async_nats::jetstream::new(nats.clone());
-        let store = match jetstream.get_object_store(BUCKET).await {
-            Ok(store) => store,
-            Err(_) => {
-                let description = Some("harken: files that the log refers to".into());
-                let config = object_store::Config {
-                    bucket: BUCKET.into(),
-                    description,
-                    ..Default::default()
-                };
-                let made = jetstream.create_object_store(config).await;
-                made.with_context(|| format!("cannot create the object store {BUCKET}"))?
-            }
-        };
+        let store = jetstream.get_object_store(BUCKET).await;
+        let store = store.context(Silence("the object store does not answer"))?;
         Ok(Self {
             store,
             chunk_bytes: CHUNK_BYTES.min(nats.max_payload()),

@@ -10,6 +10,7 @@ use harken_sdk::wire::header;
 use tokio::sync::oneshot;
 
 use super::{AUTHOR, Log, MESSAGE_ID, Mark, Record, STREAM, SUBJECT};
+use crate::serve::cluster::{Peers, Shard};
 use crate::serve::driver::{self, Outcome, Prepared};
 use crate::serve::jetstream::{Link, Reader, Stored};
 use crate::serve::lock;
@@ -75,7 +76,13 @@ impl From<Stored> for Published {
 
 impl Log {
     /// Reads the log from behind `after`, until another broker's start or a break in the log.
-    pub(in crate::serve) async fn feed(self, after: u64, driver: driver::Handle) -> Result<()> {
+    /// `is_new` says that the shard does not exist yet at that place.
+    pub(in crate::serve) async fn feed(
+        self,
+        after: u64,
+        driver: driver::Handle,
+        mut is_new: bool,
+    ) -> Result<()> {
         let mut reader = Reader::new(self.stream.clone(), &self.reading, None, after + 1);
         let (mut last, mut link) = (None::<Mark>, Link::new(&self.reading));
         loop {
@@ -113,6 +120,11 @@ impl Log {
                 } else {
                     Content::Published(message.into())
                 };
+                // A subscription that moves here must not overtake its own earlier results.
+                if self.starts_own_shard(&content) && std::mem::take(&mut is_new) {
+                    let lower = Shard::all(self.shard.0);
+                    Peers(self.control.clone()).stored(lower, sequence).await;
+                }
                 entries.push(Entry {
                     sequence,
                     stamp,
@@ -125,6 +137,10 @@ impl Log {
             }
             driver.apply(entries).await?;
         }
+    }
+
+    fn starts_own_shard(&self, content: &Content) -> bool {
+        matches!(content, Content::Record { record, .. } if record.starts() == Some(self.shard))
     }
 
     /// A hole in the middle is damage that no new start can mend, so reading goes on past it.
@@ -161,7 +177,7 @@ impl Log {
         let Some((record, mut body, author)) = self.record_in(&message).await? else {
             return Ok(Content::Stray);
         };
-        if let Record::Start { .. } = record {
+        if record.starts() == Some(self.shard) {
             if author == self.instance() {
                 self.start.get_or_init(|| message.sequence);
             } else if self.own_start().is_some() {

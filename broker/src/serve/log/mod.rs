@@ -27,6 +27,7 @@ pub(super) use self::past_event::PastEvent;
 pub(super) use self::record::{Annotated, Change, Copied, Record, Whereabouts};
 pub(super) use self::resume::Mark;
 use super::Connections;
+use super::cluster::Shard;
 use super::driver::{Answer, Outcome, Prepared};
 use super::jetstream::{self, Denial, Info, RETRY, Stream};
 use super::lock;
@@ -40,6 +41,8 @@ const AUTHOR: &str = "Harken-Author";
 const HEADER_BYTES: usize = 256;
 /// Well inside NATS's duplicate window of two minutes, so that a retry is stored only once.
 const APPEND_TIMEOUT: Duration = Duration::from_secs(20);
+/// A cluster drops what it is sent while it elects a leader.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(super) struct Log {
@@ -47,6 +50,7 @@ pub(super) struct Log {
     pub(super) bulk: Bulk,
     control: async_nats::Client,
     reading: async_nats::Client,
+    shard: Shard,
     /// Names this term, in each record that it writes.
     instance: Arc<str>,
     /// Where this term's `Start` record is, once the feed has got there.
@@ -62,7 +66,7 @@ struct Waiter {
 }
 
 impl Log {
-    pub(super) async fn open(nats: &Connections) -> Result<Self> {
+    pub(super) async fn open(nats: &Connections, shard: Shard) -> Result<Self> {
         let stream = Stream::new(&nats.control, STREAM);
         let config = json!({
             "description": "harken: events and catalog changes, in one order",
@@ -72,13 +76,14 @@ impl Log {
             "discard": "new",
             "deny_delete": true,
         });
-        stream.ensure(config).await?;
-        let bulk = Bulk::open(&nats.control).await?;
+        stream.ensure(config, nats.replicas).await?;
+        let bulk = Bulk::open(&nats.control, nats.replicas).await?;
         Ok(Self {
             stream,
             bulk,
             control: nats.control.clone(),
             reading: nats.reading.clone(),
+            shard,
             instance: nuid::next().as_str().into(),
             start: Arc::default(),
             configuring: Arc::default(),
@@ -96,7 +101,8 @@ impl Log {
 
     /// Takes the lead, and gives the place from which it holds once the driver is there.
     pub(super) async fn claim(&self, state_cap: usize) -> Result<u64, Refusal> {
-        self.submit(&Record::Start { state_cap }).await?;
+        let shard = self.shard;
+        self.submit(&Record::Start { state_cap, shard }).await?;
         self.own_start()
             .ok_or_else(|| unavailable("the record did not come back"))
     }
@@ -186,6 +192,7 @@ impl Log {
             Request::new()
                 .headers(headers.clone())
                 .payload(payload.clone())
+                .timeout(Some(ATTEMPT_TIMEOUT))
         };
         let attempts = async {
             loop {

@@ -12,6 +12,7 @@ use harken_sdk::wire::{cost, request};
 use serde::{Deserialize, Serialize};
 
 use super::Published;
+use crate::serve::cluster::Shard;
 use crate::serve::stored;
 
 pub(super) const FORMAT: &str = "1";
@@ -19,10 +20,12 @@ pub(super) const FORMAT: &str = "1";
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(in crate::serve) enum Record {
-    /// Its author leads from here on.
+    /// Its author leads the shard from here on. If that is the next after the last, it is added.
     Start {
-        /// The most entries of state that a subscription may hold from here on.
+        /// From the first shard: the most entries of state that a subscription may hold.
         state_cap: usize,
+        #[serde(default, skip_serializing_if = "Shard::is_first")]
+        shard: Shard,
     },
     /// The wall clock has passed this time, in nanoseconds.
     Tick {
@@ -57,6 +60,8 @@ pub(in crate::serve) enum Record {
     Annotated(Annotated),
     /// The body is the outcome of this job of the engine's.
     Done { job: u64 },
+    /// Another shard could not use the body, and the first is to say so.
+    Rejected { subject: String, reason: String },
     /// A record too large for one message, which these bulk objects hold.
     Spilled { parts: Vec<String> },
 }
@@ -167,6 +172,14 @@ impl Annotated {
 }
 
 impl Record {
+    /// The shard whose lead it takes.
+    pub(in crate::serve) fn starts(&self) -> Option<Shard> {
+        match self {
+            Self::Start { shard, .. } => Some(*shard),
+            _ => None,
+        }
+    }
+
     pub(super) fn encode(&self, body: &[Bytes]) -> Bytes {
         let mut encoded = serde_json::to_vec(self).expect("a record is plain data");
         encoded.push(b'\n');

@@ -3,12 +3,18 @@
 //! Invariant: a place is known by its sequence number and its stamp together, so a log that lost
 //! its tail and has grown again is not taken for the old one.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use harken_lang::Time;
 use serde::{Deserialize, Serialize};
 
 use super::{Log, STREAM};
+use crate::serve::jetstream::is_clustered;
 use crate::serve::stored;
+
+/// A server that has just been elected answers before it has applied all that is committed.
+const SETTLING: Duration = Duration::from_secs(2);
 
 /// An entry of the log. The default stands before the first.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -19,8 +25,8 @@ pub(in crate::serve) struct Mark {
 }
 
 pub(in crate::serve) struct Resume {
-    /// The sequence number after which to read.
-    pub(in crate::serve) after: u64,
+    /// The entry after which to read.
+    pub(in crate::serve) after: Mark,
     /// Whether the log goes on from the mark with nothing missing.
     pub(in crate::serve) fits: bool,
 }
@@ -29,7 +35,7 @@ impl Log {
     pub(in crate::serve) async fn resume(&self, mark: Mark) -> Result<Resume> {
         if self.fits(mark).await? {
             return Ok(Resume {
-                after: mark.position,
+                after: mark,
                 fits: true,
             });
         }
@@ -42,10 +48,27 @@ impl Log {
              events and changes may be lost",
             mark.position
         );
+        let entry = match after {
+            0 => None,
+            _ => self.stream.get(after).await?,
+        };
+        let after = Mark {
+            position: after,
+            stamp: entry.map_or(mark.stamp, |it| it.stamp),
+        };
         Ok(Resume { after, fits: false })
     }
 
-    pub(super) async fn fits(&self, mark: Mark) -> Result<bool> {
+    pub(in crate::serve) async fn fits(&self, mark: Mark) -> Result<bool> {
+        let fits = self.seems_to_fit(mark).await?;
+        if fits || !is_clustered(&self.control) {
+            return Ok(fits);
+        }
+        tokio::time::sleep(SETTLING).await;
+        self.seems_to_fit(mark).await
+    }
+
+    async fn seems_to_fit(&self, mark: Mark) -> Result<bool> {
         if mark.position > 0
             && let Some(message) = self.stream.get(mark.position).await?
         {

@@ -30,7 +30,7 @@ use super::delivery::wall_clock;
 use super::driver::{self, Ahead, Demand};
 use super::jetstream::RETRY;
 use super::log::Log;
-use super::{Process, Tasks, lock};
+use super::{Connections, Tasks, lock};
 
 /// What the mode is judged by while no subscription is fresh, or all have a longer bound.
 const USUAL_BOUND: Duration = Duration::from_secs(5);
@@ -47,7 +47,7 @@ struct Shared {
     control: async_nats::Client,
     reading: async_nats::Client,
     writing: async_nats::Client,
-    metrics: Arc<super::Metrics>,
+    metrics: Arc<super::metrics::Metrics>,
     demand: watch::Sender<Demand>,
     /// The changes to subscriptions that wait in the log, oldest first. The API bounds them.
     ahead: watch::Sender<Vec<Arc<Ahead>>>,
@@ -75,12 +75,12 @@ struct Activity {
 
 impl Smoothing {
     pub(super) fn start(
-        process: &Process,
+        nats: &Connections,
+        metrics: &Arc<super::metrics::Metrics>,
         log: &Log,
         driver: &driver::Handle,
         tasks: &mut Tasks,
     ) -> Self {
-        let Process { nats, metrics, .. } = process;
         let shared = Arc::new(Shared {
             log: log.clone(),
             driver: driver.clone(),

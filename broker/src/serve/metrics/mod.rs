@@ -2,23 +2,21 @@
 //!
 //! Invariant: no label grows with the number of subscriptions or subjects.
 
+mod exporter;
+
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use harken_lang::Tier;
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
+pub(super) use self::exporter::Exporter;
+use super::cluster::Shard;
 use super::jetstream::is_full;
 use super::lock;
 
-const LATENCY_BUCKETS: [f64; 14] = [
-    0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0,
-];
-
-/// One broker's metrics. They are not the process's, which may run several.
+/// One broker's metrics of one shard. They are not the process's, which may run several.
 pub(super) struct Metrics {
     pub(super) events: Counter,
     pub(super) replayed: Counter,
@@ -29,6 +27,7 @@ pub(super) struct Metrics {
     pub(super) requests: Counter,
     pub(super) refusals: Counter,
     pub(super) subscriptions: Vec<(Tier, Gauge)>,
+    pub(super) running: Gauge,
     pub(super) paused: Gauge,
     pub(super) work: Gauge,
     pub(super) costliest: Gauge,
@@ -43,7 +42,6 @@ pub(super) struct Metrics {
     checkpoint_bytes: Gauge,
     pub(super) archive: super::archive::Metrics,
     pub(super) load: super::smoothing::Metrics,
-    pub(super) exporter: PrometheusHandle,
     checkpoint_position: AtomicU64,
     checkpoint_size: AtomicU64,
     /// By the part of the broker that has it.
@@ -57,10 +55,8 @@ struct Trouble {
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
-        let builder = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS);
-        let recorder = builder.expect("there are buckets").build_recorder();
-        metrics::with_local_recorder(&recorder, || {
+    pub(super) fn new(exporter: &Exporter, shard: Shard) -> Self {
+        exporter.registering(shard, || {
             let count = |name: &'static str, help: &'static str| {
                 metrics::describe_counter!(name, help);
                 counter!(name)
@@ -117,6 +113,8 @@ impl Metrics {
                 subscriptions: Tier::ALL
                     .iter()
                     .copied()
+                    // Every shard holds the whole catalog.
+                    .filter(|_| shard.is_first())
                     .map(|tier| {
                         (
                             tier,
@@ -124,6 +122,10 @@ impl Metrics {
                         )
                     })
                     .collect(),
+                running: level(
+                    "harken_running_subscriptions",
+                    "Subscriptions that this shard runs.",
+                ),
                 paused: gauge!("harken_paused_subscriptions"),
                 work: level(
                     "harken_recent_work",
@@ -143,7 +145,7 @@ impl Metrics {
                 latency: histogram!("harken_latency_seconds"),
                 leading: level(
                     "harken_leading",
-                    "1 if this broker leads, 0 if it stands by.",
+                    "1 if this broker leads the shard, 0 if it stands by.",
                 ),
                 log_bytes: level("harken_log_bytes", "The size of the log."),
                 checkpoints: count("harken_checkpoints_total", "Checkpoints stored."),
@@ -153,7 +155,6 @@ impl Metrics {
                 ),
                 archive: super::archive::Metrics::new(),
                 load: super::smoothing::Metrics::new(),
-                exporter: recorder.handle(),
                 checkpoint_position: AtomicU64::new(0),
                 checkpoint_size: AtomicU64::new(0),
                 troubles: Mutex::default(),
@@ -163,6 +164,20 @@ impl Metrics {
                 ),
             }
         })
+    }
+
+    /// For a shard that this broker does not lead.
+    pub(super) fn clear_gauges(&self) {
+        let tiers = self.subscriptions.iter().map(|(_, gauge)| gauge);
+        let sizes = [
+            &self.running,
+            &self.paused,
+            &self.waiting,
+            &self.state_bytes,
+        ];
+        let costs = [&self.work, &self.costliest, &self.over_quota];
+        let rest = [&self.leading, &self.lag, &self.log_bytes];
+        (tiers.chain(sizes).chain(costs).chain(rest)).for_each(|it| it.set(0));
     }
 
     pub(super) fn checkpointed(&self, position: u64) {
@@ -218,13 +233,5 @@ impl Metrics {
     pub(super) fn clear_troubles(&self) {
         lock(&self.troubles).clear();
         self.trouble_count.set(0);
-    }
-
-    /// Histogram samples pile up until they are folded, so this must run even if nobody scrapes.
-    pub(super) async fn keep_folded(self: Arc<Self>) -> anyhow::Result<()> {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.exporter.run_upkeep();
-        }
     }
 }

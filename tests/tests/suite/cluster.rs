@@ -1,0 +1,140 @@
+//! Three brokers on three NATS servers, each pair on a machine of its own, give one engine's
+//! results whatever befalls one machine at a time.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use harken_sdk::{Client, Status};
+use harken_tests::{Cluster, in_own_network, until};
+use rustix::process::Signal;
+use tokio::runtime::Runtime;
+
+use crate::live::{HARKEN, status_once};
+use crate::ordeal::{self, Workload};
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    KillBroker,
+    StopBroker,
+    FreezeBroker,
+    KillServer,
+    KillBoth,
+    Partition,
+}
+
+const FAULTS: [Fault; 6] = [
+    Fault::KillBroker,
+    Fault::KillServer,
+    Fault::Partition,
+    Fault::StopBroker,
+    Fault::FreezeBroker,
+    Fault::KillBoth,
+];
+
+#[test]
+#[ignore = "needs network namespaces"]
+fn kills_and_a_partition_change_no_topic() {
+    in_own_network(|| withstand(Workload::ticks(), &FAULTS[..3]));
+}
+
+/// The long form prints how long each takeover took.
+#[test]
+#[ignore = "needs network namespaces and HARKEN_SHARED, and takes minutes"]
+fn every_fault_on_every_machine_changes_no_topic_of_the_flights_and_weather() {
+    in_own_network(|| withstand(Workload::flights(), &ordeal::shuffled(&FAULTS, 18)));
+}
+
+fn withstand(workload: Workload, faults: &[Fault]) {
+    // A small log is always checkpointed, archived and purged at once.
+    let cluster = Cluster::start(HARKEN, &["--shards=3", "--log-size=20KiB"]);
+    let mut system = System {
+        runtime: Runtime::new().unwrap(),
+        cluster,
+        turn: 0,
+    };
+    system.settle();
+    let (url, span) = (system.cluster.url(), Duration::from_secs(8));
+    workload.withstand(&url, faults, span, |fault| system.suffer(fault));
+}
+
+struct System {
+    runtime: Runtime,
+    cluster: Cluster,
+    /// The shard whose leader's machine suffers next.
+    turn: usize,
+}
+
+fn leaders(status: &Status) -> impl Iterator<Item = Option<u32>> {
+    let process = |broker: &str| broker.split(' ').nth(1)?.parse().ok();
+    (status.shards.iter()).map(move |it| process(it.broker.as_deref()?))
+}
+
+impl System {
+    fn connect(&self, node: usize) -> Client {
+        let connector = Client::builder(self.cluster.nodes[node].url()).broker_optional();
+        self.runtime.block_on(connector.connect()).unwrap()
+    }
+
+    /// Waits until all are well, and each broker leads one shard.
+    fn settle(&mut self) -> Status {
+        for node in &mut self.cluster.nodes {
+            node.server.wait_until_well();
+            node.broker.wait_until_well();
+        }
+        let is_spread = |status: &Status| {
+            BTreeSet::from_iter(leaders(status).flatten()).len() == 3 && status.problems.is_empty()
+        };
+        (self.runtime).block_on(status_once(&self.connect(0), is_spread))
+    }
+
+    fn suffer(&mut self, fault: Fault) {
+        let leader = leaders(&self.settle()).nth(self.turn % 3).unwrap();
+        self.turn += 1;
+        let mut nodes = self.cluster.nodes.iter();
+        let victim = nodes.position(|it| Some(it.broker.process().id()) == leader);
+        let victim = victim.unwrap();
+        let witness = self.connect((victim + 1) % 3);
+
+        let (node, begun) = (&mut self.cluster.nodes[victim], Instant::now());
+        match fault {
+            Fault::KillBroker => node.broker.end(Signal::KILL),
+            Fault::StopBroker => node.broker.end(Signal::TERM),
+            Fault::FreezeBroker => node.broker.process().signal(Signal::STOP),
+            Fault::KillServer => node.server.end(Signal::KILL),
+            Fault::KillBoth => {
+                node.server.end(Signal::KILL);
+                node.broker.end(Signal::KILL);
+            }
+            Fault::Partition => node.set_connected(false),
+        }
+        let gone = leader.filter(|_| !matches!(fault, Fault::KillServer));
+        let mut taken = None;
+        until("every shard is at work again", || {
+            let status =
+                async { tokio::time::timeout(Duration::from_secs(1), witness.status()).await };
+            let Ok(Ok(status)) = self.runtime.block_on(status) else {
+                return false;
+            };
+            if leaders(&status).all(|it| it.is_some() && it != gone) {
+                let head = status.position + status.lag;
+                let (_, head) = *taken.get_or_insert((begun.elapsed(), head));
+                return status.position >= head;
+            }
+            false
+        });
+        let (taken, caught_up) = (taken.unwrap().0, begun.elapsed());
+        println!("{fault:?}: every shard led after {taken:.1?}, caught up after {caught_up:.1?}");
+
+        match fault {
+            Fault::KillBroker | Fault::StopBroker => node.broker.start(),
+            Fault::FreezeBroker => node.broker.process().signal(Signal::CONT),
+            Fault::KillServer => node.server.start(),
+            Fault::KillBoth => {
+                node.server.start();
+                node.broker.start();
+            }
+            Fault::Partition => node.set_connected(true),
+        }
+        self.settle();
+    }
+}
