@@ -23,20 +23,21 @@ use crate::table::{self, figure, verdict};
 const WARM_UP: f64 = 10.0;
 const PROBE: Duration = Duration::from_secs(4);
 const PROBE_EVENTS: u64 = 2000;
-/// Memory counts as flat if it grows by less than this share of what the backlog does.
+/// Memory counts as flat if it grows by less than this share of what the backlog does. What an
+/// unloaded broker needs too is left out: the archive's batch fills with the events that are read.
 const FLAT: f64 = 0.1;
 
 #[derive(clap::Parser)]
 #[group(skip)]
 pub(crate) struct Options {
     /// How long the spike lasts, in seconds
-    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u32).range(4..))]
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(4..))]
     seconds: u32,
     /// How many times the capacity it brings
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
     factor: u32,
     /// How many costly subscriptions keep the capacity low
-    #[arg(long, default_value_t = 3000)]
+    #[arg(long, default_value_t = 8000)]
     costly: u32,
     /// The binary to measure [default: that of this workspace, which is built]
     #[arg(long, value_name = "FILE")]
@@ -82,8 +83,8 @@ async fn measure(options: &Options) -> Measured<()> {
         factor: options.factor.into(),
         seconds: options.seconds.into(),
     };
-    let spiked = spike(open().await?, schedule).await?;
-    let unloaded = unloaded(open().await?, schedule).await?;
+    let (unloaded, usual) = unloaded(open().await?, schedule).await?;
+    let spiked = spike(open().await?, schedule, &usual).await?;
     let results: u64 = unloaded.values().map(|(count, _)| count).sum();
     let (topics, is_equal) = (unloaded.len(), spiked == unloaded);
     let target =
@@ -109,16 +110,21 @@ async fn capacity(shop: &Shop) -> Measured<f64> {
     Ok(sent as f64 / begun.elapsed().as_secs_f64())
 }
 
+/// How many events a broker had read, and its memory then in megabytes.
+type Course = Vec<(u64, f64)>;
+
 /// Sends the same events a tenth of a second's work at a time.
-async fn unloaded(mut shop: Shop, schedule: Schedule) -> Measured<Topics> {
+async fn unloaded(mut shop: Shop, schedule: Schedule) -> Measured<(Topics, Course)> {
     let step = (schedule.capacity / 10.0).ceil() as u64;
+    let mut course = Course::new();
     for first in (0..schedule.events()).step_by(step as usize) {
         let events = first..schedule.events().min(first + step);
         shop.publish(events, |it| schedule.time_of(it), None)
             .await?;
         shop.await_status(|status| status.lag == 0).await?;
+        course.push((shop.published(), shop.megabytes()?));
     }
-    shop.close().await
+    Ok((shop.close().await?, course))
 }
 
 /// The broker at one moment.
@@ -126,13 +132,15 @@ struct Sample {
     /// Since the spike began.
     second: f64,
     megabytes: f64,
+    /// How many events it has read.
+    read: u64,
     /// In megabytes.
     backlog: f64,
     load: Load,
     answered_in: Duration,
 }
 
-async fn spike(mut shop: Shop, schedule: Schedule) -> Measured<Topics> {
+async fn spike(mut shop: Shop, schedule: Schedule, usual: &Course) -> Measured<Topics> {
     let (start, is_over) = (Instant::now(), watch::Sender::new(false));
     let mut readers = Vec::new();
     for (name, _) in FRESH {
@@ -156,7 +164,7 @@ async fn spike(mut shop: Shop, schedule: Schedule) -> Measured<Topics> {
     is_over.send_replace(true);
 
     let took = ended.get().unwrap_or(schedule.seconds);
-    report_course(&samples, schedule, took)?;
+    report_course(&samples, usual, schedule, took)?;
     table::begin(
         "Freshness in the spike",
         "For each `--fresh 1s` subscription: the seconds of the spike in which a reader got a \
@@ -194,6 +202,7 @@ async fn sample(shop: &Shop, start: Instant, ended: &Cell<Option<f64>>) -> Measu
         samples.push(Sample {
             second: start.elapsed().as_secs_f64() - WARM_UP,
             megabytes: shop.megabytes()?,
+            read,
             backlog: shop.published().saturating_sub(read) as f64 * EVENT_BYTES as f64 / 1e6,
             load: status.load,
             answered_in: asked.elapsed(),
@@ -205,11 +214,17 @@ async fn sample(shop: &Shop, start: Instant, ended: &Cell<Option<f64>>) -> Measu
     }
 }
 
-fn report_course(samples: &[Sample], schedule: Schedule, took: f64) -> Measured<()> {
+fn report_course(
+    samples: &[Sample],
+    usual: &Course,
+    schedule: Schedule,
+    took: f64,
+) -> Measured<()> {
     let factor = schedule.factor * schedule.seconds / took;
     let caption = format!(
         "A broker that matches {} events a second gets {factor:.2} times as many for {took:.0} s, \
-         and then none. Memory is the broker's peak since the row before.",
+         and then none. Memory is the broker's peak so far, beside that of an unloaded broker \
+         that has read as many of the same events.",
         figure(schedule.capacity)
     );
     let columns = [
@@ -217,18 +232,13 @@ fn report_course(samples: &[Sample], schedule: Schedule, took: f64) -> Measured<
         "mode",
         "backlog, MB",
         "memory, MB",
+        "unloaded, MB",
         "delay, s",
         "work owed, s",
         "shed",
     ];
     table::begin("Spike", &caption, &columns);
     let last = samples.last().ok_or("there are no samples")?;
-    let peak = |from: f64, to: f64| {
-        let within = samples
-            .iter()
-            .filter(|it| from < it.second && it.second <= to);
-        within.map(|it| it.megabytes).fold(0.0, f64::max)
-    };
     let at = |second: f64| {
         samples
             .iter()
@@ -236,27 +246,31 @@ fn report_course(samples: &[Sample], schedule: Schedule, took: f64) -> Measured<
             .unwrap_or(last)
     };
     let quarters = (0..=4).map(|quarter| took * f64::from(quarter) / 4.0);
-    let mut before = -WARM_UP;
+    let peaks = |second: f64| {
+        let own = samples.iter().filter(|it| it.second <= second);
+        let unloaded = usual.iter().filter(|(read, _)| *read <= at(second).read);
+        let own = own.map(|it| it.megabytes).fold(0.0, f64::max);
+        (own, unloaded.map(|it| it.1).fold(0.0, f64::max))
+    };
     for second in quarters.chain([(took + last.second) / 2.0, last.second]) {
         let Sample { load, backlog, .. } = at(second);
         table::row(&[
             format!("{second:.0}"),
             load.mode.to_string(),
             format!("{backlog:.0}"),
-            format!(
-                "{:.0}",
-                peak(std::mem::replace(&mut before, second), second)
-            ),
+            format!("{:.0}", peaks(second).0),
+            format!("{:.0}", peaks(second).1),
             format!("{:.1}", load.delay_ms as f64 / 1e3),
             format!("{:.1}", load.owed_ms as f64 / 1e3),
             format!("{:.0}%", load.shed * 100.0),
         ]);
     }
-    let growth = peak(took / 2.0, last.second) - peak(-WARM_UP, took / 2.0);
-    let more = at(took).backlog - at(took / 2.0).backlog;
+    let excess = |second| peaks(second).0 - peaks(second).1;
+    let growth = excess(took) - excess(took / 4.0);
+    let more = at(took).backlog - at(took / 4.0).backlog;
     let target = format!(
-        "After the spike's first half the backlog grows by {more:.0} MB, and the peak of memory \
-         by {growth:.0} MB. Under a tenth"
+        "After the spike's first quarter the backlog grows by {more:.0} MB, and memory by \
+         {growth:.0} MB more than the unloaded broker's. Under a tenth"
     );
     println!("\n{}", verdict(&target, growth < FLAT * more));
     let slowest = samples.iter().map(|it| it.answered_in).max();

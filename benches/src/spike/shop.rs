@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -43,6 +44,12 @@ const BEGINNING: u64 = 1_700_000_000_000_000;
 const DAY: u64 = 86_400_000_000;
 const PATIENCE: Duration = Duration::from_secs(1800);
 
+/// Events are padded with pieces of this, which is quicker than making text for each.
+static LETTERS: LazyLock<String> = LazyLock::new(|| {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..1 << 20).map(|_| random.lowercase()).collect()
+});
+
 /// By topic: how many results it has, and a hash of their times and data in order.
 pub(super) type Topics = BTreeMap<String, (u64, u64)>;
 
@@ -55,10 +62,8 @@ fn event(index: u64, micros: u64) -> String {
     };
     let (ts, till, amount) = (BEGINNING + micros, id % 3, id * 37 % 100);
     let fields = format!(r#""ts":{ts},"kind":"{kind}","id":{id},"till":{till},"amount":{amount}"#);
-    let mut random = fastrand::Rng::with_seed(index);
-    let note: String = (fields.len() + 12..EVENT_BYTES)
-        .map(|_| random.lowercase())
-        .collect();
+    let from = fastrand::Rng::with_seed(index).usize(..LETTERS.len() - EVENT_BYTES);
+    let note = &LETTERS[from..][..EVENT_BYTES - fields.len() - 12];
     format!(r#"{{{fields},"note":"{note}"}}"#)
 }
 

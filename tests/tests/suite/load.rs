@@ -3,6 +3,7 @@
 //! Nothing here asserts a time or a size, which a busy machine would spoil; the `spike` part of
 //! the benchmarks measures those.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -10,11 +11,11 @@ use std::time::{Duration, Instant};
 use async_nats::Subscriber;
 use futures_util::StreamExt;
 use harken_sdk::{Client, Delivery, LoadMode, Refusal, Status, Update, Updates, Withdrawal};
-use harken_tests::{Broker, NatsServer, PATIENCE, until};
+use harken_tests::{Broker, NatsServer, until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::live::{HARKEN, Plain, body, broker, connect, header, next};
+use crate::live::{HARKEN, Plain, body, broker, connect, header, next, status_once};
 use crate::shell::Shell;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -70,18 +71,6 @@ async fn publish(client: &Client, events: Range<u64>, per_second: f64) {
         publisher.publish("shop", &event(index)).await.unwrap();
     }
     publisher.flush().await.unwrap();
-}
-
-async fn status_when(client: &Client, holds: impl Fn(&Status) -> bool) -> Status {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let status = client.status().await.unwrap();
-        if holds(&status) {
-            return status;
-        }
-        assert!(Instant::now() < deadline, "{status:?}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
 }
 
 type Topics = BTreeMap<String, Vec<(String, Value)>>;
@@ -169,7 +158,7 @@ async fn a_spike_gives_provisional_results_and_ends_as_an_unloaded_run_does() {
     let begun = Instant::now();
     for first in (0..EVENTS).step_by(AT_ONCE as usize) {
         publish(&client, first..first + AT_ONCE, f64::INFINITY).await;
-        status_when(&client, |status| status.lag == 0).await;
+        status_once(&client, |status| status.lag == 0).await;
     }
     let capacity = EVENTS as f64 / begun.elapsed().as_secs_f64();
     let expected = close(&client, topics).await;
@@ -186,14 +175,14 @@ async fn a_spike_gives_provisional_results_and_ends_as_an_unloaded_run_does() {
     let spike = publish(&client, 0..EVENTS, 5.0 * capacity);
     let is_swamped =
         |status: &Status| status.load.mode == LoadMode::Overloaded && status.load.provisional == 4;
-    let ((), swamped) = tokio::join!(spike, status_when(&client, is_swamped));
+    let ((), swamped) = tokio::join!(spike, status_once(&client, is_swamped));
     assert!(swamped.lag > 0 && swamped.load.owed_ms > 0, "{swamped:?}");
-    status_when(&client, |status| {
+    status_once(&client, |status| {
         status.load.mode == LoadMode::Recovering && status.load.catch_up_ms > Some(0)
     })
     .await;
     assert!(close(&client, topics).await == expected);
-    let calm = status_when(&client, |status| status.load.mode == LoadMode::Normal).await;
+    let calm = status_once(&client, |status| status.load.mode == LoadMode::Normal).await;
     assert_eq!((calm.load.fresh, calm.load.delay_ms), (4, 0));
     until("the lane has stopped", || {
         broker.metric("harken_provisional_subscriptions") == 0.0
@@ -245,7 +234,7 @@ impl Flood {
         let publishing = client.clone();
         let publisher =
             tokio::spawn(async move { publish(&publishing, 0..u64::MAX, 1500.0).await });
-        status_when(&client, |status| status.load.mode == LoadMode::Overloaded).await;
+        status_once(&client, |status| status.load.mode == LoadMode::Overloaded).await;
         Self {
             broker,
             client,
@@ -269,9 +258,9 @@ impl Flood {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_subscription_is_fresh_before_the_engine_reaches_it_and_after_a_restart() {
-    let mut flood = Flood::start(None, &[]).await;
-    let status = status_when(&flood.client, |status| status.load.owed_ms > 4000).await;
+async fn a_subscription_is_fresh_before_the_engine_reaches_it() {
+    let flood = Flood::start(None, &[]).await;
+    let status = status_once(&flood.client, |status| status.load.owed_ms > 4000).await;
     assert_eq!(status.load.provisional, 0);
     assert_eq!(flood.broker.metric("harken_provisional_results_total"), 0.0);
 
@@ -283,7 +272,14 @@ async fn a_subscription_is_fresh_before_the_engine_reaches_it_and_after_a_restar
     assert!(body(&first)["amount"].as_u64() >= Some(90));
     assert!(header(&first, "Harken-Seen").parse::<f64>().unwrap() > 0.0);
 
-    adding.await.unwrap().unwrap();
+    flood.end();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broker_that_restarts_in_a_backlog_is_fresh_again() {
+    let mut flood = Flood::start(None, &FRESH[..1]).await;
+    status_once(&flood.client, |status| status.load.owed_ms > 20_000).await;
+    let mut large = flood.listen("large").await;
     flood.broker.relaunch();
     let head = flood.plain.call("$JS.API.STREAM.INFO.HARKEN_LOG", "").await;
     let head = head["state"]["last_seq"].as_u64().unwrap();
@@ -294,8 +290,11 @@ async fn a_subscription_is_fresh_before_the_engine_reaches_it_and_after_a_restar
             break;
         }
     }
-    assert!(flood.broker.metric("harken_lag_events") > 0.0);
-    assert!(flood.broker.metric("harken_lag_seconds") > 1.0);
+    status_once(&flood.client, |status| {
+        status.lag > 0 && status.load.provisional == 1
+    })
+    .await;
+    assert!(flood.broker.metric("harken_lag_seconds") > 0.0);
     flood.end();
 }
 
@@ -330,6 +329,37 @@ async fn a_stall_gives_no_false_absence() {
 #[tokio::test(flavor = "multi_thread")]
 async fn nor_does_it_in_a_followed_stream() {
     a_lane_that_stalls_skips_ahead_and_claims_no_false_absence(Some("SHOP")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_shard_has_a_lane_for_its_own_subscriptions() {
+    let nats = NatsServer::start();
+    let broker = Broker::start_with(HARKEN, &nats.url(), &["--shards=2"]);
+    let client = connect(&broker).await;
+    burden(&client, 20_000).await;
+    let mut streams = BTreeMap::new();
+    for name in (0..).map(|number| format!("large{number}")) {
+        let fresh = client.subscribe(&name, FRESH[0].1).fresh(SECOND / 2);
+        fresh.send().await.unwrap();
+        match streams.entry(client.subscription(&name).await.unwrap().shard) {
+            Entry::Vacant(slot) => _ = slot.insert(client.updates(name).start().await.unwrap()),
+            Entry::Occupied(_) => client.unsubscribe(name).await.unwrap(),
+        }
+        if streams.len() == 2 {
+            break;
+        }
+    }
+    status_once(&client, |status| status.load.fresh == 2).await;
+    let accounts = streams
+        .into_values()
+        .map(|it| tokio::spawn(Account::of(it, 60)));
+    let accounts: Vec<_> = accounts.collect();
+    publish(&client, 0..1200, 800.0).await;
+    for account in accounts {
+        let account = account.await.unwrap();
+        // A second lane's duplicates would be withdrawn.
+        assert!(account.confirmed > 0 && account.confirmed == account.provisional);
+    }
 }
 
 const WINDOW_END: &str = "1970-01-01T00:00:09.999999999Z";
@@ -367,7 +397,7 @@ async fn a_verdict_waits_for_the_clock_and_for_the_batch() {
     plain
         .send("e", r#"[{"t":1,"k":"a"},{"t":2,"k":"b"}]"#, &[])
         .await;
-    status_when(&client, |status| status.lag == 0).await;
+    status_once(&client, |status| status.lag == 0).await;
     let mut updates = client
         .updates("n")
         .capacity(3)
@@ -448,7 +478,7 @@ async fn freshness_is_kept_through_edits_and_restarts() {
         (shown.delivery, shown.batch_ms),
         (Delivery::Fast, Some(3_600_000))
     );
-    status_when(&client, |status| status.load.fresh == 3).await;
+    status_once(&client, |status| status.load.fresh == 3).await;
     let refusal = client.add_source("provisional.>").send().await.unwrap_err();
     assert_eq!(refusal.code(), Some(Refusal::BAD_REQUEST));
 }

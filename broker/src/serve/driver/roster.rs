@@ -202,10 +202,12 @@ impl Catalog {
             ..Roster::default()
         };
         for (topic, (settings, compiled)) in candidates.into_iter().take(MOST_MEMBERS) {
-            let subscription = match compiled {
-                Some(it) => (self.engine.shard_for(&it) == self.engine.shard()).then_some(it),
-                None => self.compiled(&topic, known),
-            };
+            // A new one runs here whatever its shard, since no other shard hears of it early.
+            let held = self.engine.subscription(&topic);
+            if held.is_some_and(|it| it.shard() != self.engine.shard()) {
+                continue;
+            }
+            let subscription = compiled.or_else(|| self.compiled(&topic, known));
             let fit = subscription.filter(|it| obstacle(it, &self.sources).is_none());
             let Some((subscription, bound)) = fit.zip(settings.fresh()) else {
                 continue;
