@@ -35,17 +35,18 @@ impl Handle {
                 Rank::MOST
             )));
         }
-        self.visit(move |driver| driver.catalog.top(owner.as_ref(), limit))
+        self.interject(move |driver| driver.catalog.top(owner.as_ref(), limit))
             .await
     }
 
     pub(in crate::serve) async fn quotas(&self, request: ListQuotas) -> Result<Quotas, Refusal> {
         let from = request.from.as_deref().map(parse).transpose()?;
-        self.visit(move |driver| driver.catalog.quotas(from)).await
+        self.interject(move |driver| driver.catalog.quotas(from))
+            .await
     }
 
     pub(in crate::serve) async fn spending(&self) -> Result<Spending, Refusal> {
-        self.visit(|driver| {
+        self.interject(|driver| {
             let mut all = Spending::default();
             for (info, cost) in driver.catalog.engine.costs() {
                 all.work += cost.work;
