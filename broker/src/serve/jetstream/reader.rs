@@ -18,6 +18,7 @@ use futures_util::{FutureExt, StreamExt};
 use harken_lang::Time;
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{Link, RETRY, Stored, Stream, is_clustered};
 
@@ -25,6 +26,7 @@ const PULL_MESSAGES: usize = 2048;
 /// Over the largest message: room for its subjects.
 const PULL_SLACK_BYTES: usize = 64 << 10;
 const PULL_EXPIRY: Duration = Duration::from_secs(1);
+const PULL_GRACE: Duration = Duration::from_millis(50);
 const PULL_TIMEOUT: Duration = Duration::from_secs(3);
 const CONSUMER_EXPIRY: Duration = Duration::from_secs(30);
 const MOST_SUSPECTS: u64 = 1024;
@@ -52,11 +54,21 @@ struct Consumer {
     link: Link,
     inbox: String,
     messages: Subscriber,
+    /// How many there have been, and when the last was made.
+    pulls: u64,
+    pulled: Instant,
     delivered: u64,
     /// What the open pull has yet to bring.
     owed: usize,
     /// A message that was looked at and is not a plain next one.
     held: Option<Message>,
+}
+
+impl Consumer {
+    /// Each pull has its own, so that the end of an earlier one is not taken for that of the last.
+    fn reply_subject(&self) -> String {
+        format!("{}.{}", self.inbox, self.pulls)
+    }
 }
 
 impl Reader {
@@ -180,14 +192,14 @@ impl Reader {
             }
             let message = match consumer.held.take() {
                 Some(message) => message,
-                None => tokio::time::timeout(PULL_TIMEOUT, consumer.messages.next())
+                None => tokio::time::timeout(PULL_TIMEOUT, self.receive(consumer))
                     .await
-                    .ok()
-                    .flatten()
+                    .unwrap_or(Ok(None))?
                     .context("a pull was not answered")?,
             };
             // A publisher can set a status too, but only a stored message has a reply subject.
             match (&message.reply, message.status) {
+                (None, Some(_)) if *message.subject != consumer.reply_subject() => {}
                 (None, Some(StatusCode::TIMEOUT)) => {
                     ensure!(!is_overdue, "the consumer's replica is behind");
                     is_overdue = is_clustered(&self.nats) && self.find_next().await?.is_some();
@@ -225,6 +237,17 @@ impl Reader {
             }
         }
         Ok(chunk)
+    }
+
+    /// NATS 2.9.10 does not report the end of a pull that it finds expired as it delivers, which a
+    /// steady flow makes likely. So one that is silent past its expiry is made again, once.
+    async fn receive(&self, consumer: &mut Consumer) -> Result<Option<Message>> {
+        let overdue = consumer.pulled + PULL_EXPIRY + PULL_GRACE;
+        if let Ok(message) = tokio::time::timeout_at(overdue, consumer.messages.next()).await {
+            return Ok(message);
+        }
+        self.request(consumer).await?;
+        Ok(consumer.messages.next().await)
     }
 
     /// Takes the message if it is the consumer's next, and otherwise gives it back.
@@ -269,8 +292,13 @@ impl Reader {
             "max_bytes": self.nats.max_payload() + PULL_SLACK_BYTES,
             "expires": PULL_EXPIRY.as_nanos() as u64,
         });
+        (consumer.pulls, consumer.pulled) = (consumer.pulls + 1, Instant::now());
         self.nats
-            .publish_with_reply(subject, consumer.inbox.clone(), request.to_string().into())
+            .publish_with_reply(
+                subject,
+                consumer.reply_subject(),
+                request.to_string().into(),
+            )
             .await?;
         consumer.owed = PULL_MESSAGES;
         Ok(())
@@ -296,12 +324,14 @@ impl Reader {
         let request = json!({ "stream_name": self.stream.name(), "config": config });
         let Created { name } = self.stream.call("CONSUMER.CREATE", request).await?;
         let inbox = self.nats.new_inbox();
-        let messages = self.nats.subscribe(inbox.clone()).await?;
+        let messages = self.nats.subscribe(format!("{inbox}.*")).await?;
         Ok(Consumer {
             name,
             link: Link::new(&self.nats),
             inbox,
             messages,
+            pulls: 0,
+            pulled: Instant::now(),
             delivered: 0,
             owed: 0,
             held: None,
