@@ -10,8 +10,10 @@ mod filters;
 mod load;
 mod machine;
 mod mining;
+mod process;
 mod rate;
 mod recovery;
+mod shards;
 mod shedding;
 mod spike;
 mod state;
@@ -54,6 +56,8 @@ enum Part {
     Recovery(recovery::Options),
     /// A broker in a spike of five times its capacity: memory, freshness, and the exact results
     Spike(spike::Options),
+    /// What a broker spends on an event, a result and a subscription, with one shard and with more
+    Shards(shards::Options),
     /// Classifiers beside river, which it installs with pip, and itemsets over a sliding window
     Mining(mining::Options),
     /// How much of a join is kept under a budget: at random, by PROB, and at best
@@ -74,6 +78,7 @@ fn main() -> ExitCode {
             Part::Cost(defaults()),
             Part::Recovery(defaults()),
             Part::Spike(defaults()),
+            Part::Shards(defaults()),
             Part::Archive(defaults()),
             Part::Shedding(defaults()),
         ],
@@ -92,6 +97,7 @@ fn main() -> ExitCode {
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
             Part::Spike(options) => spike::run(&options),
+            Part::Shards(options) => shards::run(&options),
             Part::Mining(options) => mining::run(&options),
             Part::Shedding(options) => shedding::run(&options),
             Part::Child { job } => child::serve(&job),

@@ -1,17 +1,17 @@
 //! The client, and how it calls the broker's API.
 //!
 //! Invariant: no call hangs. A slow one is waited for only while the same broker still answers
-//! pings over the same connection.
+//! pings over the same connection. One that reached no broker is made again while one stands by.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{Request, RequestErrorKind};
 use bytes::Bytes;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::error::to_json;
 use crate::wire::reply::{Failure, Pong};
@@ -20,6 +20,7 @@ use crate::{Connector, Error, Refusal, Result, Status};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const TAKEOVER: Duration = Duration::from_secs(30);
 /// Longer than the broker itself waits for its engine, so that its own refusal comes first.
 const CALL_TIMEOUT: Duration = Duration::from_secs(660);
 
@@ -61,7 +62,28 @@ impl Client {
         self.send(verb::STATUS, Bytes::new()).await
     }
 
-    pub(crate) async fn ping(&self) -> Result<Pong> {
+    /// Fails unless a broker serves the API, now or after a takeover.
+    pub(crate) async fn find_broker(&self) -> Result<()> {
+        self.through_takeover(|| self.ping()).await.map(drop)
+    }
+
+    async fn through_takeover<R, F>(&self, call: impl Fn() -> F) -> Result<R>
+    where
+        F: Future<Output = Result<R>>,
+    {
+        let begun = Instant::now();
+        loop {
+            let missed = match call().await {
+                Err(missed @ Error::NoBroker { .. }) if begun.elapsed() < TAKEOVER => missed,
+                outcome => return outcome,
+            };
+            let standby = self.request::<IgnoredAny>(verb::STANDBY, Bytes::new(), PING_INTERVAL);
+            standby.await.map_err(|_| missed)?;
+            tokio::time::sleep(PING_INTERVAL / 10).await;
+        }
+    }
+
+    async fn ping(&self) -> Result<Pong> {
         self.request(verb::PING, Bytes::new(), PING_TIMEOUT)
             .await
             .map_err(|error| match error {
@@ -85,11 +107,14 @@ impl Client {
         verb: &'static str,
         body: Bytes,
     ) -> Result<R> {
-        tokio::select! {
-            biased;
-            reply = self.request(verb, body, CALL_TIMEOUT) => reply,
-            reason = self.broker_lost() => Err(Error::Unanswered { verb, reason: reason.into() }),
-        }
+        let call = || async {
+            tokio::select! {
+                biased;
+                reply = self.request(verb, body.clone(), CALL_TIMEOUT) => reply,
+                reason = self.broker_lost() => Err(Error::Unanswered { verb, reason: reason.into() }),
+            }
+        };
+        self.through_takeover(call).await
     }
 
     /// Ends when the answer to a request that was sent just now can no longer come.

@@ -134,7 +134,7 @@ impl Connector {
         }
         let client = Client::new(self.connect_nats().await?, owner, without_secrets(&servers));
         if !self.broker_optional {
-            client.ping().await?;
+            client.find_broker().await?;
         }
         Ok(client)
     }

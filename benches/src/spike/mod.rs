@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use self::shop::{BOUND, EVENT_BYTES, FRESH, Shop, Topics};
 use crate::Outcome;
-use crate::recovery::Measured;
+use crate::process::Measured;
 use crate::table::{self, figure, verdict};
 
 /// Seconds at half the capacity before the spike, in which the broker's buffers fill.

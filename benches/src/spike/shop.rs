@@ -13,8 +13,8 @@ use harken_sdk::{Client, LoadMode, Status};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use crate::recovery::Measured;
-use crate::recovery::process::{Harken, Running};
+use crate::process::Measured;
+use crate::process::{Harken, Running};
 
 pub(super) const BOUND: Duration = Duration::from_secs(1);
 pub(super) const FRESH: [(&str, &str); 4] = [

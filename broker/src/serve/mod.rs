@@ -143,6 +143,7 @@ impl Broker {
             supervisor,
         };
         broker.site.spawn(cluster.exporter.keep_folded());
+        (broker.site).spawn(api::stand_by(process.nats.control.clone()));
         if let Some(listener) = listener {
             broker
                 .site

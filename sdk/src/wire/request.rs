@@ -15,6 +15,8 @@ pub mod verb {
     #![expect(missing_docs, reason = "each verb is described with its request")]
 
     pub const PING: &str = "ping";
+    /// Answered by every broker, even while none serves the API.
+    pub const STANDBY: &str = "standby";
     pub const STATUS: &str = "status";
     pub const SUBSCRIBE: &str = "subscribe";
     pub const EDIT: &str = "edit";

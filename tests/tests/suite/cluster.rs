@@ -12,6 +12,9 @@ use tokio::runtime::Runtime;
 use crate::live::{HARKEN, status_once};
 use crate::ordeal::{self, Workload};
 
+/// Twice the lease.
+const TAKEOVER: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     KillBroker,
@@ -124,6 +127,13 @@ impl System {
         });
         let (taken, caught_up) = (taken.unwrap().0, begun.elapsed());
         println!("{fault:?}: every shard led after {taken:.1?}, caught up after {caught_up:.1?}");
+        // With a server gone, NATS alone may take 9 s to elect new leaders of its streams.
+        if matches!(
+            fault,
+            Fault::KillBroker | Fault::StopBroker | Fault::FreezeBroker
+        ) {
+            assert!(taken < TAKEOVER, "{fault:?} took {taken:?}");
+        }
 
         match fault {
             Fault::KillBroker | Fault::StopBroker => node.broker.start(),

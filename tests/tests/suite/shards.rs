@@ -212,6 +212,21 @@ async fn after_the_log_is_lost_all_shards_go_on_from_one_catalog() {
     assert_eq!((result.id.epoch, &result["n"]), (2, &json!(2)));
 }
 
+#[tokio::test]
+async fn a_call_waits_through_a_takeover() {
+    let nats = NatsServer::start();
+    let (mut leader, client) = sharded(&nats, &["--takeover-after=2s"]).await;
+    let mut standby = join(&nats, &["--takeover-after=2s"]);
+    leader.end(Signal::TERM);
+    client.subscribe("a", "from e").send().await.unwrap();
+
+    leader.restart();
+    standby.process().signal(Signal::STOP);
+    let shell = Shell::connected(nats.url());
+    shell.harken(&["sub", "show", "a"]).ok();
+    standby.end(Signal::KILL);
+}
+
 #[test]
 fn replicas_need_a_cluster_and_shards_have_a_limit() {
     let (nats, shell) = (NatsServer::start(), Shell::new());

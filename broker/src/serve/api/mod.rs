@@ -18,7 +18,7 @@ use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, 
 use bytes::Bytes;
 use futures_util::StreamExt;
 use harken_sdk::Refusal;
-use harken_sdk::wire::reply::{Failure, Pong};
+use harken_sdk::wire::reply::{Done, Failure, Pong};
 use harken_sdk::wire::request::verb;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -95,7 +95,10 @@ impl Api {
                 bytes -= finished.unwrap_or(0);
             }
             let size = request.message.payload.len();
-            if route(&request).is_some_and(|(_, verb)| verb == verb::PING) {
+            let verb = route(&request).map(|(_, verb)| verb);
+            if verb == Some(verb::STANDBY) {
+                continue;
+            } else if verb == Some(verb::PING) {
                 self.respond(
                     &request,
                     Ok(json(&Pong {
@@ -151,12 +154,6 @@ impl Api {
 
     async fn respond(&self, request: &Request, outcome: Result<Bytes, Refusal>) {
         self.metrics.requests.increment(1);
-        // A reply goes wherever the caller names, with the broker's rights.
-        let is_ours = |subject: &str| {
-            ["harken.", "topics.", "provisional.", "$"]
-                .iter()
-                .any(|prefix| subject.starts_with(prefix))
-        };
         if request.message.reply.as_deref().is_none_or(is_ours) {
             return;
         }
@@ -184,6 +181,25 @@ impl Api {
             tracing::warn!("cannot answer a request: {error}");
         }
     }
+}
+
+/// Tells clients that find no API that a broker is there to serve it soon.
+pub(super) async fn stand_by(nats: async_nats::Client) -> Result<()> {
+    let mut requests = nats
+        .subscribe(format!("{PREFIX}*.{}", verb::STANDBY))
+        .await?;
+    while let Some(request) = requests.next().await {
+        if let Some(reply) = request.reply.filter(|it| !is_ours(it)) {
+            nats.publish(reply, json(&Done {})).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A reply goes wherever the caller names, with the broker's rights.
+fn is_ours(subject: &str) -> bool {
+    let prefixes = ["harken.", "topics.", "provisional.", "$"];
+    prefixes.iter().any(|prefix| subject.starts_with(prefix))
 }
 
 /// The owner and the verb.

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::Measured;
-
 const PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) type Measured<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Killed when it is dropped.
 pub(crate) struct Running(Child);
@@ -72,13 +72,12 @@ impl Harken {
 
     /// Returns once it answers.
     pub(crate) fn serve(&self, checkpoint_every: &str) -> Measured<Running> {
+        self.serve_with(&["--checkpoint-every", checkpoint_every])
+    }
+
+    pub(crate) fn serve_with(&self, args: &[&str]) -> Measured<Running> {
         let mut serve = self.command(&["serve", "--http=127.0.0.1:0", "--log-level=error"]);
-        serve.args([
-            "--listen",
-            &self.address,
-            "--checkpoint-every",
-            checkpoint_every,
-        ]);
+        serve.args(["--listen", &self.address]).args(args);
         let broker = Running(serve.spawn()?);
         until(|| self.status().is_ok())?;
         Ok(broker)
@@ -120,7 +119,12 @@ impl Harken {
         })
     }
 
-    fn status(&self) -> Measured<Value> {
+    /// Waits until every shard has read all that is in the log.
+    pub(crate) fn await_matching(&self) -> Measured<()> {
+        until(|| self.status().is_ok_and(|it| it["lag"] == 0))
+    }
+
+    pub(crate) fn status(&self) -> Measured<Value> {
         Ok(serde_json::from_slice(&self.call(&["status", "--json"])?)?)
     }
 

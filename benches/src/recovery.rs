@@ -1,13 +1,11 @@
 //! How long a large broker takes to match again after a kill, and how long slow work holds up a
 //! steady pulse of events.
 
-pub(crate) mod process;
-
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use self::process::Harken;
 use crate::Outcome;
+use crate::process::{Harken, Measured};
 use crate::table::{self, figure, verdict};
 use crate::workload::{Family, SUBJECT, Workload};
 
@@ -18,8 +16,6 @@ const ROWS: u32 = 1_000_000;
 const KEYS: u32 = 300_000;
 /// They come after the last checkpoint.
 const REPLAYED: u64 = 200;
-
-pub(crate) type Measured<T> = Result<T, Box<dyn std::error::Error>>;
 
 #[derive(clap::Parser)]
 #[group(skip)]
