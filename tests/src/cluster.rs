@@ -116,7 +116,7 @@ impl Service {
         self.runs.last().unwrap()
     }
 
-    /// Waits until `/healthz` says 200.
+    /// Waits until `/healthz` says 200. After a partition, that of NATS 2.9 may never again.
     pub fn wait_until_well(&mut self) {
         let ((host, port), process) = (&self.health, self.runs.last_mut().unwrap());
         process.until(&format!("{host}:{port} is well"), || {

@@ -20,7 +20,7 @@ use super::delivery::Stores;
 use super::driver::{self, Driver, Wiring};
 use super::intake::Intake;
 use super::jetstream::{Link, RETRY, is_passing};
-use super::log::Log;
+use super::log::{Log, STREAM};
 use super::past::Past;
 use super::reserve::Reserve;
 use super::smoothing::Smoothing;
@@ -42,6 +42,8 @@ pub(super) enum Interrupted {
     LogChanged,
     #[error("the first shard has no checkpoint yet that this one can start from")]
     NoStartingPoint,
+    #[error("a checkpoint was replaced while it was being read")]
+    Overtaken,
 }
 
 /// Leads the seat's shard until `stop` is dropped or that is no longer possible. Fails only if a
@@ -113,6 +115,14 @@ impl Term {
         )?;
 
         let resume = log.resume(state.mark).await?;
+        if !resume.fits {
+            checkpoints.ensure_unchanged().await?;
+            tracing::error!(
+                "{STREAM} has been purged, replaced or cut short, and does not go on from position \
+                 {}; events and changes may be lost",
+                state.mark.position
+            );
+        }
         let tasks = &mut self.downstream;
         let delivery = stores.start(&log, state.catalog.epoch, resume.fits, metrics, tasks);
         let (outbox, epoch) = delivery.await?;

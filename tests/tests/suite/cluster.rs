@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use harken_sdk::{Client, Status};
-use harken_tests::{Cluster, in_own_network, until};
+use harken_tests::{Cluster, PATIENCE, in_own_network, until};
 use rustix::process::Signal;
+use serde_json::Value;
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
-use crate::live::{HARKEN, status_once};
+use crate::live::{HARKEN, Plain, body, status_once};
 use crate::ordeal::{self, Workload};
 
 /// Twice the lease.
@@ -72,6 +74,29 @@ fn leaders(status: &Status) -> impl Iterator<Item = Option<u32>> {
     (status.shards.iter()).map(move |it| process(it.broker.as_deref()?))
 }
 
+/// A stream that some server does not hold up to date, or what NATS says instead.
+async fn stream_behind(plain: &Plain) -> Option<Value> {
+    let list = plain.0.request("$JS.API.STREAM.LIST", "".into());
+    let Ok(Ok(list)) = timeout(Duration::from_secs(5), list).await else {
+        return Some("no answer".into());
+    };
+    let list = body(&list);
+    let Some(streams) = list["streams"]
+        .as_array()
+        .filter(|_| list["missing"].is_null())
+    else {
+        return Some(list);
+    };
+    let is_current = |stream: &&Value| {
+        let followers = stream["cluster"]["replicas"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        followers.filter(|it| it["current"] == true).count() == 2
+    };
+    streams.iter().find(|it| !is_current(it)).cloned()
+}
+
 impl System {
     fn connect(&self, node: usize) -> Client {
         let connector = Client::builder(self.cluster.nodes[node].url()).broker_optional();
@@ -81,9 +106,25 @@ impl System {
     /// Waits until all are well, and each broker leads one shard.
     fn settle(&mut self) -> Status {
         for node in &mut self.cluster.nodes {
-            node.server.wait_until_well();
             node.broker.wait_until_well();
         }
+        let plain = self
+            .runtime
+            .block_on(Plain::connect(&self.cluster.nodes[0].url()));
+        let mut behind = None;
+        let is_replicated = async {
+            loop {
+                behind = stream_behind(&plain).await;
+                if behind.is_none() {
+                    return;
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        };
+        let waited = self
+            .runtime
+            .block_on(async { timeout(PATIENCE, is_replicated).await });
+        assert!(waited.is_ok(), "not on all servers: {behind:#?}");
         let is_spread = |status: &Status| {
             BTreeSet::from_iter(leaders(status).flatten()).len() == 3 && status.problems.is_empty()
         };
@@ -113,8 +154,7 @@ impl System {
         let gone = leader.filter(|_| !matches!(fault, Fault::KillServer));
         let mut taken = None;
         until("every shard is at work again", || {
-            let status =
-                async { tokio::time::timeout(Duration::from_secs(1), witness.status()).await };
+            let status = async { timeout(Duration::from_secs(1), witness.status()).await };
             let Ok(Ok(status)) = self.runtime.block_on(status) else {
                 return false;
             };

@@ -10,7 +10,7 @@ mod slot;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
 use harken_lang::{Duration, Time};
 use harken_matcher::BadCheckpoint;
@@ -63,6 +63,7 @@ impl Checkpoints {
             None if is_whole && !has_any => State::new(),
             None => bail!(Interrupted::NoStartingPoint),
         };
+        own.ensure_unchanged().await?;
         if state.catalog.engine.shards() > shard.0 {
             tracing::error!(
                 "shard {shard} has no checkpoint that fits the log; its subscriptions start anew \
@@ -88,8 +89,7 @@ impl Checkpoints {
     async fn newest_whole(&mut self) -> Result<Option<State>> {
         let begun = Instant::now();
         for number in self.newest_first() {
-            let slot = &mut self.slots[number];
-            let restored = match slot.read().await {
+            let restored = match self.slots[number].read().await {
                 Ok(parts) => driver::on_own_thread(|| State::restore(parts))
                     .await?
                     .map_err(|error| match error.downcast_ref() {
@@ -105,7 +105,10 @@ impl Checkpoints {
                     self.metrics.checkpointed(position);
                     return Ok(Some(state));
                 }
-                Err(error) if error.is::<Unreadable>() => slot.give_up(&error),
+                Err(error) if error.is::<Unreadable>() => {
+                    self.ensure_unchanged().await?;
+                    self.slots[number].give_up(&error);
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -117,7 +120,19 @@ impl Checkpoints {
             return Ok(None);
         };
         let mark = state.mark;
-        Ok(log.fits(mark).await?.then_some(state))
+        if log.fits(mark).await? {
+            return Ok(Some(state));
+        }
+        self.ensure_unchanged().await.map(|()| None)
+    }
+
+    /// A leader that is still alive replaces checkpoints and purges the log while they are read.
+    /// That must not be taken for damage, so this comes before any such verdict.
+    pub(super) async fn ensure_unchanged(&self) -> Result<()> {
+        for slot in &self.slots {
+            ensure!(!slot.has_changed().await?, Interrupted::Overtaken);
+        }
+        Ok(())
     }
 
     async fn restore(&mut self, log: &Log) -> Result<Option<State>> {

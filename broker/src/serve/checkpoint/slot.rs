@@ -58,6 +58,8 @@ pub(super) struct Slot {
     /// The head, and the list that it names.
     held: Option<(Head, Blob)>,
     is_damaged: bool,
+    /// The sequence number of the head when the slot was opened, or 0.
+    opened: u64,
     /// The parts of the last checkpoint that this process wrote here, and that head's sequence.
     written: Option<(u64, HashMap<Revision, Blob>)>,
 }
@@ -71,6 +73,7 @@ impl Slot {
             prefix: shard.subject(&format!("checkpoint.{number}")),
             held: None,
             is_damaged: false,
+            opened: 0,
             written: None,
         };
         let config = json!({
@@ -80,6 +83,7 @@ impl Slot {
         });
         slot.stream.ensure(config, nats.replicas).await?;
         if let Some(message) = slot.last_head().await? {
+            slot.opened = message.sequence;
             match decode(&message) {
                 Ok(held) => slot.held = Some(held),
                 Err(error) if error.is::<Unreadable>() => slot.give_up(&error),
@@ -99,6 +103,10 @@ impl Slot {
 
     pub(super) fn is_damaged(&self) -> bool {
         self.is_damaged
+    }
+
+    pub(super) async fn has_changed(&self) -> Result<bool> {
+        Ok(self.last_head().await?.map_or(0, |head| head.sequence) != self.opened)
     }
 
     pub(super) fn give_up(&mut self, cause: &anyhow::Error) {

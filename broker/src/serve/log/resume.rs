@@ -9,7 +9,7 @@ use anyhow::Result;
 use harken_lang::Time;
 use serde::{Deserialize, Serialize};
 
-use super::{Log, STREAM};
+use super::Log;
 use crate::serve::jetstream::is_clustered;
 use crate::serve::stored;
 
@@ -43,11 +43,6 @@ impl Log {
             0 => self.stream.info().await?.state.before_first(),
             _ => self.stream.last_by(mark.stamp).await?,
         };
-        tracing::error!(
-            "{STREAM} has been purged, replaced or cut short, and does not go on from position {}; \
-             events and changes may be lost",
-            mark.position
-        );
         let entry = match after {
             0 => None,
             _ => self.stream.get(after).await?,
