@@ -181,7 +181,7 @@ impl Mark {
         if self.sequence == 0 {
             return Ok(None);
         }
-        let info = stream.info().await?;
+        let info = stream.info_past(self.sequence).await?;
         let (newest, created) = (Time::from_nanos(self.newest), info.created()?);
         let is_same = self.sequence <= info.state.last_seq
             && match stream.get(self.sequence).await? {

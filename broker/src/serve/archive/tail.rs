@@ -61,7 +61,7 @@ impl Tail {
                 result_stream(&shared.control, shard),
                 cursor.place(Some(shard)),
             );
-            let last = stream.info().await?.state.last_seq;
+            let last = stream.info_past(read).await?.state.last_seq;
             ensure!(last >= read, "{} has been replaced", stream.name());
             Ok(Self::new(
                 shared,

@@ -65,7 +65,6 @@ impl Stores {
                 "description": description,
                 "subjects": [format!("{prefix}>")],
                 "storage": "file",
-                "deny_delete": true,
                 // The writer's chain of ids prevents duplicates, so the server need not keep them.
                 "duplicate_window": 1_000_000_000,
             })
@@ -171,6 +170,6 @@ async fn has_cause(log: &Log, end: &End) -> Result<bool> {
     };
     Ok(match log.stream.get(id.sequence).await? {
         Some(entry) => entry.stamp <= end.stamp + SKEW,
-        None => id.sequence <= log.head().await?,
+        None => id.sequence <= log.stream.info_past(id.sequence).await?.state.last_seq,
     })
 }

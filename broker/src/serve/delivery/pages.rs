@@ -143,19 +143,21 @@ impl Stores {
 
 impl Shelf {
     async fn rest(self, from: &Position) -> Result<Rest> {
-        let state = self.stream.info().await?.state;
+        // A shard that has been added since is read from its start.
+        let read = match from {
+            Position::Cursor(cursor) => cursor.get(self.shard.index()).map_or(0, |it| *it),
+            _ => 0,
+        };
+        let state = self.stream.info_past(read).await?.state;
         let before_oldest = state.before_first();
         let (cursor, expired) = match from {
             Position::End => (state.last_seq, false),
             Position::Start => (before_oldest, false),
-            // A shard that has been added since is read from its start.
-            Position::Cursor(cursor) => match cursor.get(self.shard.index()).map_or(0, |it| *it) {
-                // A cursor past the end is of a stream that has since been replaced.
-                cursor if cursor < before_oldest || cursor > state.last_seq => {
-                    (before_oldest, true)
-                }
-                cursor => (cursor, false),
-            },
+            // A cursor past the end is of a stream that has since been replaced.
+            Position::Cursor(_) if read < before_oldest || read > state.last_seq => {
+                (before_oldest, true)
+            }
+            Position::Cursor(_) => (read, false),
             Position::After(id) => (
                 self.search(*id, state).await?,
                 self.has_expired(*id, state).await?,
@@ -168,9 +170,16 @@ impl Shelf {
         let with_id = |message| {
             Ok::<_, anyhow::Error>((message::last_id(&message)?.unwrap_or_default(), message))
         };
+        // In a cluster, a deposed server may have said that there is no more. There the cursor moves
+        // only to keep ahead of retention.
+        let end = match self.stream.is_clustered() {
+            true if before_oldest == 0 => cursor,
+            true => cursor.max(before_oldest + state.messages / 2),
+            false => state.last_seq,
+        };
         Ok(Rest {
             shelf: self,
-            cursor: next.as_ref().map_or(state.last_seq, |it| it.sequence - 1),
+            cursor: next.as_ref().map_or(end, |it| it.sequence - 1),
             expired,
             next: next.map(with_id).transpose()?,
         })

@@ -3,6 +3,8 @@
 //! They are spelled out as JSON, not taken from `async_nats::jetstream`, whose typed settings
 //! would drop on an update what an operator set on a newer server.
 
+mod objects;
+mod purge;
 mod reader;
 mod request;
 
@@ -19,19 +21,24 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub(super) use self::objects::{Object, Objects};
 pub(super) use self::reader::Reader;
 use self::request::call;
 pub(super) use self::request::{Link, ask, is_clustered};
 
 /// How long to wait before trying again what NATS could not do.
 pub(super) const RETRY: Duration = Duration::from_millis(250);
+/// How long the servers of a cluster may take to agree on who leads a stream.
+pub(super) const SETTLING: Duration = Duration::from_secs(2);
 
 const ACCOUNT_FULL: u32 = 10002;
 const NO_PEERS: u32 = 10005;
 const NOT_AVAILABLE: u32 = 10008;
 const SERVER_FULL: u32 = 10023;
 const NO_MESSAGE: u32 = 10037;
+const NO_SEQUENCE: u32 = 10043;
 pub(super) const TOO_LARGE: u32 = 10054;
+const NOT_DELETED: u32 = 10057;
 const NAME_IN_USE: u32 = 10058;
 pub(super) const NO_STREAM: u32 = 10059;
 const OFFLINE: u32 = 10118;
@@ -216,6 +223,21 @@ impl Stream {
         self.call("STREAM.INFO", json!({})).await
     }
 
+    /// Like `info`, for a stream that is known to have had `sequence`. In a cluster, a server that
+    /// has just won or lost an election answers from the past, so a shorter one gets a second look.
+    pub(super) async fn info_past(&self, sequence: u64) -> Result<Info> {
+        let info = self.info().await?;
+        if info.state.last_seq >= sequence || !self.is_clustered() {
+            return Ok(info);
+        }
+        tokio::time::sleep(SETTLING).await;
+        self.info().await
+    }
+
+    pub(super) fn is_clustered(&self) -> bool {
+        is_clustered(&self.nats)
+    }
+
     pub(super) async fn update(&self, config: Value) -> Result<()> {
         self.call::<Info>("STREAM.UPDATE", config).await.map(drop)
     }
@@ -238,16 +260,6 @@ impl Stream {
         let request = async_nats::Request::new().headers(headers).payload(payload);
         let reply = ask(&self.nats, subject, request).await?;
         Ok(serde_json::from_slice::<Ack>(&reply.payload)?.seq)
-    }
-
-    /// Removes the messages before `sequence`.
-    pub(super) async fn purge_below(&self, sequence: u64) -> Result<()> {
-        // To NATS 2.9, both 0 and 1 mean "all".
-        if sequence > 1 {
-            self.call::<Value>("STREAM.PURGE", json!({ "seq": sequence }))
-                .await?;
-        }
-        Ok(())
     }
 
     pub(super) async fn last_on(&self, subject: &str) -> Result<Option<Stored>> {

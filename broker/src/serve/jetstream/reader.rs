@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Link, RETRY, Stored, Stream, is_clustered};
+use super::{Link, RETRY, Stored, Stream};
 
 const PULL_MESSAGES: usize = 2048;
 /// Over the largest message: room for its subjects.
@@ -202,7 +202,7 @@ impl Reader {
                 (None, Some(_)) if *message.subject != consumer.reply_subject() => {}
                 (None, Some(StatusCode::TIMEOUT)) => {
                     ensure!(!is_overdue, "the consumer's replica is behind");
-                    is_overdue = is_clustered(&self.nats) && self.find_next().await?.is_some();
+                    is_overdue = self.stream.is_clustered() && self.find_next().await?.is_some();
                     consumer.owed = 0;
                 }
                 (None, Some(_)) if message.description.as_deref().is_some_and(is_end_of_pull) => {
@@ -309,7 +309,8 @@ impl Reader {
         struct Created {
             name: String,
         }
-        if self.stream.info().await?.state.last_seq + 1 < self.next {
+        let read = self.next.saturating_sub(1);
+        if self.stream.info_past(read).await?.state.last_seq < read {
             self.next = 1;
         }
         let config = json!({

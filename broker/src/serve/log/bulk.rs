@@ -7,98 +7,66 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use async_nats::jetstream::object_store::{InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use harken_lang::Time;
-use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::io::AsyncReadExt;
 
 use crate::serve::delivery::wall_clock;
-use crate::serve::jetstream::{RETRY, Silence, Stream};
+use crate::serve::jetstream::{Object, Objects, RETRY};
 
 const BUCKET: &str = "HARKEN_BULK";
 const FORMAT: &str = "1";
-const CHUNK_BYTES: usize = 128 << 10;
-/// An older object is put again rather than reused.
+/// An older object is made young again when it is reused.
 const FRESH: Duration = Duration::from_secs(3600);
 const USABLE: Duration = Duration::from_secs(12 * 3600);
 /// With room for clocks that differ.
 const KEPT: Duration = Duration::from_secs(24 * 3600);
-const READ_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
-pub(in crate::serve) struct Bulk {
-    store: ObjectStore,
-    chunk_bytes: usize,
-}
+pub(in crate::serve) struct Bulk(Objects);
 
 impl Bulk {
     pub(super) async fn open(nats: &async_nats::Client, replicas: u8) -> Result<Self> {
-        // Without `allow_direct`, under which a replica that lags may deny that an object is there.
-        let config = json!({
-            "description": "harken: files that the log refers to",
-            "subjects": [format!("$O.{BUCKET}.C.>"), format!("$O.{BUCKET}.M.>")],
-            "storage": "file",
-            "discard": "new",
-            "allow_rollup_hdrs": true,
-        });
-        let stream = Stream::new(nats, &format!("OBJ_{BUCKET}"));
-        stream.ensure(config, replicas).await?;
-        let jetstream = async_nats::jetstream::new(nats.clone());
-        let store = jetstream.get_object_store(BUCKET).await;
-        let store = store.context(Silence("the object store does not answer"))?;
-        Ok(Self {
-            store,
-            chunk_bytes: CHUNK_BYTES.min(nats.max_payload()),
-        })
+        let description = "harken: files that the log refers to";
+        Objects::open(nats, BUCKET, description, replicas)
+            .await
+            .map(Self)
     }
 
     /// Stores a piece, and returns its name.
-    pub(in crate::serve) async fn put(&self, mut piece: &[u8]) -> Result<String> {
+    pub(in crate::serve) async fn put(&self, piece: &[u8]) -> Result<String> {
         let name = name_of(piece);
-        if self.info(&name).await?.is_none_or(|it| age(&it) > FRESH) {
-            let metadata = ObjectMetadata {
-                name: name.clone(),
-                chunk_size: Some(self.chunk_bytes),
-                ..Default::default()
-            };
-            self.store
-                .put(metadata, &mut piece)
-                .await
-                .context("cannot store the upload")?;
-        }
-        Ok(name)
+        let stored = match self.find(&name).await? {
+            Some(object) if age(&object) > FRESH => self.0.touch(&object).await,
+            Some(_) => Ok(()),
+            None => self.0.put(&name, piece).await,
+        };
+        stored.map(|()| name).context("cannot store the upload")
     }
 
     /// The length of a piece, or `None` if there is none that a new record may name.
     pub(in crate::serve) async fn size(&self, name: &str) -> Result<Option<usize>> {
-        let info = self.info(name).await?;
-        Ok(info.filter(|it| age(it) <= USABLE).map(|it| it.size))
+        let object = self.find(name).await?;
+        Ok(object.filter(|it| age(it) <= USABLE).map(|it| it.size()))
     }
 
     /// Removes the pieces that no record written at or after `time` can name.
     pub(super) async fn remove_unused_since(&self, time: Time) -> Result<()> {
-        let oldest = wall_clock() - time;
-        let is_unused = |info: &ObjectInfo| age(info) > oldest.to_std() + KEPT;
-        let all: Vec<_> = self.store.list().await?.try_collect().await?;
-        for ObjectInfo { name, .. } in all.into_iter().filter(is_unused) {
-            if self.info(&name).await?.as_ref().is_some_and(is_unused) {
-                self.store.delete(&name).await?;
-            }
+        let oldest = (wall_clock() - time).to_std();
+        let mut previous = None;
+        while let Some(object) = self.0.after(previous.as_ref()).await?
+            && age(&object) > oldest + KEPT
+        {
+            self.0.remove(&object).await?;
+            previous = Some(object);
         }
         Ok(())
     }
 
-    async fn info(&self, name: &str) -> Result<Option<ObjectInfo>> {
-        if name.len() != name_of(&[]).len() {
-            return Ok(None);
-        }
-        match self.store.info(name).await {
-            Ok(info) => Ok((!info.deleted).then_some(info)),
-            Err(error) if error.kind() == InfoErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error.into()),
+    async fn find(&self, name: &str) -> Result<Option<Object>> {
+        match name.len() == name_of(&[]).len() {
+            true => self.0.find(name).await,
+            false => Ok(None),
         }
     }
 
@@ -108,13 +76,10 @@ impl Bulk {
         let mut file = Vec::new();
         for name in names {
             let piece = loop {
-                match tokio::time::timeout(READ_TIMEOUT, self.read(name)).await {
-                    Ok(Ok(piece)) => break piece,
-                    Ok(Err(error)) => {
+                match self.read(name).await {
+                    Ok(piece) => break piece,
+                    Err(error) => {
                         tracing::warn!("cannot read {name} from {BUCKET}: {error:#}; trying again")
-                    }
-                    Err(_) => {
-                        tracing::warn!("reading {name} from {BUCKET} timed out; trying again")
                     }
                 }
                 tokio::time::sleep(RETRY).await;
@@ -128,22 +93,15 @@ impl Bulk {
     }
 
     async fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(ObjectInfo { size, .. }) = self.info(name).await? else {
-            return Ok(None);
-        };
-        let mut piece = Vec::with_capacity(size);
-        if size > 0 {
-            self.store.get(name).await?.read_to_end(&mut piece).await?;
+        match self.find(name).await? {
+            Some(object) => self.0.read(&object).await.map(Some),
+            None => Ok(None),
         }
-        Ok(Some(piece))
     }
 }
 
-fn age(info: &ObjectInfo) -> Duration {
-    let modified = info.modified.map(std::time::SystemTime::from);
-    modified
-        .and_then(|it| it.elapsed().ok())
-        .unwrap_or_default()
+fn age(object: &Object) -> Duration {
+    (wall_clock() - object.stamp).to_std()
 }
 
 fn name_of(piece: &[u8]) -> String {

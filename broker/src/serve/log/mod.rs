@@ -74,7 +74,6 @@ impl Log {
             "storage": "file",
             // Under a limit that an operator sets, refuse new input rather than forget the catalog.
             "discard": "new",
-            "deny_delete": true,
         });
         stream.ensure(config, nats.replicas).await?;
         let bulk = Bulk::open(&nats.control, nats.replicas).await?;

@@ -3,18 +3,13 @@
 //! Invariant: a place is known by its sequence number and its stamp together, so a log that lost
 //! its tail and has grown again is not taken for the old one.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use harken_lang::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Log;
-use crate::serve::jetstream::is_clustered;
+use crate::serve::jetstream::SETTLING;
 use crate::serve::stored;
-
-/// A server that has just been elected answers before it has applied all that is committed.
-const SETTLING: Duration = Duration::from_secs(2);
 
 /// An entry of the log. The default stands before the first.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -56,9 +51,10 @@ impl Log {
 
     pub(in crate::serve) async fn fits(&self, mark: Mark) -> Result<bool> {
         let fits = self.seems_to_fit(mark).await?;
-        if fits || !is_clustered(&self.control) {
+        if fits || !self.stream.is_clustered() {
             return Ok(fits);
         }
+        // A server that has just been elected answers before it has applied all that is committed.
         tokio::time::sleep(SETTLING).await;
         self.seems_to_fit(mark).await
     }
