@@ -1,6 +1,7 @@
 //! Three machines, each with a server of one NATS cluster and a broker.
 
 use std::fs;
+use std::net::TcpStream;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -8,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::network::Machine;
 use crate::process::http_get_from;
-use crate::{Process, nats};
+use crate::{Process, nats, until};
 
 const NODES: usize = 3;
 const MONITORING: u16 = 8222;
@@ -84,6 +85,12 @@ impl Node {
     /// Its own server.
     pub fn url(&self) -> String {
         format!("nats://{}:4222", self.machine.address)
+    }
+
+    /// Waits until its server takes connections.
+    pub fn wait_until_listening(&self) {
+        let address = (self.machine.address.as_str(), 4222);
+        until("NATS listens", || TcpStream::connect(address).is_ok());
     }
 
     /// Cuts it off from the other machines and the test, or mends that.

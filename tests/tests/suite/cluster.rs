@@ -106,6 +106,7 @@ impl System {
     /// Waits until all are well, and each broker leads one shard.
     fn settle(&mut self) -> Status {
         for node in &mut self.cluster.nodes {
+            node.wait_until_listening();
             node.broker.wait_until_well();
         }
         let plain = self
@@ -152,21 +153,22 @@ impl System {
             Fault::Partition => node.set_connected(false),
         }
         let gone = leader.filter(|_| !matches!(fault, Fault::KillServer));
-        let mut taken = None;
+        // A leader that has a position has restored its checkpoint, and is matching.
+        let is_taken = |status: &Status| {
+            leaders(status).all(|it| it.is_some() && it != gone)
+                && status.shards.iter().all(|it| it.position > 0)
+        };
         until("every shard is at work again", || {
-            let status = async { timeout(Duration::from_secs(1), witness.status()).await };
-            let Ok(Ok(status)) = self.runtime.block_on(status) else {
-                return false;
-            };
-            if leaders(&status).all(|it| it.is_some() && it != gone) {
-                let head = status.position + status.lag;
-                let (_, head) = *taken.get_or_insert((begun.elapsed(), head));
-                return status.position >= head;
-            }
-            false
+            let status = async { timeout(Duration::from_millis(400), witness.status()).await };
+            matches!(self.runtime.block_on(status), Ok(Ok(status)) if is_taken(&status))
         });
-        let (taken, caught_up) = (taken.unwrap().0, begun.elapsed());
-        println!("{fault:?}: every shard led after {taken:.1?}, caught up after {caught_up:.1?}");
+        let taken = begun.elapsed();
+        until("the backlog's results are stored", || {
+            let flush = async { timeout(Duration::from_secs(10), witness.flush_archive()).await };
+            matches!(self.runtime.block_on(flush), Ok(Ok(())))
+        });
+        let stored = begun.elapsed();
+        println!("{fault:?}: every shard led after {taken:.1?}, all archived after {stored:.1?}");
         // With a server gone, NATS alone may take 9 s to elect new leaders of its streams.
         if matches!(
             fault,

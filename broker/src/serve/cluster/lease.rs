@@ -20,7 +20,7 @@ use crate::serve::lock;
 use crate::serve::log::Log;
 use crate::serve::term::Interrupted;
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 /// A rival that is alive probes more often than this.
 const RIVAL_MEMORY: Duration = Duration::from_millis(1500);
 

@@ -75,8 +75,10 @@ impl Log {
             // Under a limit that an operator sets, refuse new input rather than forget the catalog.
             "discard": "new",
         });
-        stream.ensure(config, nats.replicas).await?;
-        let bulk = Bulk::open(&nats.control, nats.replicas).await?;
+        let ((), bulk) = tokio::try_join!(
+            stream.ensure(config, nats.replicas),
+            Bulk::open(&nats.control, nats.replicas)
+        )?;
         Ok(Self {
             stream,
             bulk,
