@@ -31,7 +31,7 @@ const FLAT: f64 = 0.1;
 #[group(skip)]
 pub(crate) struct Options {
     /// How long the spike lasts, in seconds
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(4..))]
+    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u32).range(4..))]
     seconds: u32,
     /// How many times the capacity it brings
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
