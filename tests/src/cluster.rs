@@ -1,10 +1,12 @@
 //! Three machines, each with a server of one NATS cluster and a broker.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpStream;
 use std::process::Command;
 
 use rustix::process::Signal;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::network::Machine;
@@ -91,6 +93,24 @@ impl Node {
     pub fn wait_until_listening(&self) {
         let address = (self.machine.address.as_str(), 4222);
         until("NATS listens", || TcpStream::connect(address).is_ok());
+    }
+
+    /// The sequence number at which its server's copy of each stream begins.
+    pub fn oldest_messages(&self) -> BTreeMap<String, u64> {
+        let page = http_get_from(&self.machine.address, MONITORING, "/jsz?streams=true");
+        let page: Value = serde_json::from_str(&page.unwrap().1).unwrap();
+        let streams = page["account_details"][0]["stream_detail"].as_array();
+        let oldest = |it: &Value| {
+            Some((
+                it["name"].as_str()?.to_owned(),
+                it["state"]["first_seq"].as_u64()?,
+            ))
+        };
+        streams
+            .unwrap()
+            .iter()
+            .map(|it| oldest(it).unwrap())
+            .collect()
     }
 
     /// Cuts it off from the other machines and the test, or mends that.

@@ -265,12 +265,11 @@ fn report_course(
             format!("{:.0}%", load.shed * 100.0),
         ]);
     }
-    let excess = |second| peaks(second).0 - peaks(second).1;
-    let growth = excess(took) - excess(took / 4.0);
+    let growth = peaks(took).0 - peaks(took / 4.0).0;
     let more = at(took).backlog - at(took / 4.0).backlog;
     let target = format!(
         "After the spike's first quarter the backlog grows by {more:.0} MB, and memory by \
-         {growth:.0} MB more than the unloaded broker's. Under a tenth"
+         {growth:.0} MB. Under a tenth"
     );
     println!("\n{}", verdict(&target, growth < FLAT * more));
     let slowest = samples.iter().map(|it| it.answered_in).max();

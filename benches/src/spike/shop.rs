@@ -85,7 +85,8 @@ impl Shop {
     /// `costly` subscriptions have a test that no index helps with.
     pub(super) async fn open(binary: Option<&Path>, costly: u32) -> Measured<Self> {
         let harken = Harken::new(binary)?;
-        let broker = harken.serve("60s")?;
+        // A batch of the usual 64 MiB would hide what the backlog does to memory.
+        let broker = harken.serve_with(&["--checkpoint-every", "60s", "--archive-batch=4MiB"])?;
         let client = Client::connect(harken.url()).await?;
         client.add_source("shop").time("ts").send().await?;
         let slow = |n| {

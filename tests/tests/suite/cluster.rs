@@ -188,5 +188,21 @@ impl System {
             Fault::Partition => node.set_connected(true),
         }
         self.settle();
+
+        // A copy that has lost messages does harm only once it leads, which is a matter of luck.
+        let oldest = |step: usize| self.cluster.nodes[(victim + step) % 3].oldest_messages();
+        let back = oldest(0);
+        // The others may be a moment behind it.
+        let (asked, mut ahead) = (Instant::now(), None);
+        while asked.elapsed() < Duration::from_secs(1) {
+            let others = oldest(1);
+            ahead = back
+                .iter()
+                .find(|(stream, oldest)| **oldest > others[*stream].max(1));
+            if ahead.is_none() {
+                break;
+            }
+        }
+        assert_eq!(ahead, None, "a copy has lost messages");
     }
 }

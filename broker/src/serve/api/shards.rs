@@ -106,11 +106,13 @@ impl Api {
             Shard::all(self.driver.shards()),
             Asked::new(owner, verb::STATUS, b""),
         );
-        let part = async |shard| match self.cluster.report(shard) {
-            Some(_) => self.ask::<Status>(shard, asked, BRIEFLY).await,
-            None => Err(unavailable(format!("shard {shard} has no leader"))),
+        let part = |shard| async move {
+            match self.cluster.report(shard) {
+                Some(_) => self.ask::<Status>(shard, asked, BRIEFLY).await,
+                None => Err(unavailable(format!("shard {shard} has no leader"))),
+            }
         };
-        let parts = join_all(shards.clone().map(|shard| part(shard))).await;
+        let parts = join_all(shards.clone().map(part)).await;
         status.checkpoint = u64::MAX;
         for (shard, part) in shards.zip(parts) {
             let mut row = match part {

@@ -56,7 +56,7 @@ impl Tail {
 
     /// For each shard, all results that are stored by now.
     pub(super) async fn of_results(shared: &Shared, cursor: &Cursor) -> Result<Vec<Self>> {
-        let tail = async |shard| {
+        let tail = |shard| async move {
             let (stream, read) = (
                 result_stream(&shared.control, shard),
                 cursor.place(Some(shard)),
@@ -71,7 +71,7 @@ impl Tail {
                 last,
             ))
         };
-        try_join_all(Shard::all(shared.driver.shards()).map(|shard| tail(shard))).await
+        try_join_all(Shard::all(shared.driver.shards()).map(tail)).await
     }
 
     fn new(shared: &Shared, stream: &Stream, reading: Reading, read: u64, last: u64) -> Self {
