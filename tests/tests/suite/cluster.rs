@@ -60,6 +60,7 @@ fn withstand(workload: Workload, faults: &[Fault]) {
     system.settle();
     let (url, span) = (system.cluster.url(), Duration::from_secs(8));
     workload.withstand(&url, faults, span, |fault| system.suffer(fault));
+    system.check_a_restarted_copy();
 }
 
 struct System {
@@ -188,21 +189,17 @@ impl System {
             Fault::Partition => node.set_connected(true),
         }
         self.settle();
+    }
 
-        // A copy that has lost messages does harm only once it leads, which is a matter of luck.
-        let oldest = |step: usize| self.cluster.nodes[(victim + step) % 3].oldest_messages();
-        let back = oldest(0);
-        // The others may be a moment behind it.
-        let (asked, mut ahead) = (Instant::now(), None);
-        while asked.elapsed() < Duration::from_secs(1) {
-            let others = oldest(1);
-            ahead = back
-                .iter()
-                .find(|(stream, oldest)| **oldest > others[*stream].max(1));
-            if ahead.is_none() {
-                break;
-            }
-        }
-        assert_eq!(ahead, None, "a copy has lost messages");
+    /// A copy that loses messages does harm only if it leads soon after, which is a matter of luck.
+    fn check_a_restarted_copy(&mut self) {
+        let server = &mut self.cluster.nodes[0].server;
+        server.end(Signal::KILL);
+        server.start();
+        self.settle();
+        let [restarted, other] = [0, 1].map(|it| self.cluster.nodes[it].oldest_messages());
+        let mut streams = restarted.iter();
+        let lossy = streams.find(|(stream, oldest)| **oldest > other[*stream].max(1));
+        assert_eq!(lossy, None, "the other server has {other:?}");
     }
 }
