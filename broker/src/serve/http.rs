@@ -63,7 +63,9 @@ async fn measure(seat: &Seat) {
     else {
         // The shard's leader speaks for it, so that a sum over brokers counts it once.
         metrics.clear_gauges();
-        return metrics.load.show(&Load::default());
+        let mut none = Load::default();
+        none.catch_up_ms = Some(0);
+        return metrics.load.show(&none);
     };
     metrics.leading.set(1);
     refresh(metrics, &log, &driver).await;

@@ -243,6 +243,7 @@ impl Term {
             metrics: Arc::clone(metrics),
             is_ready: services.is_ready.subscribe(),
             last_change: Default::default(),
+            last_status: Default::default(),
         };
         api.start(&mut self.upstream).await?;
         Ok(services)

@@ -73,14 +73,16 @@ pub struct Load {
 }
 
 impl Load {
-    /// Takes in another shard's. Work and subscriptions add up; of the rest, the worse counts.
+    /// Takes in another shard's. Work and subscriptions add up; of the rest, the worse counts, and
+    /// the rate of service is that of the shard which is further behind.
     pub fn merge(&mut self, other: &Self) {
+        let behind = |load: &Self| (load.mode, load.delay_ms, load.owed_ms);
+        if behind(other) > behind(self) {
+            self.service_rate = other.service_rate;
+        }
         self.mode = self.mode.max(other.mode);
         self.delay_ms = self.delay_ms.max(other.delay_ms);
         self.arrival_rate = self.arrival_rate.max(other.arrival_rate);
-        let known = [self.service_rate, other.service_rate].into_iter();
-        let slowest = known.filter(|rate| *rate > 0.0).reduce(f64::min);
-        self.service_rate = slowest.unwrap_or(0.0);
         self.owed_ms = self.owed_ms.saturating_add(other.owed_ms);
         let both = self.catch_up_ms.zip(other.catch_up_ms);
         self.catch_up_ms = both.map(|(own, other)| own.max(other));

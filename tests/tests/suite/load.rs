@@ -362,6 +362,39 @@ async fn each_shard_has_a_lane_for_its_own_subscriptions() {
     }
 }
 
+#[tokio::test]
+async fn one_slow_message_holds_up_neither_the_lane_nor_the_status() {
+    let mut broker = broker();
+    let (client, plain) = (connect(&broker).await, Plain::connect(broker.url()).await);
+    let slow = "from e as a join e as b where a.n + b.n < 0 within 10m";
+    client.subscribe("slow", slow).send().await.unwrap();
+    let alert = client.subscribe("alert", "from alerts").fresh(SECOND);
+    alert.send().await.unwrap();
+    let before = status_once(&client, |it| it.load.fresh == 1).await;
+
+    let mut provisional = plain.listen("provisional.default.alert").await;
+    let events = Vec::from_iter((0..50_000).map(|n| json!({ "n": n })));
+    plain.send("e", json!(events).to_string(), &[]).await;
+    let alerts = async {
+        loop {
+            plain.send("alerts", "{}", &[]).await;
+            tokio::time::sleep(SECOND / 10).await;
+        }
+    };
+    tokio::select! {
+        _ = alerts => {}
+        _ = next(&mut provisional) => {}
+    }
+    let status = client.status().await.unwrap();
+    assert!(status.lag > 1 && status.load.provisional == 1, "{status:?}");
+    assert!(
+        status.problems[0].contains("slow over message"),
+        "{status:?}"
+    );
+    assert_eq!(status.subscriptions, before.subscriptions);
+    broker.end(Signal::KILL);
+}
+
 const WINDOW_END: &str = "1970-01-01T00:00:09.999999999Z";
 
 /// Publishes what a lane would at `WINDOW_END`, just ahead of the engine.

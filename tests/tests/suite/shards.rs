@@ -234,7 +234,12 @@ fn replicas_need_a_cluster_and_shards_have_a_limit() {
     let lone = shell.harken(&[&serve[..], &["--replicas=3"]].concat());
     assert_eq!(lone.status, Some(1));
     assert!(lone.stderr.contains("needs a NATS cluster"), "{lone:?}");
-    for bad in ["--shards=0", "--shards=65", "--replicas=6"] {
+    for bad in [
+        "--shards=0",
+        "--shards=65",
+        "--replicas=6",
+        "--takeover-after=1s",
+    ] {
         let refused = shell.harken(&[&serve[..], &[bad]].concat());
         assert_eq!(refused.status, Some(2), "{refused:?}");
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use harken_lang::{Name, Topic};
@@ -20,6 +21,8 @@ use crate::serve::smoothing::Smoothing;
 pub(super) const PAUSED: &str = "paused";
 /// So that they fit one message.
 const MOST_PAUSED: usize = 1000;
+/// A shard that is further behind than this answers from where it is.
+const CATCHING_UP: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(in crate::serve) struct Local {
@@ -48,7 +51,7 @@ impl Local {
                 body,
                 position,
             } => {
-                self.driver.reached(position).await;
+                let _ = tokio::time::timeout(CATCHING_UP, self.driver.reached(position)).await;
                 self.answer(parse(&owner)?, &verb, body.as_bytes()).await
             }
         }

@@ -5,10 +5,11 @@
 
 mod local;
 mod shards;
+mod status;
 mod verbs;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -17,9 +18,9 @@ use async_nats::service::endpoint::Endpoint;
 use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use harken_sdk::Refusal;
 use harken_sdk::wire::reply::{Done, Failure, Pong};
 use harken_sdk::wire::request::verb;
+use harken_sdk::{Refusal, Status};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -57,6 +58,7 @@ pub(super) struct Api {
     pub(super) is_ready: watch::Receiver<bool>,
     /// No change that has been answered lies later in the log.
     pub(super) last_change: AtomicU64,
+    pub(super) last_status: Mutex<Status>,
 }
 
 impl Api {

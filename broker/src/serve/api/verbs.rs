@@ -86,7 +86,8 @@ impl Api {
                 let name = parse(&decode::<request::Named>(body)?.name)?;
                 json(&self.driver.model(owner, name).await?)
             }
-            verb::SHOW | load::PROGRESS => self.ask_its_shard(owner, verb, body).await?,
+            verb::SHOW => json(&self.show(owner, body).await?),
+            load::PROGRESS => self.ask_its_shard(owner, verb, body).await?,
             verb::LIST => {
                 let from = decode::<request::List>(body)?.from.unwrap_or(0);
                 let room = LIST_BYTES.min(self.nats.max_payload() / 2);

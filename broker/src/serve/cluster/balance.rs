@@ -24,7 +24,7 @@ use crate::serve::term;
 
 const ROUND: Duration = Duration::from_millis(250);
 /// After a restart of NATS, a leader may take this long to connect again.
-const RECONNECTION: Duration = Duration::from_secs(2);
+pub(super) const RECONNECTION: Duration = Duration::from_secs(2);
 /// A leader whose server has died is on another one by then.
 const SWITCHING: Duration = Duration::from_millis(500);
 /// How long a vacant shard is left to a broker with less to do.
@@ -170,7 +170,7 @@ impl Balancer {
         let patience = self.process.settings.cluster.takeover_after.to_std();
         let expiry = Expiry {
             if_vacant: SWITCHING * u32::from(is_clustered(nats)),
-            if_silent: patience.max(RECONNECTION),
+            if_silent: patience,
         };
         for (index, probe) in probes.into_iter().enumerate() {
             // A growth that another broker has begun is seen through, whatever becomes of that one.

@@ -29,7 +29,7 @@ const ASK_AGAIN: Duration = Duration::from_secs(2);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(in crate::serve) enum Question {
-    /// The shard's part of the answer to a client, once its engine has reached `position`.
+    /// The shard's part of the answer to a client, after a short wait for it to reach `position`.
     Verb {
         owner: String,
         verb: String,

@@ -118,7 +118,7 @@ impl Seat {
                 is_ready,
                 ..
             } => {
-                (report.shards, report.position) = (driver.shards(), driver.position());
+                (report.shards, report.position) = (driver.shards(), driver.finished());
                 (report.epoch, report.is_ready) = (*epoch, *is_ready);
                 if let Some(archive) = archive {
                     report.archived = archive.archived_through();

@@ -1,5 +1,6 @@
 //! The flags that make brokers a cluster.
 
+use anyhow::{Result, ensure};
 use harken_lang::Duration;
 use harken_matcher::MOST_SHARDS;
 
@@ -18,6 +19,15 @@ pub(in crate::serve) struct Settings {
     pub(in crate::serve) replicas: u8,
 
     /// Take a shard over from a broker that has not answered for this long
-    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = lease)]
     pub(super) takeover_after: Duration,
+}
+
+fn lease(text: &str) -> Result<Duration> {
+    let period: Duration = text.parse()?;
+    ensure!(
+        period.to_std() >= super::balance::RECONNECTION,
+        "it must be at least 2s, which a leader may need to connect again"
+    );
+    Ok(period)
 }

@@ -8,7 +8,9 @@
 //!
 //! Cost: two calls a shard if nothing is new; a binary search to resume from an id.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
@@ -21,12 +23,40 @@ use super::message::{self, HEADER_BYTES};
 use super::{Stores, result_stream, stored_prefix};
 use crate::serve::cluster::Shard;
 use crate::serve::jetstream::{Reader, State, Stored, Stream};
+use crate::serve::lock;
 
 const PAGE_BYTES: usize = 1 << 20;
 /// What a result's id, time and field names take in a page.
 const RESULT_OVERHEAD: usize = 160;
 /// How long a page that has something waits for more.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// A server that has lost the lead of a stream has found that out by then.
+const AGREED_AFTER: Duration = Duration::from_secs(30);
+
+/// How far every server of a cluster that still answers for a shard's stream has it. One that has
+/// been deposed denies what came later, so "nothing more" is believed only up to here.
+#[derive(Default)]
+pub(super) struct Agreed(Mutex<BTreeMap<Shard, Ends>>);
+
+struct Ends {
+    agreed: u64,
+    /// It becomes `agreed` when it is old enough.
+    seen: (u64, Instant),
+}
+
+impl Agreed {
+    fn end(&self, shard: Shard, state: State) -> u64 {
+        let seen = (state.last_seq, Instant::now());
+        let mut all = lock(&self.0);
+        let ends = all.entry(shard).or_insert(Ends { agreed: 0, seen });
+        if ends.seen.1.elapsed() >= AGREED_AFTER {
+            ends.agreed = std::mem::replace(&mut ends.seen, seen).0;
+        }
+        // A cursor must also keep ahead of a retention that is shorter than that.
+        let ahead = state.last_seq.saturating_sub(state.messages / 4);
+        ends.agreed.clamp(ahead, state.last_seq)
+    }
+}
 
 /// A topic's part of one shard's stream.
 struct Shelf {
@@ -51,7 +81,8 @@ impl Stores {
         from: &Position,
         shards: u16,
     ) -> Result<Page> {
-        let rests = Shard::all(shards).map(|shard| self.shelf(shard, topic).rest(from));
+        let rests =
+            Shard::all(shards).map(|shard| self.shelf(shard, topic).rest(from, &self.agreed));
         let rests = try_join_all(rests).await?;
         let mut page = Page {
             cursor: rests.iter().map(|it| it.cursor).collect(),
@@ -142,7 +173,7 @@ impl Stores {
 }
 
 impl Shelf {
-    async fn rest(self, from: &Position) -> Result<Rest> {
+    async fn rest(self, from: &Position, agreed: &Agreed) -> Result<Rest> {
         // A shard that has been added since is read from its start.
         let read = match from {
             Position::Cursor(cursor) => cursor.get(self.shard.index()).map_or(0, |it| *it),
@@ -170,11 +201,8 @@ impl Shelf {
         let with_id = |message| {
             Ok::<_, anyhow::Error>((message::last_id(&message)?.unwrap_or_default(), message))
         };
-        // In a cluster, a deposed server may have said that there is no more. There the cursor moves
-        // only to keep ahead of retention.
         let end = match self.stream.is_clustered() {
-            true if before_oldest == 0 => cursor,
-            true => cursor.max(before_oldest + state.messages / 2),
+            true => cursor.max(agreed.end(self.shard, state)),
             false => state.last_seq,
         };
         Ok(Rest {
@@ -212,5 +240,25 @@ impl Shelf {
             .header(harken_sdk::wire::header::ID)
             .and_then(|id| id.parse::<ResultId>().ok());
         Ok(first.is_none_or(|first| first > id))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_cursor_trails_the_end_and_keeps_ahead_of_the_first_trim() {
+        let agreed = Agreed::default();
+        let state = |last_seq| State {
+            first_seq: 1,
+            last_seq,
+            messages: last_seq,
+            bytes: 0,
+        };
+        assert_eq!(agreed.end(Shard::FIRST, state(100)), 75);
+        lock(&agreed.0).get_mut(&Shard::FIRST).unwrap().seen.1 -= AGREED_AFTER;
+        assert_eq!(agreed.end(Shard::FIRST, state(104)), 100);
+        assert_eq!(agreed.end(Shard::FIRST, state(8)), 8);
     }
 }

@@ -174,6 +174,11 @@ impl Handle {
         self.progress.position.load(Ordering::Acquire)
     }
 
+    /// Like `position`, but never that of an entry which is still being applied.
+    pub(in crate::serve) fn finished(&self) -> u64 {
+        self.progress.flushed.borrow().0
+    }
+
     /// How many shards there are at the present position.
     pub(in crate::serve) fn shards(&self) -> u16 {
         self.progress.shards.load(Ordering::Acquire)

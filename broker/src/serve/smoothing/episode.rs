@@ -28,7 +28,8 @@ impl Shared {
                 .wait_for(|it| it.load.mode != LoadMode::Normal)
                 .await?;
             tracing::info!("falling behind the log");
-            let rosters = watch::Sender::default();
+            let rosters = watch::Sender::new(Arc::clone(&lock(&self.ready)));
+            lock(&self.activity).members = rosters.borrow().members.len() as u64;
             let calm = async {
                 pulses
                     .wait_for(|it| it.load.mode == LoadMode::Normal)

@@ -27,7 +27,7 @@ use tokio::sync::watch;
 use self::detector::{Detector, Sample};
 pub(super) use self::metrics::Metrics;
 use super::delivery::wall_clock;
-use super::driver::{self, Ahead, Demand};
+use super::driver::{self, Ahead, Demand, Roster};
 use super::jetstream::RETRY;
 use super::log::Log;
 use super::{Connections, Tasks, lock};
@@ -51,6 +51,9 @@ struct Shared {
     demand: watch::Sender<Demand>,
     /// The changes to subscriptions that wait in the log, oldest first. The API bounds them.
     ahead: watch::Sender<Vec<Arc<Ahead>>>,
+    /// Of those with the tightest bound, so that the lane can start while the driver is stuck in
+    /// one slow entry.
+    ready: Mutex<Arc<Roster>>,
     pulse: watch::Sender<Pulse>,
     activity: Mutex<Activity>,
 }
@@ -96,6 +99,7 @@ impl Smoothing {
                 load: Load::default(),
                 safe_bound: Duration::ZERO,
             }),
+            ready: Mutex::default(),
             activity: Mutex::default(),
         });
         tasks.spawn(Arc::clone(&shared).keep_demand());
@@ -145,7 +149,19 @@ impl Shared {
     /// Apart from the sampling, which must go on while the driver waits for NATS.
     async fn keep_demand(self: Arc<Self>) -> Result<()> {
         loop {
-            self.demand.send_replace(self.driver.demand().await?);
+            let demand = self.driver.demand().await?;
+            if demand != *self.demand.borrow() {
+                let known = Arc::clone(&lock(&self.ready));
+                let ready = match demand.tightest.filter(|bound| *bound <= USUAL_BOUND) {
+                    Some(bound) => {
+                        let past_it = bound + Duration::from_nanos(1);
+                        self.driver.roster(past_it, Vec::new(), known).await?
+                    }
+                    None => Roster::default(),
+                };
+                *lock(&self.ready) = Arc::new(ready);
+                self.demand.send_replace(demand);
+            }
             tokio::time::sleep(DEMAND_EVERY).await;
         }
     }
