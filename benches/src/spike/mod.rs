@@ -23,6 +23,7 @@ use crate::table::{self, figure, verdict};
 const WARM_UP: f64 = 10.0;
 const PROBE: Duration = Duration::from_secs(4);
 const PROBE_EVENTS: u64 = 2000;
+const FLOOD_EVENTS: u64 = 2_000_000;
 /// Memory counts as flat if it grows by less than this share of what the backlog does. What an
 /// unloaded broker needs too is left out: the archive's batch fills with the events that are read.
 const FLAT: f64 = 0.1;
@@ -78,6 +79,7 @@ impl Schedule {
 
 async fn measure(options: &Options) -> Measured<()> {
     let open = || Shop::open(options.harken.as_deref(), options.costly);
+    flood(open().await?).await?;
     let schedule = Schedule {
         capacity: capacity(&open().await?).await?,
         factor: options.factor.into(),
@@ -94,6 +96,42 @@ async fn measure(options: &Options) -> Measured<()> {
         true => Ok(()),
         false => Err("the spike has changed a topic".into()),
     }
+}
+
+/// A backlog far larger than the broker, which the spike has no time to build.
+async fn flood(shop: Shop) -> Measured<()> {
+    table::begin(
+        "Flood",
+        "The same broker is sent events as fast as NATS takes them.",
+        &["backlog, MB", "memory, MB"],
+    );
+    let mut rows = Vec::new();
+    for first in (0..FLOOD_EVENTS).step_by(FLOOD_EVENTS as usize / 5) {
+        let events = first..first + FLOOD_EVENTS / 5;
+        shop.publish(events, Duration::from_millis, None).await?;
+        let read: u64 = shop
+            .client
+            .status()
+            .await?
+            .sources
+            .iter()
+            .map(|it| it.events)
+            .sum();
+        let backlog = (shop.published() - read) as f64 * EVENT_BYTES as f64 / 1e6;
+        let memory = shop.megabytes()?;
+        table::row(&[format!("{backlog:.0}"), format!("{memory:.0}")]);
+        rows.push((backlog, memory));
+    }
+    let (first, last) = (rows[0], rows[rows.len() - 1]);
+    let is_flat = last.1 - first.1 < FLAT * (last.0 - first.0);
+    println!(
+        "\n{}",
+        verdict(
+            "Memory grows by under a tenth of what the backlog does",
+            is_flat
+        )
+    );
+    Ok(())
 }
 
 /// Events a second, with more always waiting.
@@ -266,10 +304,11 @@ fn report_course(
         ]);
     }
     let growth = peaks(took).0 - peaks(took / 4.0).0;
+    let usual = peaks(took).1 - peaks(took / 4.0).1;
     let more = at(took).backlog - at(took / 4.0).backlog;
     let target = format!(
         "After the spike's first quarter the backlog grows by {more:.0} MB, and memory by \
-         {growth:.0} MB. Under a tenth"
+         {growth:.0} MB, where the unloaded broker's grows by {usual:.0} MB. Under a tenth"
     );
     println!("\n{}", verdict(&target, growth < FLAT * more));
     let slowest = samples.iter().map(|it| it.answered_in).max();
