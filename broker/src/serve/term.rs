@@ -44,6 +44,9 @@ pub(super) enum Interrupted {
     NoStartingPoint,
     #[error("a checkpoint was replaced while it was being read")]
     Overtaken,
+    /// A rival was quicker, or the store is full.
+    #[error("the shard cannot begin without a checkpoint")]
+    Unsaved,
 }
 
 /// Leads the seat's shard until `stop` is dropped or that is no longer possible. Fails only if a
@@ -143,7 +146,8 @@ impl Term {
         };
         let driver = Driver::spawn(state, after, wiring, &mut self.downstream)?;
         if is_unsaved {
-            checkpoints.write(&driver).await?;
+            let stored = checkpoints.write(&driver).await;
+            stored.context(Interrupted::Unsaved)?;
         }
         let feed = log.clone().feed(after, driver.clone(), shards <= shard.0);
         self.upstream.spawn(feed);
