@@ -1,6 +1,8 @@
 //! The archive's metrics.
 
-use metrics::{Counter, Gauge, counter, describe_counter, describe_gauge, gauge};
+use metrics::{Counter, Gauge};
+
+use crate::serve::metrics::{count, level};
 
 pub(in crate::serve) struct Metrics {
     pub(super) rows: Counter,
@@ -15,14 +17,6 @@ pub(in crate::serve) struct Metrics {
 impl Metrics {
     /// Registers them with the recorder that is in force.
     pub(in crate::serve) fn new() -> Self {
-        let count = |name: &'static str, help: &'static str| {
-            describe_counter!(name, help);
-            counter!(name)
-        };
-        let level = |name: &'static str, help: &'static str| {
-            describe_gauge!(name, help);
-            gauge!(name)
-        };
         Self {
             rows: count("harken_archive_rows_total", "Rows added to the archive."),
             failures: count(

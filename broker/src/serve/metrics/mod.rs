@@ -54,17 +54,21 @@ struct Trouble {
     is_full: bool,
 }
 
+/// Registers a counter with the recorder that is in force.
+pub(super) fn count(name: &'static str, help: &'static str) -> Counter {
+    metrics::describe_counter!(name, help);
+    counter!(name)
+}
+
+/// The same for a gauge.
+pub(super) fn level(name: &'static str, help: &'static str) -> Gauge {
+    metrics::describe_gauge!(name, help);
+    gauge!(name)
+}
+
 impl Metrics {
     pub(super) fn new(exporter: &Exporter, shard: Shard) -> Self {
         exporter.registering(shard, || {
-            let count = |name: &'static str, help: &'static str| {
-                metrics::describe_counter!(name, help);
-                counter!(name)
-            };
-            let level = |name: &'static str, help: &'static str| {
-                metrics::describe_gauge!(name, help);
-                gauge!(name)
-            };
             metrics::describe_gauge!(
                 "harken_subscriptions",
                 "Subscriptions, by the tier that they run on."

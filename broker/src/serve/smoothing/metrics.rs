@@ -1,7 +1,9 @@
 //! The metrics of load.
 
 use harken_sdk::{Load, LoadMode};
-use metrics::{Counter, Gauge, counter, describe_counter, describe_gauge, gauge};
+use metrics::{Counter, Gauge, describe_gauge, gauge};
+
+use crate::serve::metrics::{count, level};
 
 const MODES: [LoadMode; 3] = [LoadMode::Normal, LoadMode::Recovering, LoadMode::Overloaded];
 
@@ -23,14 +25,6 @@ pub(in crate::serve) struct Metrics {
 impl Metrics {
     /// Registers them with the recorder in force.
     pub(in crate::serve) fn new() -> Self {
-        let count = |name: &'static str, help: &'static str| {
-            describe_counter!(name, help);
-            counter!(name)
-        };
-        let level = |name: &'static str, help: &'static str| {
-            describe_gauge!(name, help);
-            gauge!(name)
-        };
         describe_gauge!("harken_load_mode", "1 for the mode that the broker is in.");
         Self {
             results: count(
