@@ -25,6 +25,8 @@ use crate::{Client, Diagnostic, Error, Refusal, Result, ResultId};
 const SILENCE: Duration = Duration::from_secs(1);
 /// Places in other shards' streams are kept fresh, or retention would seem to have passed them.
 const REFRESH: Duration = Duration::from_secs(5);
+/// A cluster can lose a request or its answer with no connection breaking.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(45);
 const RETRY: Duration = Duration::from_millis(250);
 
 impl Client {
@@ -84,6 +86,7 @@ impl Tail {
             topic: topic.clone(),
             live,
             cursor: Vec::new(),
+            seen: Vec::new(),
             shard: 0,
             refreshed: Instant::now(),
             behind: false,
@@ -200,6 +203,7 @@ struct Reader {
     live: Subscriber,
     /// A sequence number of each shard's result stream.
     cursor: Vec<u64>,
+    seen: Vec<u64>,
     /// That of the last stored result.
     shard: usize,
     refreshed: Instant,
@@ -264,8 +268,14 @@ impl Reader {
         let request = request::Read {
             name: self.name.clone(),
             from,
+            seen: self.seen.clone(),
         };
-        let page: Page = self.client.call(verb::READ, &request).await?;
+        let page = tokio::time::timeout(PAGE_TIMEOUT, self.client.call(verb::READ, &request));
+        let page: Page = page.await.map_err(|_| Error::Unanswered {
+            verb: verb::READ,
+            reason: "no page came".to_owned(),
+        })??;
+        self.seen = page.seen;
         if page.expired {
             self.ready.push_back(Err(Error::Lagged {
                 topic: self.topic.clone(),

@@ -385,6 +385,9 @@ pub struct Page {
     pub results: Vec<Stored>,
     /// Where to read on from.
     pub cursor: Vec<u64>,
+    /// To be sent back with `cursor`: how far each shard seemed to have no more.
+    #[serde(default)]
+    pub seen: Vec<u64>,
     /// Whether more may be stored already.
     pub more: bool,
     /// Whether retention has removed results, of any topic, that came after the place asked for.

@@ -122,6 +122,9 @@ pub struct Read {
     pub name: String,
     /// Where the page begins.
     pub from: Position,
+    /// With a cursor: its page's `seen`. Without it, a cluster may call a quiet topic `expired`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<u64>,
 }
 
 /// A place among the stored results.

@@ -147,7 +147,8 @@ impl Workload {
                 assert_same(&read_topic(&plain, name).await, results, name);
             }
             for (reader, (name, results)) in readers.into_iter().zip(&expected) {
-                let found = tokio::time::timeout(PATIENCE, reader).await.unwrap();
+                let found = tokio::time::timeout(PATIENCE, reader).await;
+                let found = found.unwrap_or_else(|_| panic!("the reader of {name} lacks results"));
                 assert_same(&found.unwrap(), results, &format!("the reader of {name}"));
             }
             assert_eq!((status.epoch, status.archive.missed), (1, 0));

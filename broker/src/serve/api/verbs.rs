@@ -98,10 +98,13 @@ impl Api {
                 json(&list)
             }
             verb::READ => {
-                let request::Read { name, from } = decode(body)?;
+                let request::Read { name, from, seen } = decode(body)?;
                 let topic = Topic::new(owner, parse(&name)?);
                 let _turn = READERS.acquire().await;
-                let page = self.local.stores.read(&topic, &from, self.driver.shards());
+                let page = self
+                    .local
+                    .stores
+                    .read(&topic, &from, &seen, self.driver.shards());
                 json(&page.await.map_err(unavailable)?)
             }
             _ => (self.archive.answer(&owner, verb, body).await?)

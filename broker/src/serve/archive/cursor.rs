@@ -184,7 +184,7 @@ impl Mark {
         let info = stream.info_past(self.sequence).await?;
         let (newest, created) = (Time::from_nanos(self.newest), info.created()?);
         let is_same = self.sequence <= info.state.last_seq
-            && match stream.get(self.sequence).await? {
+            && match stream.get_known(self.sequence).await? {
                 Some(message) => message.stamp <= newest,
                 None => created <= Some(newest),
             };

@@ -158,7 +158,7 @@ impl Slot {
             .stream
             .publish(self.subject("head"), headers, payload)
             .await?;
-        let stored = self.stream.get(sequence).await?;
+        let stored = self.stream.get_known(sequence).await?;
         self.held = Some(decode(&stored.context("another broker replaced it")?)?);
         self.is_damaged = false;
 
@@ -211,7 +211,11 @@ impl Slot {
         let mut packed = Vec::with_capacity(blob.stored);
         for sequence in &blob.sequences {
             let missing = || Unreadable(format!("its message {sequence} is gone"));
-            let message = self.stream.get(*sequence).await?.ok_or_else(missing)?;
+            let message = self
+                .stream
+                .get_known(*sequence)
+                .await?
+                .ok_or_else(missing)?;
             packed.extend_from_slice(&message.payload);
         }
         Ok(packed)

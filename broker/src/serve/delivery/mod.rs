@@ -52,7 +52,6 @@ pub(super) struct Stores {
     results: Stream,
     /// Only the first shard has one.
     rejects: Option<Stream>,
-    agreed: Arc<pages::Agreed>,
     control: async_nats::Client,
     reading: async_nats::Client,
     writing: async_nats::Client,
@@ -84,7 +83,6 @@ impl Stores {
             shard,
             results,
             rejects,
-            agreed: Arc::default(),
             control: nats.control.clone(),
             reading: nats.reading.clone(),
             writing: nats.writing.clone(),

@@ -6,11 +6,12 @@
 //! A subscription can move, so its results may lie in the stream of any shard. A page is from one
 //! stream, and ends before the next result in another.
 //!
+//! In a cluster, "nothing more" can come from a server that is behind. So there a cursor passes only
+//! results that were given, and how far the reader has `seen` nothing serves only to judge expiry.
+//!
 //! Cost: two calls a shard if nothing is new; a binary search to resume from an id.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
@@ -23,40 +24,12 @@ use super::message::{self, HEADER_BYTES};
 use super::{Stores, result_stream, stored_prefix};
 use crate::serve::cluster::Shard;
 use crate::serve::jetstream::{Reader, State, Stored, Stream};
-use crate::serve::lock;
 
 const PAGE_BYTES: usize = 1 << 20;
 /// What a result's id, time and field names take in a page.
 const RESULT_OVERHEAD: usize = 160;
 /// How long a page that has something waits for more.
 const PATIENCE: Duration = Duration::from_millis(500);
-/// A server that has lost the lead of a stream has found that out by then.
-const AGREED_AFTER: Duration = Duration::from_secs(30);
-
-/// How far every server of a cluster that still answers for a shard's stream has it. One that has
-/// been deposed denies what came later, so "nothing more" is believed only up to here.
-#[derive(Default)]
-pub(super) struct Agreed(Mutex<BTreeMap<Shard, Ends>>);
-
-struct Ends {
-    agreed: u64,
-    /// It becomes `agreed` when it is old enough.
-    seen: (u64, Instant),
-}
-
-impl Agreed {
-    fn end(&self, shard: Shard, state: State) -> u64 {
-        let seen = (state.last_seq, Instant::now());
-        let mut all = lock(&self.0);
-        let ends = all.entry(shard).or_insert(Ends { agreed: 0, seen });
-        if ends.seen.1.elapsed() >= AGREED_AFTER {
-            ends.agreed = std::mem::replace(&mut ends.seen, seen).0;
-        }
-        // A cursor must also keep ahead of a retention that is shorter than that.
-        let ahead = state.last_seq.saturating_sub(state.messages / 4);
-        ends.agreed.clamp(ahead, state.last_seq)
-    }
-}
 
 /// A topic's part of one shard's stream.
 struct Shelf {
@@ -70,6 +43,8 @@ struct Rest {
     shelf: Shelf,
     /// Nothing of the topic lies between that place and this.
     cursor: u64,
+    /// Nor, as far as a server says, between that place and this.
+    seen: u64,
     expired: bool,
     next: Option<(ResultId, Stored)>,
 }
@@ -79,13 +54,14 @@ impl Stores {
         &self,
         topic: &Topic,
         from: &Position,
+        seen: &[u64],
         shards: u16,
     ) -> Result<Page> {
-        let rests =
-            Shard::all(shards).map(|shard| self.shelf(shard, topic).rest(from, &self.agreed));
+        let rests = Shard::all(shards).map(|shard| self.shelf(shard, topic).rest(from, seen));
         let rests = try_join_all(rests).await?;
         let mut page = Page {
             cursor: rests.iter().map(|it| it.cursor).collect(),
+            seen: rests.iter().map(|it| it.seen).collect(),
             expired: rests.iter().any(|it| it.expired),
             ..Page::default()
         };
@@ -173,7 +149,7 @@ impl Stores {
 }
 
 impl Shelf {
-    async fn rest(self, from: &Position, agreed: &Agreed) -> Result<Rest> {
+    async fn rest(self, from: &Position, seen: &[u64]) -> Result<Rest> {
         // A shard that has been added since is read from its start.
         let read = match from {
             Position::Cursor(cursor) => cursor.get(self.shard.index()).map_or(0, |it| *it),
@@ -185,29 +161,34 @@ impl Shelf {
             Position::End => (state.last_seq, false),
             Position::Start => (before_oldest, false),
             // A cursor past the end is of a stream that has since been replaced.
-            Position::Cursor(_) if read < before_oldest || read > state.last_seq => {
-                (before_oldest, true)
+            Position::Cursor(_) if read > state.last_seq => (before_oldest, true),
+            Position::Cursor(_) => {
+                let seen = seen.get(self.shard.index()).map_or(0, |it| *it);
+                (read.max(before_oldest), read.max(seen) < before_oldest)
             }
-            Position::Cursor(_) => (read, false),
             Position::After(id) => (
                 self.search(*id, state).await?,
                 self.has_expired(*id, state).await?,
             ),
         };
-        let next = match cursor < state.last_seq {
+        let is_clustered = self.stream.is_clustered();
+        // There the cursor may lie far back, and this spares a search from it.
+        let last = match is_clustered && cursor < state.last_seq {
+            true => (self.stream.last_on(&self.subject).await?).map_or(0, |it| it.sequence),
+            false => state.last_seq,
+        };
+        let next = match cursor < last {
             true => self.stream.next_from(cursor + 1, &self.subject).await?,
             false => None,
         };
         let with_id = |message| {
             Ok::<_, anyhow::Error>((message::last_id(&message)?.unwrap_or_default(), message))
         };
-        let end = match self.stream.is_clustered() {
-            true => cursor.max(agreed.end(self.shard, state)),
-            false => state.last_seq,
-        };
+        let seen = next.as_ref().map_or(state.last_seq, |it| it.sequence - 1);
         Ok(Rest {
             shelf: self,
-            cursor: next.as_ref().map_or(end, |it| it.sequence - 1),
+            cursor: if is_clustered { cursor } else { seen },
+            seen,
             expired,
             next: next.map(with_id).transpose()?,
         })
@@ -240,25 +221,5 @@ impl Shelf {
             .header(harken_sdk::wire::header::ID)
             .and_then(|id| id.parse::<ResultId>().ok());
         Ok(first.is_none_or(|first| first > id))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_idle_cursor_trails_the_end_and_keeps_ahead_of_the_first_trim() {
-        let agreed = Agreed::default();
-        let state = |last_seq| State {
-            first_seq: 1,
-            last_seq,
-            messages: last_seq,
-            bytes: 0,
-        };
-        assert_eq!(agreed.end(Shard::FIRST, state(100)), 75);
-        lock(&agreed.0).get_mut(&Shard::FIRST).unwrap().seen.1 -= AGREED_AFTER;
-        assert_eq!(agreed.end(Shard::FIRST, state(104)), 100);
-        assert_eq!(agreed.end(Shard::FIRST, state(8)), 8);
     }
 }

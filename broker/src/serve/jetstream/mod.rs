@@ -3,6 +3,7 @@
 //! They are spelled out as JSON, not taken from `async_nats::jetstream`, whose typed settings
 //! would drop on an update what an operator set on a newer server.
 
+mod doubt;
 mod objects;
 mod purge;
 mod reader;
@@ -28,8 +29,6 @@ pub(super) use self::request::{Link, ask, is_clustered};
 
 /// How long to wait before trying again what NATS could not do.
 pub(super) const RETRY: Duration = Duration::from_millis(250);
-/// How long the servers of a cluster may take to agree on who leads a stream.
-pub(super) const SETTLING: Duration = Duration::from_secs(2);
 
 const ACCOUNT_FULL: u32 = 10002;
 const NO_PEERS: u32 = 10005;
@@ -221,17 +220,6 @@ impl Stream {
 
     pub(super) async fn info(&self) -> Result<Info> {
         self.call("STREAM.INFO", json!({})).await
-    }
-
-    /// Like `info`, for a stream that is known to have had `sequence`. In a cluster, a server that
-    /// has just won or lost an election answers from the past, so a shorter one gets a second look.
-    pub(super) async fn info_past(&self, sequence: u64) -> Result<Info> {
-        let info = self.info().await?;
-        if info.state.last_seq >= sequence || !self.is_clustered() {
-            return Ok(info);
-        }
-        tokio::time::sleep(SETTLING).await;
-        self.info().await
     }
 
     pub(super) fn is_clustered(&self) -> bool {

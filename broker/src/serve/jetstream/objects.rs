@@ -121,16 +121,23 @@ impl Objects {
         self.put_meta(&object.meta).await
     }
 
-    pub(in crate::serve) async fn read(&self, object: &Object) -> Result<Vec<u8>> {
+    /// For an object that is known to have been put. If a chunk is gone, so are all bytes after it.
+    pub(in crate::serve) async fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let stream = &self.stream;
+        let Some(object) = stream.insist(|| self.find(name), Option::is_some).await? else {
+            return Ok(None);
+        };
         let (subject, mut next) = (self.chunk_subject(&object.meta), 1);
         let mut bytes = Vec::new();
-        while bytes.len() < object.meta.size
-            && let Some(chunk) = self.stream.next_from(next, &subject).await?
-        {
+        while bytes.len() < object.meta.size {
+            let look = || stream.next_from(next, &subject);
+            let Some(chunk) = stream.insist(look, Option::is_some).await? else {
+                break;
+            };
             bytes.extend_from_slice(&chunk.payload);
             next = chunk.sequence + 1;
         }
-        Ok(bytes)
+        Ok(Some(bytes))
     }
 
     pub(in crate::serve) async fn remove(&self, object: &Object) -> Result<()> {

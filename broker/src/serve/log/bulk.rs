@@ -76,7 +76,7 @@ impl Bulk {
         let mut file = Vec::new();
         for name in names {
             let piece = loop {
-                match self.read(name).await {
+                match self.0.read(name).await {
                     Ok(piece) => break piece,
                     Err(error) => {
                         tracing::warn!("cannot read {name} from {BUCKET}: {error:#}; trying again")
@@ -90,13 +90,6 @@ impl Bulk {
             file.extend_from_slice(&piece);
         }
         Ok(file.into())
-    }
-
-    async fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        match self.find(name).await? {
-            Some(object) => self.0.read(&object).await.map(Some),
-            None => Ok(None),
-        }
     }
 }
 

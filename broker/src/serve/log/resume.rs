@@ -8,7 +8,6 @@ use harken_lang::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Log;
-use crate::serve::jetstream::SETTLING;
 use crate::serve::stored;
 
 /// An entry of the log. The default stands before the first.
@@ -50,18 +49,8 @@ impl Log {
     }
 
     pub(in crate::serve) async fn fits(&self, mark: Mark) -> Result<bool> {
-        let fits = self.seems_to_fit(mark).await?;
-        if fits || !self.stream.is_clustered() {
-            return Ok(fits);
-        }
-        // A server that has just been elected answers before it has applied all that is committed.
-        tokio::time::sleep(SETTLING).await;
-        self.seems_to_fit(mark).await
-    }
-
-    async fn seems_to_fit(&self, mark: Mark) -> Result<bool> {
         if mark.position > 0
-            && let Some(message) = self.stream.get(mark.position).await?
+            && let Some(message) = self.stream.get_known(mark.position).await?
         {
             return Ok(message.stamp == mark.stamp);
         }
