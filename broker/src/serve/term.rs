@@ -19,7 +19,7 @@ use super::cluster::{Lease, Peers, Role, Seat};
 use super::delivery::Stores;
 use super::driver::{self, Driver, Wiring};
 use super::intake::Intake;
-use super::jetstream::{Link, RETRY, is_passing};
+use super::jetstream::{Denial, Link, NO_STREAM, RETRY, is_passing};
 use super::log::{Log, STREAM};
 use super::past::Past;
 use super::reserve::Reserve;
@@ -69,7 +69,9 @@ pub(super) async fn lead(
     }
     seat.metrics.clear_troubles();
     if let Some(error) = error {
-        if !(error.is::<Interrupted>() || is_passing(&error) || was_cut_off) {
+        // A cluster's servers hear of a new stream one by one, and a start makes any that is missing.
+        let is_mendable = error.is::<Interrupted>() || Denial::is(&error, NO_STREAM);
+        if !(is_mendable || is_passing(&error) || was_cut_off) {
             return Err(error);
         }
         tracing::warn!(shard = %seat.shard, "{error:#}; starting over");

@@ -33,12 +33,12 @@ pub(super) const RETRY: Duration = Duration::from_millis(250);
 const ACCOUNT_FULL: u32 = 10002;
 const NO_PEERS: u32 = 10005;
 const NOT_AVAILABLE: u32 = 10008;
+const NOT_LEADER: u32 = 10009;
 const SERVER_FULL: u32 = 10023;
 const NO_MESSAGE: u32 = 10037;
 const NO_SEQUENCE: u32 = 10043;
 pub(super) const TOO_LARGE: u32 = 10054;
 const NOT_DELETED: u32 = 10057;
-const NAME_IN_USE: u32 = 10058;
 pub(super) const NO_STREAM: u32 = 10059;
 const OFFLINE: u32 = 10118;
 
@@ -52,7 +52,7 @@ pub(super) fn is_passing(error: &anyhow::Error) -> bool {
     let is_electing = |denial: &Denial| match denial.err_code {
         // A leader that has just stepped down answers so.
         0 => denial.code == 503,
-        code => matches!(code, NO_PEERS | NOT_AVAILABLE | OFFLINE),
+        code => matches!(code, NO_PEERS | NOT_AVAILABLE | NOT_LEADER | OFFLINE),
     };
     error.is::<Silence>() || error.downcast_ref().is_some_and(is_electing)
 }
@@ -208,7 +208,7 @@ impl Stream {
                 (config["name"], config["num_replicas"]) = (name.into(), replicas.into());
                 match self.call::<Info>("STREAM.CREATE", config).await {
                     // Another broker was quicker.
-                    Err(error) if Denial::is(&error, NAME_IN_USE) => Ok(()),
+                    Err(_) if self.info().await.is_ok() => Ok(()),
                     made => {
                         (made.map(drop)).with_context(|| format!("cannot create the stream {name}"))
                     }
