@@ -44,6 +44,9 @@ pub enum Code {
     KeepsEverything,
     Suspect,
     NotFresh,
+    Forbidden,
+    BadPolicy,
+    Unseen,
 }
 
 impl Code {
@@ -76,6 +79,8 @@ impl Code {
             Code::InUse => "H0306",
             Code::UnknownModel => "H0307",
             Code::Quota => "H0308",
+            Code::Forbidden => "H0309",
+            Code::BadPolicy => "H0401",
             Code::PercentInLike => "W0001",
             Code::EqualsNull => "W0002",
             Code::NeverHolds => "W0003",
@@ -83,6 +88,7 @@ impl Code {
             Code::KeepsEverything => "W0005",
             Code::Suspect => "W0006",
             Code::NotFresh => "W0007",
+            Code::Unseen => "W0008",
         }
     }
 }

@@ -8,6 +8,8 @@
 //! A statement may also be a [`Declaration`]: an aggregate, a model type or a model. Those that a
 //! script can name are its [`Library`].
 //!
+//! A [`policy`] says what each owner may see of an event.
+//!
 //! This crate knows nothing of indexes, files or NATS.
 //!
 //! ```
@@ -30,6 +32,7 @@ mod library;
 pub mod limits;
 #[doc(hidden)]
 pub mod plan;
+pub mod policy;
 pub mod reference;
 mod script;
 mod statement;

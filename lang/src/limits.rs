@@ -24,3 +24,9 @@ pub const PARTS: usize = 64;
 pub const DECLARATIONS: usize = 4096;
 /// The most steps that one block of an aggregate or a task takes in one call.
 pub const STEPS: usize = 10_000_000;
+/// The longest policy, in bytes.
+pub const POLICY_BYTES: usize = 4 << 20;
+/// The most names in a policy's statements, once each role stands for its members.
+pub const GRANTS: usize = 1_000_000;
+/// The most fields that one rule hides.
+pub const HIDDEN: usize = 256;

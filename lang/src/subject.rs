@@ -107,6 +107,16 @@ impl Pattern {
         !is_longer && meet(&self.0, &other.0, false)
     }
 
+    /// Whether some event belongs to both.
+    #[doc(hidden)]
+    pub fn shares_events(&self, other: &Pattern) -> bool {
+        match (self.has_wildcard(), other.has_wildcard()) {
+            (_, false) => self.matches(&other.0),
+            (false, true) => other.matches(&self.0),
+            (true, true) => self.overlaps(other),
+        }
+    }
+
     /// Whether NATS would deliver some subject to both.
     pub fn overlaps(&self, other: &Pattern) -> bool {
         meet(&self.0, &other.0, true)

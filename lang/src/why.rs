@@ -293,6 +293,12 @@ impl Why {
         self
     }
 
+    /// Writes the tests of the condition alone, each on a line of its own.
+    pub(crate) fn write_tests(&self, depth: usize, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut tests = self.tests.iter().skip(1);
+        tests.try_for_each(|finding| finding.write(depth, out))
+    }
+
     /// Whether the event gives a result; unknown if that hangs on other events.
     pub fn matched(&self) -> Option<bool> {
         self.matched

@@ -450,7 +450,7 @@ pub(crate) fn name(word: &Word) -> Checked<Name> {
     })
 }
 
-fn subject(word: &Word) -> Checked<Pattern> {
+pub(crate) fn subject(word: &Word) -> Checked<Pattern> {
     let problem = |message: String| Problem::new(Code::BadName, word.span, message);
     let pattern: Pattern = word.text.parse().map_err(|invalid: crate::Invalid| {
         problem(invalid.to_string())

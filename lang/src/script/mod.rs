@@ -10,7 +10,7 @@ use std::io::BufRead;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use split::Statements;
+pub(crate) use split::Statements;
 
 use crate::check::Context;
 use crate::diagnostic::{Code, Source};

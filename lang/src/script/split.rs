@@ -12,7 +12,7 @@ use crate::limits::{QUERY_BYTES, QUERY_DEPTH};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub(super) struct Statements<R> {
+pub(crate) struct Statements<R> {
     /// Gone once it has ended or failed.
     reader: Option<R>,
     origin: Arc<str>,
@@ -126,7 +126,7 @@ impl Cut {
 }
 
 impl<R: BufRead> Statements<R> {
-    pub(super) fn new(origin: &str, reader: R) -> Statements<R> {
+    pub(crate) fn new(origin: &str, reader: R) -> Statements<R> {
         Statements {
             reader: Some(reader),
             origin: origin.into(),
@@ -137,7 +137,7 @@ impl<R: BufRead> Statements<R> {
     }
 
     /// An error at the place that has been reached.
-    pub(super) fn error(&self, code: Code, message: String, help: &str) -> Diagnostic {
+    pub(crate) fn error(&self, code: Code, message: String, help: &str) -> Diagnostic {
         let source = self.source(String::new(), (self.line, self.column));
         Problem::new(code, Span::default(), message)
             .help(help)

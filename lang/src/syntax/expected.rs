@@ -9,6 +9,15 @@ const CLAUSES: &str = "the clauses come in this order: from, where, window (or t
                        select, having, order by, throttle, run";
 
 pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
+    explain_with(text, error, |_| None)
+}
+
+/// `special` may know better what was expected, and what to advise.
+pub(super) fn explain_with(
+    text: &str,
+    error: &Error<Rule>,
+    special: impl Fn(&[Rule]) -> Option<(String, &'static str)>,
+) -> Problem {
     let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
     let rules = match &error.variant {
         ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
@@ -31,13 +40,18 @@ pub(super) fn explain(text: &str, error: &Error<Rule>) -> Problem {
         )
         .help(format!("end it with {quote}"));
     }
-    let expected = describe(rules);
     let shown = match found {
         "" | ";" => "the end of the query".to_owned(),
         _ => format!("`{}`", found.chars().take(40).collect::<String>()),
     };
     let keywords: Vec<String> = rules.iter().filter_map(|&rule| keyword(rule)).collect();
-    let help = hint(before.trim_end(), rest, rules, &keywords);
+    let (expected, help) = match special(rules) {
+        Some((expected, help)) => (expected, help.into()),
+        None => (
+            describe(rules),
+            hint(before.trim_end(), rest, rules, &keywords),
+        ),
+    };
     Problem::new(
         Code::Syntax,
         span,
@@ -154,7 +168,7 @@ fn describe(rules: &[Rule]) -> String {
     summary.into()
 }
 
-fn one_of(rules: &[Rule]) -> String {
+pub(super) fn one_of(rules: &[Rule]) -> String {
     let mut options: Vec<String> = Vec::new();
     for &rule in rules {
         let option = match rule {

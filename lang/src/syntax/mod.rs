@@ -4,6 +4,7 @@ mod declaration;
 mod expected;
 mod expr;
 mod literal;
+pub(crate) mod policy;
 mod query;
 pub(crate) mod tree;
 

@@ -1,0 +1,96 @@
+//! Which fields are hidden.
+//!
+//! A path reads `a.b` from `{"a":{"b":1}}`, from `{"a.b":1}`, and through lists. So a place in an
+//! event is known here by its keys joined with dots, and all those spellings are hidden alike.
+
+use std::fmt;
+
+use super::Outline;
+use crate::{Path, Segment, Text};
+
+/// Invariant: sorted, and none lies inside another. So equal masks compare equal.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mask(Vec<Text>);
+
+impl Mask {
+    fn new(mut places: Vec<Text>) -> Mask {
+        places.sort();
+        places.dedup();
+        let is_inner = |place: &&Text| places.iter().any(|it| below(place, it).is_some());
+        Mask(places.iter().filter(|it| !is_inner(it)).cloned().collect())
+    }
+
+    /// Whether it hides nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn places(&self) -> &[Text] {
+        &self.0
+    }
+
+    /// What both hide: what stays hidden from someone whom both rules allow.
+    pub fn shared_with(&self, other: &Mask) -> Mask {
+        let ours = self.0.iter().filter(|it| other.covers(it));
+        let theirs = other.0.iter().filter(|it| self.covers(it));
+        Mask::new(ours.chain(theirs).cloned().collect())
+    }
+
+    pub(super) fn is_within(&self, other: &Mask) -> bool {
+        self.0.iter().all(|it| other.covers(it))
+    }
+
+    /// Whether `path` reaches nothing in a masked event.
+    pub fn hides(&self, path: &Path) -> bool {
+        self.covers(&place_of(path))
+    }
+
+    /// Whether masking can change what `path` reaches.
+    pub fn touches(&self, path: &Path) -> bool {
+        let place = place_of(path);
+        path.last_key().is_none()
+            || self.covers(&place)
+            || self.0.iter().any(|it| below(it, &place).is_some())
+    }
+
+    fn covers(&self, place: &str) -> bool {
+        self.0.iter().any(|it| is_at_or_below(place, it))
+    }
+
+    /// Appends the valid JSON object `json`, of which `outline` was read, without what is hidden.
+    pub fn write(&self, json: &[u8], outline: &Outline, out: &mut Vec<u8>) {
+        outline.write_without(json, &self.0, out);
+    }
+}
+
+impl<'a> FromIterator<&'a Path> for Mask {
+    fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Mask {
+        Mask::new(paths.into_iter().map(place_of).collect())
+    }
+}
+
+impl fmt::Display for Mask {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.join(", "))
+    }
+}
+
+fn place_of(path: &Path) -> Text {
+    if let [Segment::Key(key)] = path.segments() {
+        return key.clone();
+    }
+    let keys = path.segments().iter().filter_map(|it| match it {
+        Segment::Key(key) => Some(key.as_str()),
+        Segment::Index(_) => None,
+    });
+    Vec::from_iter(keys).join(".").into()
+}
+
+fn is_at_or_below(place: &str, outer: &str) -> bool {
+    place == outer || below(place, outer).is_some()
+}
+
+/// The rest of `place`, if it lies inside `outer`.
+fn below<'a>(place: &'a str, outer: &str) -> Option<&'a str> {
+    place.strip_prefix(outer)?.strip_prefix('.')
+}
