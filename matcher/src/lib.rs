@@ -10,7 +10,7 @@
 //! | `index` | finds the conditions that an event meets |
 //! | `tiers` | what comes after the index: columns, windows, sequences, joins and the monitor |
 //! | `catalog` | names, order and dependencies of subscriptions |
-//! | `engine` | the order of events, results and deadlines; clock domains; changes; starting from the past; models, views, triggers and jobs; costs and quotas; shards |
+//! | `engine` | the order of events, results and deadlines; clock domains; changes; starting from the past; models, views, triggers and jobs; costs and quotas; policy; shards |
 //! | `checkpoint`, `cow` | the stored form of all state, and containers that can be saved while they change |
 //!
 //! ```
@@ -43,7 +43,7 @@ pub use catalog::{Applied, Info, Mode, Pause, Refusal};
 pub use checkpoint::{BadCheckpoint, Checkpoint, Part, Revision};
 pub use engine::{
     Cohort, CohortId, Cost, Engine, Input, Job, MOST_SHARDS, ModelState, Notice, Output, Past,
-    Quota, ShardError, Staged, TimeField, Timing, Usage, Worker,
+    PolicyApplied, Quota, ShardError, Staged, TimeField, Timing, Usage, Worker,
 };
 pub use engine::{Dating, SourceClocks};
 pub use explain::{Explanation, explain};

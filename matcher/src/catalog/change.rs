@@ -100,7 +100,12 @@ impl Catalog {
                 let names: Vec<_> = [own]
                     .into_iter()
                     .chain(&path)
-                    .map(|it| it.name.as_str())
+                    .map(
+                        |it| match self.may_name(&it.owner, &own.owner) || it == topic {
+                            true => it.name.as_str(),
+                            false => "another owner's topic",
+                        },
+                    )
                     .collect();
                 let message = format!(
                     "`{}` would read its own results: {}",
@@ -121,7 +126,9 @@ impl Catalog {
                     .take(MOST_CANDIDATES)
                     .map(|(slot, _)| self.info(slot));
                 let names = theirs
-                    .filter(|it| *it.owner() == topic.owner)
+                    .filter(|it| {
+                        *it.owner() == topic.owner && self.may_name(it.owner(), &own.owner)
+                    })
                     .map(|it| it.name());
                 let help = suggestion(
                     topic.name.as_str(),

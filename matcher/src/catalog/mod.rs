@@ -111,6 +111,8 @@ pub(crate) struct Catalog {
     by_owner: BTreeMap<(u32, u64), u64>,
     text_bytes: usize,
     placement: Placement,
+    /// Whether a refusal must not name another owner's subscriptions.
+    pub is_secretive: bool,
 }
 
 /// A subscription as the engine holds it.
@@ -259,6 +261,11 @@ impl Catalog {
             entry,
             owner: &self.owners[entry.owner],
         }
+    }
+
+    /// The same for all subscriptions of one owner, while she has any.
+    pub(crate) fn owner_number(&self, slot: usize) -> u32 {
+        self.entries[slot].owner
     }
 
     #[inline]
@@ -497,28 +504,36 @@ impl Catalog {
 
     /// Refuses to let a topic go while others read it.
     pub(crate) fn check_unread(&self, slot: usize) -> Result<(), Refusal> {
-        self.check_none(
-            self.readers.get(&slot),
-            &self.info(slot).topic().to_string(),
-        )
+        let topic = self.info(slot).topic();
+        self.check_none(self.readers.get(&slot), &topic.owner, &topic.to_string())
     }
 
     pub(crate) fn check_table_unread(&self, table: &TableName) -> Result<(), Refusal> {
-        self.check_none(
-            self.table_readers.get(table),
-            &format!(
-                "the {} `{}`",
-                if table.is_view() { "view" } else { "table" },
-                table.name
-            ),
-        )
+        let kind = if table.is_view() { "view" } else { "table" };
+        let what = format!("the {kind} `{}`", table.name);
+        self.check_none(self.table_readers.get(table), &table.owner, &what)
     }
 
-    fn check_none(&self, readers: Option<&BTreeSet<usize>>, what: &str) -> Result<(), Refusal> {
-        let names = |readers: &BTreeSet<usize>| {
-            Refusal::in_use(what, readers.iter().map(|slot| self.info(*slot).topic()))
+    fn check_none(
+        &self,
+        readers: Option<&BTreeSet<usize>>,
+        owner: &Name,
+        what: &str,
+    ) -> Result<(), Refusal> {
+        let Some(readers) = readers else {
+            return Ok(());
         };
-        readers.map(names).map_or(Ok(()), Err)
+        let (named, secret): (Vec<_>, Vec<_>) = (readers.iter().map(|slot| self.info(*slot)))
+            .partition(|it| self.may_name(it.owner(), owner));
+        Err(match secret.is_empty() || !named.is_empty() {
+            true => Refusal::in_use(what, named.iter().map(Info::topic)),
+            false => Refusal::in_use(what, ["another owner's subscription"].iter()),
+        })
+    }
+
+    /// Whether `asker` may be told the names of `owner`'s subscriptions.
+    fn may_name(&self, owner: &Name, asker: &Name) -> bool {
+        !self.is_secretive || owner == asker
     }
 }
 

@@ -1,6 +1,6 @@
 //! A change to the catalog that cannot be made.
 
-use harken_lang::{Code, Name, TableError, Topic};
+use harken_lang::{Code, Name, TableError};
 
 /// Why a subscription, a table or a row was not removed or changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +23,7 @@ impl Refusal {
         }
     }
 
-    pub(super) fn in_use(what: &str, readers: impl ExactSizeIterator<Item = Topic>) -> Refusal {
+    pub(super) fn in_use(what: &str, readers: impl ExactSizeIterator<Item: ToString>) -> Refusal {
         Refusal::listing(&format!("{what} is read"), readers)
     }
 

@@ -22,7 +22,7 @@ const MAGIC: &[u8] = b"harken engine\n";
 
 /// Any change to what a [`Codec`] writes, or to the state that a query is given, needs the next
 /// one, and a way to read those before it.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// An engine's state at one moment. It shares memory with the engine, which copies what it changes
 /// meanwhile; so encode it soon, and on another thread.

@@ -163,6 +163,7 @@ impl Engine {
         }
         self.catalog
             .check_name(&subscription, held, change.mode, change.tag)?;
+        self.check_topics_allowed(&subscription)?;
         self.check_counts(&subscription, held, change.tag, &mut change.freshened)?;
         self.admit_mining(&subscription, change.mode, &mut change.declaring)?;
         self.catalog.check_reads(

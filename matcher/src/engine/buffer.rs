@@ -11,7 +11,7 @@ use harken_lang::Tables;
 use super::domain::Place;
 use crate::checkpoint::{Codec, Read, Reader, Writer, codec};
 use crate::cow::Page;
-use crate::reader::Record;
+use crate::reader::{Masked, Record};
 use crate::target::Target;
 
 const PAGE: usize = 128;
@@ -20,6 +20,7 @@ const PAGE: usize = 128;
 pub(super) struct Waiting {
     pub record: Arc<Record>,
     pub targets: Vec<Target>,
+    pub masked: Masked,
     /// As they were when it arrived, if anything here reads them after the index.
     pub tables: Option<Arc<Tables>>,
     /// Whether its results come too late, or too early, for anything with state.
@@ -31,7 +32,7 @@ codec!(Waiting {
     targets,
     tables,
     is_barred
-});
+} since 4 { masked });
 
 /// Invariant: a page is empty only if it is the only one.
 #[derive(Default)]
@@ -96,7 +97,9 @@ impl Buffer {
         for (place, mut waiting) in other.pages.into_iter().flat_map(Page::into_inner) {
             let (mut targets, tables) =
                 (std::mem::take(&mut waiting.targets), waiting.tables.take());
+            let masked = std::mem::take(&mut waiting.masked);
             let merged = self.at(&place, || waiting);
+            merged.masked.merge(&masked);
             merged.tables = merged.tables.take().or(tables);
             merged.targets.append(&mut targets);
             merged.targets.sort();

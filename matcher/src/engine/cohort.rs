@@ -354,13 +354,6 @@ impl Engine {
         }
     }
 
-    /// Whether a target has a use for an event that only `cohort` may see.
-    pub(super) fn takes_past(&self, target: Target, cohort: CohortId) -> bool {
-        let is_read = |subscription: Target| self.catalog.is_read(subscription.slot());
-        self.tiers.cohort_of(target) == Some(cohort)
-            && self.tiers.only_mutes_past(target).is_none_or(is_read)
-    }
-
     /// The cohorts whose members' results reach these topics, oldest first.
     pub(super) fn cohorts_behind<'a>(
         &self,

@@ -11,9 +11,10 @@ use super::buffer::Waiting;
 use super::domain::{AT_ONCE, Cause, Place};
 use super::io::Stamp;
 use super::live::{Admission, late};
+use super::policy::Shown;
 use super::{Engine, Input, Notice, Output};
 use crate::checkpoint::{Codec, Read, Reader, Writer};
-use crate::reader::{BadEvent, Causes, Record};
+use crate::reader::{BadEvent, Causes, Masked, Record};
 use crate::target::{Taker, Target};
 use crate::tiers::{CohortId, Context};
 
@@ -82,6 +83,9 @@ impl Engine {
             Stamp::Arrived(time) => self.admit(record, time)?,
         };
         record.time = admission.time;
+        if let Some(clocks) = &self.clocks {
+            self.expire_grants(clocks.now);
+        }
         self.turn_ledger();
         if self.mining.has_untrained() {
             self.train(admission.time, sink);
@@ -270,15 +274,15 @@ impl Engine {
             let Waiting {
                 mut record,
                 mut targets,
+                mut masked,
                 tables,
                 is_barred,
             } = waiting;
             targets.retain(|target| self.tiers.domain_of(*target) == Some(id));
-            self.number(&mut record);
+            self.number(&mut record, &mut masked, |_| {});
             self.dispatch(
                 id,
-                &record,
-                &record.json,
+                (&record, &record.json, &Shown::of(masked)),
                 &targets,
                 &place,
                 tables.as_deref(),
@@ -289,11 +293,17 @@ impl Engine {
         audience
     }
 
-    fn number<'a>(&mut self, record: &'a mut Arc<Record>) -> &'a mut Record {
+    /// Gives an event the next place in the order, in all its forms, and lets `more` see each.
+    #[inline]
+    fn number(&mut self, whole: &mut Arc<Record>, masked: &mut Masked, more: impl Fn(&mut Record)) {
         self.released += 1;
-        let record = Arc::make_mut(record);
-        record.number = self.released;
-        record
+        for record in [Arc::make_mut(whole)]
+            .into_iter()
+            .chain(masked.records_mut())
+        {
+            record.number = self.released;
+            more(record);
+        }
     }
 
     /// Matches an event, serves what takes it at once, and leaves it waiting for the rest. Says why
@@ -307,25 +317,39 @@ impl Engine {
         audience: Audience,
         sink: &mut impl FnMut(Output<'_>),
     ) -> Option<String> {
-        let mut targets = std::mem::take(&mut self.targets);
+        let (mut targets, mut shown) = (std::mem::take(&mut self.targets), Shown::default());
+        let has_policy = self.rights.has_policy();
+        // The index works on the whole event, so its bills would tell of hidden values.
+        let is_billed = audience.cohort.is_none() && !self.scratch.meter.is_off && !has_policy;
         self.scratch.clear();
-        self.index.find(
-            &record,
-            &Context::new(&self.tables, &self.scratch),
-            audience.cohort.is_none() && !self.scratch.meter.is_off,
-            &mut targets,
-        );
-        if let Some(cohort) = audience.cohort {
-            targets.retain(|target| self.takes_past(*target, cohort));
+        let context = Context::new(&self.tables, &self.scratch);
+        self.index.find(&record, &context, is_billed, &mut targets);
+        if has_policy {
+            shown = std::mem::take(&mut self.shown);
+            self.screen(&record, json, audience.cohort, &mut targets, &mut shown);
+        } else if let Some(cohort) = audience.cohort {
+            targets.retain(|target| self.tiers.takes_past(*target, cohort, &self.catalog));
         }
         let mut fault = None;
         if !targets.is_empty() {
-            let numbered = self.number(&mut record);
-            (numbered.arrival, numbered.is_past) = (numbered.number, audience.cohort.is_some());
+            self.number(&mut record, &mut shown.masked, |it| {
+                (it.arrival, it.is_past) = (it.number, audience.cohort.is_some());
+            });
             if targets[targets.len() - 1].taker() != Taker::Subscription {
-                fault = self.set_aside(&record, &mut targets, place, audience);
+                fault = self.set_aside((&record, &shown.masked), &mut targets, place, audience);
             }
-            self.dispatch(AT_ONCE, &record, json, &targets, place, None, sink);
+            self.dispatch(
+                AT_ONCE,
+                (&record, json, &shown),
+                &targets,
+                place,
+                None,
+                sink,
+            );
+        }
+        if has_policy {
+            shown.clear();
+            self.shown = shown;
         }
         self.targets = targets;
         self.spare = Some(record).filter(|it| Arc::strong_count(it) == 1);
@@ -335,7 +359,7 @@ impl Engine {
     /// Takes out of `targets` those that must wait for their clock, or that it has passed.
     fn set_aside(
         &mut self,
-        record: &Arc<Record>,
+        (record, masked): (&Arc<Record>, &Masked),
         targets: &mut Vec<Target>,
         place: &Place,
         audience: Audience,
@@ -357,23 +381,26 @@ impl Engine {
                 let waiting = || Waiting {
                     record: record.clone(),
                     targets: Vec::new(),
+                    masked: Masked::default(),
                     tables: tables(),
                     is_barred: is_unclocked && (audience.is_barred || audience.is_late),
                 };
-                domain.buffer.at(place, waiting).targets.push(target);
+                let waiting = domain.buffer.at(place, waiting);
+                waiting.targets.push(target);
+                if let Some(record) = masked.of(target) {
+                    waiting.masked.give(target, record);
+                }
             }
             false
         });
         passed.map(|clock| late(place.time, clock))
     }
 
-    #[allow(clippy::too_many_arguments)]
     #[inline]
     pub(super) fn dispatch(
         &mut self,
         domain: u32,
-        record: &Arc<Record>,
-        json: &[u8],
+        (record, json, shown): (&Arc<Record>, &[u8], &Shown),
         targets: &[Target],
         place: &Place,
         tables: Option<&Tables>,
@@ -384,13 +411,25 @@ impl Engine {
         if !others.is_empty() {
             let context = Context::new(tables.unwrap_or(&self.tables), &self.scratch)
                 .with_views(&self.mining.views);
-            self.tiers
-                .on_event(domain, record, others, context, &mut self.drafts);
+            self.tiers.on_event(
+                domain,
+                (record, &shown.masked),
+                others,
+                context,
+                &mut self.drafts,
+            );
             if self.drafts.is_fed() {
                 self.mine(place.time, false);
             }
         }
-        self.emit(plain, json, &record.causes, record.time, place, sink);
+        self.emit(
+            plain,
+            (json, shown),
+            &record.causes,
+            record.time,
+            place,
+            sink,
+        );
     }
 
     fn fire(&mut self, domain: u32, place: &Place, sink: &mut impl FnMut(Output<'_>)) {
@@ -404,15 +443,24 @@ impl Engine {
         }
         // Input with no times has one deadline: its end, at which a task reports.
         let is_timed = self.clocks.is_some() || self.domains[AT_ONCE].clock > Time::MIN;
-        self.emit(&[], &[], &[], is_timed.then_some(place.time), place, sink);
+        self.emit_drafts(is_timed.then_some(place.time), place, sink);
+    }
+
+    pub(super) fn emit_drafts(
+        &mut self,
+        time: Option<Time>,
+        place: &Place,
+        sink: &mut impl FnMut(Output<'_>),
+    ) {
+        self.emit(&[], (&[], &Shown::default()), &[], time, place, sink);
     }
 
     /// Delivers the event itself for each of `plain`, and the drafts, in the order of subscriptions.
     #[inline]
-    pub(super) fn emit(
+    fn emit(
         &mut self,
-        mut plain: &[Target],
-        json: &[u8],
+        plain: &[Target],
+        (json, shown): (&[u8], &Shown),
         causes: &[u64],
         time: Option<Time>,
         place: &Place,
@@ -468,12 +516,11 @@ impl Engine {
                     });
                 }
             };
+        let mut next = 0;
         for (draft, data) in drafts.iter() {
-            while let [earlier, rest @ ..] = plain
-                && *earlier < draft.subscription
-            {
-                deliver(*earlier, json, causes, 0, None);
-                plain = rest;
+            while plain.get(next).is_some_and(|it| *it < draft.subscription) {
+                deliver(plain[next], shown.text(next, json), causes, 0, None);
+                next += 1;
             }
             deliver(
                 draft.subscription,
@@ -483,18 +530,17 @@ impl Engine {
                 draft.muted,
             );
         }
+        let rest = (next..).zip(&plain[next..]);
         if catalog.has_readers() {
-            plain
-                .iter()
-                .for_each(|&target| deliver(target, json, causes, 0, None));
+            rest.for_each(|(at, &target)| deliver(target, shown.text(at, json), causes, 0, None));
         } else if is_heard {
             // The shorter the loop, the more of the sink's cache misses overlap.
-            for &target in plain {
+            for (at, &target) in rest {
                 sink(Output {
                     catalog,
                     target,
                     time,
-                    data: json,
+                    data: shown.text(at, json),
                     suppressed: 0,
                     causes,
                 });
@@ -503,6 +549,9 @@ impl Engine {
         drafts.clear();
         if !self.tiers.overgrown.is_empty() {
             self.pause_overgrown();
+        }
+        if self.rights.has_losses() {
+            self.forget_lost();
         }
     }
 

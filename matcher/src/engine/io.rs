@@ -184,12 +184,21 @@ pub enum Notice {
         /// In words.
         reason: String,
     },
+    /// A subscription has started afresh, because of a change in its owner's rights.
+    #[non_exhaustive]
+    Reset {
+        /// Whose.
+        topic: Topic,
+        /// In words.
+        reason: String,
+    },
 }
 
 impl std::fmt::Display for Notice {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Notice::Paused { topic, reason } => write!(out, "{topic} is paused: {reason}"),
+            Notice::Reset { topic, reason } => write!(out, "{topic} starts afresh: {reason}"),
             Notice::Unfit { topic, reason, .. } => {
                 write!(out, "{topic} skipped an event: {reason}")
             }
@@ -215,6 +224,7 @@ impl Codec for Notice {
                 data,
                 reason,
             } => out.variant(2, &(topic, data, reason)),
+            Notice::Reset { topic, reason } => out.variant(3, &(topic, reason)),
         }
     }
 
@@ -233,6 +243,7 @@ impl Codec for Notice {
                 data,
                 reason,
             }),
+            3 => (input.get()).map(|(topic, reason)| Notice::Reset { topic, reason }),
             _ => input.unknown(),
         }
     }

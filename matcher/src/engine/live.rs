@@ -157,7 +157,9 @@ impl Engine {
     pub fn tick(&mut self, now: Time, sink: &mut impl FnMut(Output<'_>)) {
         self.begin_call();
         if let Some(clocks) = &mut self.clocks {
-            clocks.now = clocks.now.max(now);
+            let now = clocks.now.max(now);
+            clocks.now = now;
+            self.expire_grants(now);
             self.turn_ledger();
             self.train(None, sink);
             self.run_domains(sink);
@@ -165,7 +167,8 @@ impl Engine {
         }
     }
 
-    /// The earliest wall time at which a tick would release an event, fire a deadline or enforce a quota.
+    /// The earliest wall time at which a tick would release an event, fire a deadline, enforce a quota
+    /// or end a grant.
     pub fn next_tick(&self) -> Option<Time> {
         let clocks = self.clocks.as_ref()?;
         let ticks = self.domains.in_order.iter().filter_map(|&id| {
@@ -187,6 +190,7 @@ impl Engine {
         });
         ticks
             .chain(self.mining.has_untrained().then_some(clocks.now))
+            .chain(self.rights.next_expiry())
             .chain(self.next_audit().map(|due| due.max(clocks.now)))
             .min()
     }

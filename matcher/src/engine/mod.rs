@@ -11,6 +11,7 @@ mod flow;
 mod io;
 mod live;
 mod mining;
+mod policy;
 mod quota;
 mod save;
 mod serve;
@@ -34,6 +35,8 @@ use harken_lang::{Name, Object, Path, Table, TableName, Tables, Tier, Time, Topi
 pub use io::{Input, Notice, Output, TimeField};
 use mining::Mining;
 pub use mining::{Job, ModelState, Worker};
+pub use policy::PolicyApplied;
+use policy::{Rights, RowChange, Shown};
 use quota::Quotas;
 pub use quota::{Quota, Usage};
 use shard::{Exchange, Shards};
@@ -69,6 +72,7 @@ pub struct Engine {
     cohorts: Cohorts,
     mining: Mining,
     quotas: Quotas,
+    rights: Rights,
     shards: Shards,
     exchange: Exchange,
     /// Results that are yet to be read as events.
@@ -81,6 +85,7 @@ pub struct Engine {
     // Kept between events for their memory.
     spare: Option<Arc<Record>>,
     targets: Vec<Target>,
+    shown: Shown,
     drafts: Drafts,
     scratch: Scratch,
 }
@@ -157,7 +162,7 @@ impl Engine {
             + self.index.bytes()
             + self.tiers.bytes()
             + self.domains.bytes()
-            + self.mining.entries() * crate::tiers::ENTRY_BYTES
+            + (self.mining.entries() + self.rights.entries()) * crate::tiers::ENTRY_BYTES
     }
 
     /// Lets queries read a topic that is made elsewhere, and pushed like any subject.
@@ -206,29 +211,40 @@ impl Engine {
     /// Adds or replaces a table, from the next event on.
     pub fn put_table(&mut self, owner: &Name, name: &Name, table: Table) {
         self.tables_mut(owner, name).put(owner, name, table);
+        self.table_changed(&TableName::new(owner, name), RowChange::All);
     }
 
     /// Adds a row, in place of any other with its key.
     pub fn set_row(&mut self, owner: &Name, name: &Name, row: Object) -> Result<(), Refusal> {
-        Ok(self.table_mut(owner, name)?.insert(row)?)
+        let table = self.table_mut(owner, name)?;
+        let (key, rows) = (
+            row.get(table.key_column()).and_then(Value::to_text),
+            table.len(),
+        );
+        table.insert(row)?;
+        let (key, is_new) = (key.expect("the table took it"), table.len() > rows);
+        self.table_changed(&TableName::new(owner, name), RowChange::of(&key, is_new));
+        Ok(())
     }
 
     /// Removes the row with this key.
     pub fn remove_row(&mut self, owner: &Name, name: &Name, key: &Value) -> Result<(), Refusal> {
         let removed = self.table_mut(owner, name)?.remove(key);
-        removed
-            .then_some(())
-            .ok_or_else(|| Refusal::not_found(&format!("row in `{name}` with the key"), owner, key))
+        let missing = || Refusal::not_found(&format!("row in `{name}` with the key"), owner, key);
+        let key = key.to_text().filter(|_| removed).ok_or_else(missing)?;
+        self.table_changed(&TableName::new(owner, name), RowChange::Replaced(&key));
+        Ok(())
     }
 
     /// Removes a table that no subscription reads.
     pub fn remove_table(&mut self, owner: &Name, name: &Name) -> Result<(), Refusal> {
         self.catalog
             .check_table_unread(&TableName::new(owner, name))?;
-        let removed = self.tables_mut(owner, name).remove(owner, name);
-        removed
-            .then_some(())
-            .ok_or_else(|| Refusal::not_found("table", owner, name))
+        if !self.tables_mut(owner, name).remove(owner, name) {
+            return Err(Refusal::not_found("table", owner, name));
+        }
+        self.table_changed(&TableName::new(owner, name), RowChange::All);
+        Ok(())
     }
 
     /// All tables, to change the one named.

@@ -11,6 +11,7 @@ use super::clock::Clocks;
 use super::cohort::Cohorts;
 use super::domain::Domains;
 use super::mining::{Libraries, SavedMining};
+use super::policy::SavedRights;
 use super::shard::Shards;
 use super::{Engine, Notice};
 use crate::catalog::{Body, Definition, compile_block};
@@ -18,6 +19,7 @@ use crate::checkpoint::{
     BadCheckpoint, Checkpoint, Part, Read, Revision, codec, damaged, decode, open, read_table,
     require, write_table,
 };
+use crate::target::Target;
 use crate::tiers::{Context, Renamed, SavedTiers};
 
 /// Definitions pass from thread to thread this many at a time, and this many such batches may wait.
@@ -48,6 +50,7 @@ struct Saved {
     mining: SavedMining,
     shards: Shards,
     asides: u32,
+    rights: SavedRights,
 }
 
 codec!(Contents { blocks, tables } since 2 { libraries });
@@ -63,7 +66,7 @@ codec!(Saved {
     domains,
     cohorts,
     tiers
-} since 2 { mining } since 3 { shards, asides });
+} since 2 { mining } since 3 { shards, asides } since 4 { rights });
 
 impl Engine {
     /// All its state as of now. This copies next to nothing, and has no effect on any result.
@@ -99,6 +102,7 @@ impl Engine {
             mining: self.save_mining(),
             shards: self.shards.clone(),
             asides: self.asides,
+            rights: self.rights.save(),
         };
         self.tiers.collect(&mut self.index);
         let accounts = (self.quotas.clone(), self.tiers.ledger.clone());
@@ -193,20 +197,25 @@ impl Engine {
         const MISSING: &str = "a subscription's state is missing";
         let mut operators = saved.tiers.by_subscription();
         let mut slots = vec![0; operators.len()];
-        let mut reinstall = |engine: &mut Engine, subscription: &Subscription, whose| {
-            let Some(at) = operators.remove(&whose) else {
-                return Ok(None);
+        let mut reinstall =
+            |engine: &mut Engine, subscription: &Subscription, whose: (Target, u32)| {
+                let Some(at) = operators.remove(&whose) else {
+                    return Ok(None);
+                };
+                let domain = saved.tiers.domain(at);
+                require(engine.domains.contains(domain), "a clock is missing")?;
+                engine.domains.retain(domain);
+                let is_held = engine.domains[domain].hold.is_some();
+                let owner = engine.catalog.owner_number(whose.0.slot());
+                slots[at] = engine.tiers.reinstall(
+                    subscription,
+                    &saved.tiers,
+                    at,
+                    (is_held, owner),
+                    &mut engine.index,
+                );
+                Ok(Some((slots[at], is_held)))
             };
-            let domain = saved.tiers.domain(at);
-            require(engine.domains.contains(domain), "a clock is missing")?;
-            engine.domains.retain(domain);
-            let is_held = engine.domains[domain].hold.is_some();
-            slots[at] =
-                engine
-                    .tiers
-                    .reinstall(subscription, &saved.tiers, at, is_held, &mut engine.index);
-            Ok(Some((slots[at], is_held)))
-        };
         for batch in batches {
             for definition in batch? {
                 engine.catalog.restore(definition.as_ref())?;
@@ -253,6 +262,7 @@ impl Engine {
         let renamed = engine.tiers.restore(saved.tiers, &slots, context)?;
         engine.retarget(&renamed);
         engine.restore_mining(saved.mining, libraries)?;
+        engine.restore_rights(saved.rights)?;
         Ok(engine)
     }
 
@@ -275,6 +285,7 @@ impl Engine {
                     .targets
                     .retain_mut(|target| renamed.get(target).map(|new| *target = *new).is_some());
                 waiting.targets.sort();
+                waiting.masked.rename(|it| renamed.get(&it).copied());
             }
         }
     }

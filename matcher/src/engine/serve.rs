@@ -48,6 +48,7 @@ impl Engine {
     ) {
         let (plan, target) = (subscription.plan(), self.catalog.info(slot).entry.target);
         self.clear_cost(slot);
+        let private_to = self.seat(slot, subscription);
         let home = self.domains[domain].hold.as_ref().map(|it| it.home);
         let debut = home.filter(|_| self.cohorts.is_enrolled(slot)).map(|home| {
             self.cohorts
@@ -76,6 +77,7 @@ impl Engine {
             is_held,
             leaf,
             instance: 0,
+            private_to,
         };
         let operator = self
             .tiers

@@ -20,6 +20,10 @@ impl Engine {
             return None;
         }
         let domain = self.tiers.domain_of_operator(operator);
+        // What waits there may be another owner's, and tell of events that are hidden from her.
+        if self.rights.is_limited(info.owner()) {
+            return Some(self.domains[domain].clock);
+        }
         let event = self.domains[domain].buffer.first().map(|place| place.time);
         let deadline = self.tiers.next_deadline(domain).map(|(time, _)| time);
         event.into_iter().chain(deadline).min()

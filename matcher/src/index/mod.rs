@@ -19,6 +19,7 @@ mod literal;
 mod lower;
 mod needles;
 mod predicates;
+mod probe;
 mod reading;
 mod required;
 mod review;
@@ -40,6 +41,7 @@ use hashbrown::HashTable;
 use literal::Literal;
 pub(crate) use lower::Lowered;
 use predicates::Predicates;
+pub(crate) use probe::{Probe, Survival};
 use smallvec::SmallVec;
 
 use crate::interner::slot;
@@ -80,11 +82,13 @@ pub(crate) struct Index {
     several_targets: HashMap<u32, BTreeSet<Target>>,
     survivors: Survivors,
     pub bills: Bills,
+    /// While [watched](Index::watch): the attachments that have yet to be looked at.
+    pub attached: Option<Vec<(LeafId, Target)>>,
 }
 
 impl Index {
-    /// Counts one use of the leaf for events on `sources` that meet all `conjuncts`.
-    pub(crate) fn acquire(&mut self, sources: &[Pattern], conjuncts: &[Expr]) -> LeafId {
+    /// Enters the atoms of the condition that events on `sources` meet all `conjuncts`.
+    pub(crate) fn probe(&mut self, sources: &[Pattern], conjuncts: &[Expr]) -> Probe {
         let Lowered { atoms, rows, .. } = Lowered::new(conjuncts);
         let subjects = sources.iter().map(|source| match source.has_wildcard() {
             true => Term::Wildcard(source.as_str().into()),
@@ -101,8 +105,17 @@ impl Index {
                 .map(|&(atom, holds)| held[atom as usize].with_sign(holds))
                 .collect()
         };
-        let rows = canonical(rows.iter().map(literals).collect());
+        Probe {
+            source,
+            rows: canonical(rows.iter().map(literals).collect()),
+            atoms: held,
+        }
+    }
 
+    /// Counts one use of the leaf for events on `sources` that meet all `conjuncts`.
+    pub(crate) fn acquire(&mut self, sources: &[Pattern], conjuncts: &[Expr]) -> LeafId {
+        let mut probe = self.probe(sources, conjuncts);
+        let (source, rows) = (probe.source, std::mem::take(&mut probe.rows));
         let hash = NonZeroU32::MIN | self.hasher.hash_one((source, &rows)) as u32;
         let is_equal = |id: &u32| {
             let leaf = self.leaves[*id as usize];
@@ -113,9 +126,7 @@ impl Index {
             None => self.insert(source, rows, hash),
         };
         self.leaves[id as usize].uses += 1;
-        for literal in held.into_iter().chain([source]) {
-            self.predicates.release(literal, &mut self.wanted);
-        }
+        self.release_probe(&probe);
         LeafId(id)
     }
 
@@ -151,8 +162,7 @@ impl Index {
     }
 
     fn rows_of(&self, leaf: Leaf) -> Canonical {
-        let row = |id: u32| self.clusters.rows.get(id as usize);
-        let rows = std::iter::successors(row(leaf.first_row), |it| row(it.next));
+        let rows = probe::rows(&self.clusters, leaf.first_row);
         canonical(rows.map(|row| row.literals.clone()).collect())
     }
 
@@ -181,6 +191,9 @@ impl Index {
     /// From now on, an event that meets the leaf reports `target`.
     pub(crate) fn attach(&mut self, LeafId(id): LeafId, target: Target) {
         self.settle(LeafId(id));
+        if let Some(attached) = &mut self.attached {
+            attached.push((LeafId(id), target));
+        }
         match (
             self.only_target[id as usize].take(),
             self.several_targets.get_mut(&id),

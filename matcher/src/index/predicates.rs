@@ -196,6 +196,20 @@ impl Predicates {
             .filter(|id| !is_read(&self.expressions[*id]))
     }
 
+    /// The path that `literal` needs to reach a value.
+    pub(super) fn needed_path(&self, literal: Literal) -> Option<&Path> {
+        let operand = self.operand(literal).filter(|_| literal.is_positive())?;
+        path_of(&self.expressions[operand])
+    }
+
+    /// Visits the paths that `literal` reads.
+    pub(super) fn paths(&self, literal: Literal, visit: impl FnMut(&Path)) {
+        match self.operand(literal) {
+            Some(operand) => paths_of(&self.expressions[operand], visit),
+            None => paths_of(&self.residuals[literal.id()], visit),
+        }
+    }
+
     pub(super) fn work_of(&self, operands: &[u32]) -> u64 {
         operands
             .iter()

@@ -1,6 +1,7 @@
 //! Reads an event once: checks all of its JSON, and decodes only the fields that are asked about.
 
 mod error;
+mod masked;
 mod parse;
 mod tokens;
 mod wanted;
@@ -8,6 +9,7 @@ mod wanted;
 pub use error::BadEvent;
 use harken_lang::eval::Document;
 use harken_lang::{Path, Segment, Text, Time, Value};
+pub(crate) use masked::Masked;
 use smallvec::SmallVec;
 pub(crate) use wanted::Wanted;
 
@@ -51,6 +53,18 @@ impl Record {
     /// Events with no time all happen at once.
     pub(crate) fn instant(&self) -> Time {
         self.time.unwrap_or_default()
+    }
+
+    /// A copy with no fields and no text.
+    pub(crate) fn without_data(&self) -> Record {
+        Record {
+            subject: self.subject.clone(),
+            causes: self.causes.clone(),
+            headers: self.headers.clone(),
+            fields: Vec::new(),
+            json: Vec::new(),
+            ..*self
+        }
     }
 }
 

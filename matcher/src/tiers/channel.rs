@@ -90,6 +90,11 @@ pub(super) struct Channels {
 }
 
 impl Channels {
+    /// The channel on which a waiter was found.
+    pub(super) fn target_of(&self, hit: &Hit) -> Target {
+        self.all.item(hit.channel as usize).target()
+    }
+
     /// It is filed by [`Channels::file`], together with the others of this event.
     pub(super) fn wait(&mut self, channel: u32, keys: &Keys, waiter: Waiter) {
         self.unfiled.extend(keys.iter().map(|&key| Hit {

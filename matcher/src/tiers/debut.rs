@@ -7,6 +7,7 @@ use harken_lang::plan::Plan;
 use harken_lang::{Duration, Time};
 
 use super::{Kind, Tiers, window};
+use crate::catalog::Catalog;
 use crate::checkpoint::{Codec, Read, Reader, Writer, codec, damaged};
 use crate::index::{Index, LeafId};
 use crate::interner::slot;
@@ -113,8 +114,14 @@ pub(crate) fn span(plan: &Plan, is_read: bool) -> Duration {
 }
 
 impl Tiers {
+    /// Whether a target has a use for an event that only `cohort` may see.
+    pub(crate) fn takes_past(&self, target: Target, cohort: CohortId, catalog: &Catalog) -> bool {
+        let is_read = |subscription: Target| catalog.is_read(subscription.slot());
+        self.cohort_of(target) == Some(cohort) && self.only_mutes_past(target).is_none_or(is_read)
+    }
+
     /// The cohort that a target was made in.
-    pub(crate) fn cohort_of(&self, target: Target) -> Option<CohortId> {
+    fn cohort_of(&self, target: Target) -> Option<CohortId> {
         let slot = target.slot();
         match target.taker() {
             Taker::Subscription => None,
@@ -127,7 +134,7 @@ impl Tiers {
     }
 
     /// The subscription of a target at which a past event could only start muted results.
-    pub(crate) fn only_mutes_past(&self, target: Target) -> Option<Target> {
+    fn only_mutes_past(&self, target: Target) -> Option<Target> {
         let operator =
             (target.taker() == Taker::Operator).then(|| &self.operators[target.slot()])?;
         let is_warm = operator

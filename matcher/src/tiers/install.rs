@@ -43,6 +43,8 @@ pub(crate) struct Start {
     pub leaf: Option<LeafId>,
     /// Which of a trigger's it is; 0 for a subscription's own.
     pub instance: u32,
+    /// The number of its owner, if a policy keeps her from sharing its state with others.
+    pub private_to: Option<u32>,
 }
 
 impl Head {
@@ -54,6 +56,7 @@ impl Head {
             born: self.since,
             is_behind: self.is_behind,
             cohort: self.debut.as_ref().map(|it| it.cohort),
+            private_to: self.private_to,
         }
     }
 }
@@ -80,6 +83,7 @@ impl Tiers {
             is_held,
             leaf,
             instance,
+            private_to,
         } = start;
         let program = self.acquire_program(plan, index);
         slot(&mut self.timers, domain);
@@ -98,6 +102,7 @@ impl Tiers {
             lookups: Box::default(),
             debut: debut.map(Box::new),
             keeps_state,
+            private_to,
         };
 
         // A subquery may be asked this long after the event that its reach is measured from.

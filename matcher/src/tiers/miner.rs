@@ -112,6 +112,7 @@ impl Tiers {
             is_held: true,
             leaf: None,
             instance,
+            private_to: head.private_to,
         };
         self.install(subscription, head.subscription, start, index)
     }

@@ -71,7 +71,7 @@ pub(crate) use window::combination;
 use crate::index::{Index, LeafId};
 use crate::interner::Interner;
 use crate::prefetch::prefetch;
-use crate::reader::Record;
+use crate::reader::{Masked, Record};
 use crate::target::{Taker, Target};
 
 /// What an entry of state is taken to weigh, with its share of the events that it keeps.
@@ -129,6 +129,7 @@ struct Head {
     keeps_state: bool,
     /// If it was prepared from the past.
     debut: Option<Box<Debut>>,
+    private_to: Option<u32>,
 }
 
 enum Kind {
@@ -220,6 +221,35 @@ impl Tiers {
         }
     }
 
+    /// A subscription that a target works for.
+    #[inline]
+    pub(crate) fn served_by(&self, target: Target) -> Target {
+        match target.taker() {
+            Taker::Subscription => target,
+            _ => self.listener(target).1,
+        }
+    }
+
+    /// The leaf that reports a target which is no subscription, and a subscription that it works for.
+    pub(crate) fn listener(&self, target: Target) -> (LeafId, Target) {
+        let slot = target.slot();
+        match target.taker() {
+            Taker::Store => self.past.stores.item(slot).listener(),
+            Taker::Summary => self.past.summaries.item(slot).listener(),
+            Taker::Channel => self.channels.all.item(slot).listener(),
+            Taker::Window => self.windows.item(slot).listener(),
+            Taker::Operator | Taker::Subscription => {
+                let head = &self.operators[slot].head;
+                (head.leaf.expect("the index reported it"), head.subscription)
+            }
+        }
+    }
+
+    /// Whether a policy keeps an operator from sharing its state with other owners.
+    pub(crate) fn is_private(&self, slot: u32) -> bool {
+        self.operators[slot as usize].head.private_to.is_some()
+    }
+
     pub(crate) fn domain_of_operator(&self, slot: u32) -> u32 {
         self.operators[slot as usize].head.domain
     }
@@ -284,18 +314,19 @@ impl Tiers {
     pub(crate) fn on_event(
         &mut self,
         domain: u32,
-        record: &Arc<Record>,
+        (whole, masked): (&Arc<Record>, &Masked),
         targets: &[Target],
         context: Context<'_>,
         drafts: &mut Drafts,
     ) {
-        let now = record.instant();
+        let (now, shown_to) = (whole.instant(), |it| masked.of(it).unwrap_or(whole));
         drafts.now = now;
         let (filing, working) =
             targets.split_at(targets.partition_point(|it| it.taker() <= Taker::Channel));
         // Those that wait are found before anything starts, or an event would answer itself.
         let mut hits = std::mem::take(&mut self.hits);
         for &target in filing {
+            let record = shown_to(target);
             match target.taker() {
                 Taker::Store => {
                     let store = self.past.stores.item_mut(target.slot());
@@ -326,6 +357,7 @@ impl Tiers {
             else {
                 continue;
             };
+            let record = shown_to(self.channels.target_of(&hits[0]));
             if record.arrival <= head.since {
                 hits.iter().for_each(|hit| self.channels.put_back(hit));
             } else {
@@ -346,6 +378,7 @@ impl Tiers {
         self.hits = hits;
 
         for &target in working {
+            let record = shown_to(target);
             match target.taker() {
                 Taker::Operator => self.work(target.slot(), now, context, drafts, |kind, work| {
                     work.spend(units::STEP);

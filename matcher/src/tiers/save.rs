@@ -51,6 +51,7 @@ struct SavedOperator {
     wiring: Wiring,
     kind: SavedKind,
     throttle: Option<Box<throttle::Saved>>,
+    is_private: bool,
 }
 
 enum SavedKind {
@@ -81,7 +82,7 @@ codec!(SavedOperator {
     wiring,
     kind,
     throttle
-} since 2 { instance });
+} since 2 { instance } since 4 { is_private });
 
 impl Codec for SavedKind {
     fn write(&self, out: &mut Writer) {
@@ -190,7 +191,7 @@ impl Tiers {
             domain: head.domain,
             since: head.since,
             debut: head.debut.clone(),
-
+            is_private: head.private_to.is_some(),
             chore: *chore,
             wiring,
             kind,
@@ -199,12 +200,13 @@ impl Tiers {
     }
 
     /// Installs the saved operator number `at` with the items that it had, all still empty.
+    /// `owner` is the number that its owner has now.
     pub(crate) fn reinstall(
         &mut self,
         subscription: &Subscription,
         saved: &SavedTiers,
         at: usize,
-        is_held: bool,
+        (is_held, owner): (bool, u32),
         index: &mut Index,
     ) -> u32 {
         let saved = &saved.operators[at];
@@ -220,6 +222,7 @@ impl Tiers {
             is_held: is_held || saved.instance > 0,
             leaf: None,
             instance: saved.instance,
+            private_to: saved.is_private.then_some(owner),
         };
         self.install(subscription, saved.subscription, start, index)
     }

@@ -48,6 +48,7 @@ pub(super) struct Item<S: State> {
     pub state: S,
     pub domain: u32,
     pub leaf: LeafId,
+    private_to: Option<u32>,
     /// The cohort that it was made for, whose muted results it gets.
     pub cohort: Option<CohortId>,
     target: Target,
@@ -95,12 +96,16 @@ pub(super) struct Claim {
     pub born: u64,
     pub is_behind: bool,
     pub cohort: Option<CohortId>,
+    pub private_to: Option<u32>,
 }
+
+/// A domain, the one owner who may use it if not all may, a leaf, and a definition.
+type Kind<S> = (u32, Option<u32>, LeafId, <S as State>::Definition);
 
 pub(super) struct Shared<S: State> {
     items: Slab<Item<S>>,
     /// The newest of each kind.
-    newest: HashMap<(u32, LeafId, S::Definition), usize>,
+    newest: HashMap<Kind<S>, usize>,
     serial: u64,
     rewiring: Option<Rewiring>,
 }
@@ -125,7 +130,7 @@ impl<S: State> Shared<S> {
         claim: Claim,
         index: &mut Index,
     ) -> u32 {
-        let key = (claim.domain, leaf, definition);
+        let key = (claim.domain, claim.private_to, leaf, definition);
         let saved_as = self.rewiring.as_mut().map(|it| it.expected.pop_front());
         let known = match (&self.rewiring, saved_as) {
             (Some(rewiring), Some(saved)) => saved.and_then(|it| rewiring.slots.get(&it)),
@@ -143,7 +148,7 @@ impl<S: State> Shared<S> {
                 self.serial += 1;
                 let target = Target::new(S::TAKER, self.serial, self.items.vacant_key());
                 index.attach(leaf, target);
-                let (definition, state) = (Box::new(key.2.clone()), S::default());
+                let (definition, state) = (Box::new(key.3.clone()), S::default());
                 let (users, retention) = (BTreeMap::new(), Duration::ZERO);
                 match (&mut self.rewiring, saved_as.flatten()) {
                     (Some(rewiring), Some(saved)) => {
@@ -157,6 +162,7 @@ impl<S: State> Shared<S> {
                     state,
                     domain: claim.domain,
                     leaf,
+                    private_to: claim.private_to,
                     target,
                     users,
                     retention,
@@ -178,7 +184,7 @@ impl<S: State> Shared<S> {
         slot as u32
     }
 
-    fn make_newest(&mut self, kind: (u32, LeafId, S::Definition), slot: usize) {
+    fn make_newest(&mut self, kind: Kind<S>, slot: usize) {
         if let Some(older) = self.newest.insert(kind, slot) {
             self.items[older].is_newest = false;
         }
@@ -240,12 +246,12 @@ impl<S: State> Shared<S> {
     /// The item of this kind that was made last.
     pub(super) fn newest(
         &self,
-        domain: u32,
+        claim: Claim,
         leaf: LeafId,
         definition: &S::Definition,
     ) -> Option<Target> {
         self.newest
-            .get(&(domain, leaf, definition.clone()))
+            .get(&(claim.domain, claim.private_to, leaf, definition.clone()))
             .map(|slot| self.items[*slot].target)
     }
 
@@ -373,8 +379,19 @@ impl<S: State> Item<S> {
         }
     }
 
-    fn kind(&self) -> (u32, LeafId, S::Definition) {
-        (self.domain, self.leaf, (*self.definition).clone())
+    /// Its leaf, and one of its users. They all see the same of an event.
+    pub(super) fn listener(&self) -> (LeafId, Target) {
+        let ((_, user), _) = self.users.first_key_value().expect("it goes with the last");
+        (self.leaf, *user)
+    }
+
+    fn kind(&self) -> Kind<S> {
+        (
+            self.domain,
+            self.private_to,
+            self.leaf,
+            (*self.definition).clone(),
+        )
     }
 
     /// Holds it to the cap, which those who need the most of it answer for.

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use harken_lang::policy::Clearance;
 use harken_lang::{Path, Pattern, Subscription, Tables, Time, Topic, Value};
 use harken_mining::Registry;
 
@@ -13,8 +14,9 @@ use super::trigger::MOST_INSTANCES;
 use crate::catalog::Mode;
 use crate::checkpoint::{Part, Revision, codec, decode};
 use crate::engine::flow::Audience;
+use crate::engine::io::Stamp;
 use crate::engine::{Engine, Input, Notice, Output};
-use crate::reader::{Causes, Record};
+use crate::reader::Causes;
 use crate::tiers::CohortId;
 
 /// The most that one query may find, in bytes.
@@ -157,6 +159,7 @@ pub(super) struct Search {
     pub tables: Arc<Tables>,
     pub time_field: Option<Path>,
     pub cap: usize,
+    pub clearance: Clearance,
 }
 
 impl Job {
@@ -206,6 +209,7 @@ impl Search {
         let refused = engine.apply([Ok(self.subscription)], Mode::Add, 0).err();
         let mut worker = Worker {
             engine: Some(Box::new(engine)),
+            clearance: self.clearance,
             ..Worker::default()
         };
         worker.found.trouble =
@@ -220,6 +224,7 @@ pub struct Worker {
     task: Option<harken_mining::Job>,
     /// Gone once the query has been stopped.
     engine: Option<Box<Engine>>,
+    clearance: Clearance,
     found: Outcome,
     bytes: usize,
     /// How many events did not fit, and why the first did not.
@@ -244,12 +249,21 @@ codec!(Outcome {
 
 impl Worker {
     /// Gives a query its next event. They come in the order of their times, set by [`Input::at`].
+    /// It sees of each what its owner could when the job was handed out.
     pub fn push(&mut self, input: Input<'_>) {
-        self.drive(|engine, mut sink| _ = engine.push(input, &mut sink));
+        let time = match input.stamp {
+            Stamp::At(time) | Stamp::Arrived(time) => Some(time),
+            Stamp::None | Stamp::Field(_) => None,
+        };
+        let shown = (self.clearance).show(input.subject, input.json, time, input.headers);
+        if let Some(json) = shown.as_deref() {
+            self.push_shown(Input { json, ..input });
+        }
     }
 
-    pub(super) fn push_record(&mut self, record: &Record) {
-        self.push(Input::of(record));
+    /// For an event that has passed the gate.
+    pub(super) fn push_shown(&mut self, input: Input<'_>) {
+        self.drive(|engine, mut sink| _ = engine.push(input, &mut sink));
     }
 
     /// Gives up, so that the subscription's owner is told why.
@@ -296,7 +310,7 @@ impl Worker {
                 Notice::Paused { reason, .. } => {
                     self.fail(&format!("its query was stopped: {reason}"))
                 }
-                Notice::Unread { .. } => {}
+                Notice::Unread { .. } | Notice::Reset { .. } => {}
             }
         }
         if self.bytes > FOUND_BYTES {

@@ -26,7 +26,9 @@ use std::collections::BTreeMap;
 pub(super) use declare::Declaring;
 use harken_lang::eval::view_key;
 use harken_lang::ir::Ending;
-use harken_lang::{Library, Name, Path, Subscription, Table, Tables, Time, Topic, Value};
+use harken_lang::{
+    Library, Name, Path, Subscription, Table, TableName, Tables, Time, Topic, Value,
+};
 use harken_mining::Registry;
 use harken_mining::script::Binding;
 pub use inspect::ModelState;
@@ -39,6 +41,7 @@ use trigger::Trigger;
 
 use super::domain::{AT_ONCE, Cause, Place};
 use super::flow::Audience;
+use super::policy::{RowChange, Shown};
 use super::{Engine, Notice, Output};
 use crate::reader::Record;
 use crate::tiers::{Context, Feed, units};
@@ -92,6 +95,10 @@ impl Mining {
         self.models.clear();
     }
 
+    pub(super) fn forget_model(&mut self, model: &Topic) {
+        self.models.remove(model);
+    }
+
     pub(super) fn has_untrained(&self) -> bool {
         !self.untrained.is_empty()
     }
@@ -114,6 +121,7 @@ impl Engine {
             .miners
             .insert(operator, Miner { role, skipped: 0 });
         self.open_tap(operator);
+        self.note_learning(subscription);
     }
 
     fn role(&mut self, operator: u32, subscription: &Subscription) -> Option<Role> {
@@ -186,6 +194,7 @@ impl Engine {
             Role::View(_) => {
                 let Topic { owner, name } = self.topic_of(operator);
                 self.mining.views.remove(&owner, &name);
+                self.view_changed(&TableName::new(&owner, &name), RowChange::All);
             }
         }
     }
@@ -279,13 +288,20 @@ impl Engine {
             return Err(format!("it has no `{path}` to be kept under"));
         };
         let Topic { owner, name } = self.topic_of(operator);
-        if let Some(view) = self.mining.views.get_mut(&owner, &name) {
-            view.insert_under(key, (**row).clone());
-            if view.len() > self.tiers.cap {
-                self.tiers
-                    .overgrown
-                    .insert(self.tiers.subscription_of(operator));
-            }
+        let table = TableName::new(&owner, &name);
+        let is_ruling = self.is_ruling(&table);
+        let Some(view) = self.mining.views.get_mut(&owner, &name) else {
+            return Ok(());
+        };
+        let before = is_ruling.then(|| view.get(&key.clone().into()));
+        view.insert_under(key.clone(), (**row).clone());
+        if view.len() > self.tiers.cap {
+            self.tiers
+                .overgrown
+                .insert(self.tiers.subscription_of(operator));
+        }
+        if let Some(before) = before.filter(|it| it.as_ref() != Some(&**row)) {
+            self.view_changed(&table, RowChange::of(&key, before.is_none()));
         }
         Ok(())
     }
@@ -415,7 +431,8 @@ impl Engine {
                     &mut targets,
                 );
                 if targets.contains(&own) {
-                    self.dispatch(domain, &record.into(), &json, &[own], &place, None, sink);
+                    let row = (&record.into(), &json[..], &Shown::default());
+                    self.dispatch(domain, row, &[own], &place, None, sink);
                 }
             }
             if self.tiers.domain_of(own).is_some() {
@@ -437,6 +454,6 @@ impl Engine {
     /// Delivers the drafts that miners have made outside any event or deadline.
     fn deliver(&mut self, time: Option<Time>, place: &Place, sink: &mut impl FnMut(Output<'_>)) {
         self.tiers.stop_runaways(&mut self.drafts);
-        self.emit(&[], &[], &[], time, place, sink);
+        self.emit_drafts(time, place, sink);
     }
 }

@@ -18,7 +18,7 @@ use harken_mining::script::Binding;
 
 use super::Role;
 use super::job::{Outcome, Search};
-use crate::engine::Engine;
+use crate::engine::{Engine, Input};
 use crate::reader::Record;
 use crate::tiers::{Context, Feed, TAP};
 
@@ -203,7 +203,7 @@ impl Engine {
                 let (from, mut worker) = (search.from, search.start());
                 let archive = &self.trigger(operator).expect("it is a trigger's").archive;
                 let recent = archive.range(archive.partition_point(|it| it.instant() < from)..);
-                recent.for_each(|record| worker.push_record(record));
+                recent.for_each(|record| worker.push_shown(Input::of(record)));
                 self.take_found(operator, worker.outcome(), &feed.causes, now)
             }
         }
@@ -241,6 +241,7 @@ impl Engine {
             tables: self.tables.clone(),
             time_field: self.time_path(operator).cloned(),
             cap: self.tiers.cap,
+            clearance: self.clearance(&trigger.subscription.topic().owner),
         })
     }
 
@@ -274,7 +275,7 @@ impl Engine {
                 let (number, bound) = (trigger.made + 1, self.bound(operator, &bindings)?);
                 let child = self.adopt(operator, &bound, number);
                 self.start_mining(child, &bound);
-                self.rematch(child, &bound.plan().query.sources());
+                self.rematch(operator, child, &bound.plan().query.sources());
                 (
                     number,
                     Instance {
@@ -294,44 +295,45 @@ impl Engine {
     }
 
     /// Shows a new instance the events that were matched without it, and still wait for the clock.
-    fn rematch(&mut self, operator: u32, sources: &[Pattern]) {
-        let (own, mut found) = (self.tiers.targets_of(operator), Vec::new());
-        for waiting in self.domains[self.tiers.domain_of_operator(operator)]
-            .buffer
-            .iter_mut()
-        {
-            // One with no text came before the trigger and its tap.
-            if waiting.record.json.is_empty()
-                || !sources.iter().any(|it| it.matches(&waiting.record.subject))
-            {
+    fn rematch(&mut self, trigger: u32, instance: u32, sources: &[Pattern]) {
+        let (own, mut found) = (self.tiers.targets_of(instance), Vec::new());
+        let tap = self.trigger(trigger).and_then(|it| it.tap);
+        let Some(tap) = tap.map(|it| self.tiers.own_target(it)) else {
+            return;
+        };
+        let is_private = self.tiers.is_private(trigger);
+        let domain = self.tiers.domain_of_operator(instance);
+        for waiting in self.domains[domain].buffer.iter_mut() {
+            // The tap was given just what its owner may see.
+            if is_private && waiting.targets.binary_search(&tap).is_err() {
                 continue;
             }
-            let mut record = Record::clone(&waiting.record);
-            if self
-                .index
-                .wanted
-                .read(&waiting.record.json, &mut record)
-                .is_err()
-            {
+            let shown = waiting.masked.of_mut(tap).unwrap_or(&mut waiting.record);
+            // One with no text came before the trigger and its tap.
+            if shown.json.is_empty() || !sources.iter().any(|it| it.matches(&shown.subject)) {
+                continue;
+            }
+            let mut record = shown.without_data();
+            if self.index.wanted.read(&shown.json, &mut record).is_err() {
                 continue;
             }
             self.scratch.clear();
             let tables = waiting.tables.as_deref().unwrap_or(&self.tables);
-            self.index.find(
-                &record,
-                &Context::new(tables, &self.scratch),
-                false,
-                &mut found,
-            );
+            let context = Context::new(tables, &self.scratch);
+            self.index.find(&record, &context, false, &mut found);
             found.retain(|it| own.contains(it));
-            if !found.is_empty() {
-                self.released += 1;
-                record.arrival = self.released;
-                waiting.record = Arc::new(record);
-                waiting.targets.append(&mut found);
-                waiting.targets.sort();
-                waiting.targets.dedup();
+            if found.is_empty() {
+                continue;
             }
+            self.released += 1;
+            record.arrival = self.released;
+            *shown = Arc::new(record);
+            if let Some(masked) = waiting.masked.of(tap).cloned() {
+                (found.iter()).for_each(|it| waiting.masked.give(*it, &masked));
+            }
+            waiting.targets.append(&mut found);
+            waiting.targets.sort();
+            waiting.targets.dedup();
         }
     }
 

@@ -111,6 +111,9 @@ impl Engine {
     #[inline]
     pub(in crate::engine) fn begin_call(&mut self) {
         self.shards.calls += 1;
+        if self.rights.has_losses() {
+            self.forget_lost();
+        }
         // What is left of earlier calls came while nothing here read another shard's topics.
         for queue in self.exchange.inbound.values_mut() {
             while pop_if(queue, |it| it.call < self.shards.calls).is_some() {}

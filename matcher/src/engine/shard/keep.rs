@@ -43,6 +43,7 @@ impl Engine {
                 is_held: true,
                 leaf: None,
                 instance: 0,
+                private_to: None,
             };
             let operator = tiers.install(&old, info.entry.target, start, &mut index);
             let is_suited = tiers.edit(operator, new.plan(), is_behind, &mut index);

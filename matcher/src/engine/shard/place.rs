@@ -36,6 +36,7 @@ impl Engine {
         // Models and views are state that several share, and only shard 0 hands out jobs.
         let is_pinned = subscription.plan().query.ending.is_some()
             || !aliases(subscription).is_empty()
+            || self.rights.pins(&subscription.topic().owner)
             || self.catalog.outside.contains(subscription.topic());
         let shard_of = |topic| {
             self.catalog
@@ -95,6 +96,32 @@ impl Engine {
         lowered
     }
 
+    /// Moves to shard 0 the subscriptions that a new policy wants there, and their readers. Says how
+    /// many have lost their state by that, if this is shard 0.
+    pub(in crate::engine) fn pin_owners(&mut self) -> usize {
+        if !self.shards.are_several() {
+            return 0;
+        }
+        let catalog = &self.catalog;
+        let pinned = catalog
+            .slots()
+            .filter(|it| self.rights.pins(catalog.info(*it).owner()));
+        let moved = pinned.flat_map(|slot| catalog.downstream(slot).into_iter().chain([slot]));
+        let moved = moved.filter(|slot| catalog.shard(*slot) > 0);
+        let mut reset = 0;
+        for target in BTreeSet::from_iter(moved.map(|it| catalog.info(it).entry.target)) {
+            let slot = target.slot();
+            self.catalog.place(slot, 0);
+            self.align(slot);
+            if self.runs(slot) && self.has_state(slot) {
+                let reason = "it has moved to shard 0, which alone runs rules that rest on tables";
+                self.tell_of_reset(slot, reason.into());
+                reset += 1;
+            }
+        }
+        reset
+    }
+
     /// Notes new shards for those that have nothing to carry, and says how many they are.
     pub(super) fn spread(&mut self) -> usize {
         let mut moved = 0;
@@ -116,6 +143,7 @@ impl Engine {
             && info.topics().next().is_none()
             && !self.shards.muting.contains(slot as u32)
             && info.uses().is_empty()
+            && !self.rights.pins(info.owner())
             && (outside.is_empty() || !outside.contains(&info.topic()))
     }
 }

@@ -229,7 +229,9 @@ impl Tiers {
     ) -> Reader {
         let program = &self.programs[head.program];
         let definition = Definition::new(program, window, head);
-        let elder = self.windows.newest(head.domain, leaf, &definition);
+        let elder = self
+            .windows
+            .newest(head.claim(Duration::ZERO), leaf, &definition);
         let slot = self
             .windows
             .acquire(leaf, definition, head.claim(Duration::ZERO), index);

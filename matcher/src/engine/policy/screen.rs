@@ -1,0 +1,345 @@
+//! Decides what each target is given of one event.
+//!
+//! Most conditions need their fields to be there, so a mask can only make them fail, and that can be
+//! told from their rows. A *wary* target is one that a mask could make match, as `salary is null`
+//! would. Its owner's targets are found by matching the masked event.
+//!
+//! Cost: the rules of each owner with a match, or with a wary target, are tested once. The event is
+//! written once for each mask in use, read again where an operator takes it, and matched again where
+//! a wary owner sees it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use harken_lang::policy::Outline;
+use smallvec::SmallVec;
+
+use super::RuleTables;
+use super::gate::{ADMIN, Gate, maker};
+use super::masks::Sight;
+use crate::catalog::{Body, Catalog};
+use crate::engine::{CohortId, Engine};
+use crate::index::{Index, Survival};
+use crate::interner::slot;
+use crate::prefetch::prefetch;
+use crate::reader::{Masked, Record};
+use crate::target::{Taker, Target};
+use crate::tiers::{Context, Tiers};
+
+/// After a very large event, no more memory than this is kept for the next.
+const KEPT_BYTES: usize = 1 << 20;
+
+/// The masked forms of one event. With no policy there are none.
+#[derive(Default)]
+pub(in crate::engine) struct Shown {
+    texts: Vec<u8>,
+    /// For each subscription that passes the event on as it is: where its text lies, if it is masked.
+    spans: Vec<Range<usize>>,
+    /// For all other targets.
+    pub masked: Masked,
+}
+
+impl Shown {
+    pub(in crate::engine) fn of(masked: Masked) -> Shown {
+        Shown {
+            masked,
+            ..Shown::default()
+        }
+    }
+
+    /// What target number `at` passes on of the event `json`.
+    #[inline]
+    pub(in crate::engine) fn text<'a>(&'a self, at: usize, json: &'a [u8]) -> &'a [u8] {
+        match self.spans.get(at) {
+            Some(span) if !span.is_empty() => &self.texts[span.clone()],
+            _ => json,
+        }
+    }
+
+    pub(in crate::engine) fn clear(&mut self) {
+        self.texts.clear();
+        self.texts.shrink_to(KEPT_BYTES);
+        self.spans.clear();
+        self.masked.clear();
+    }
+}
+
+/// What is known of the event at hand. An entry of an earlier event has an earlier number.
+#[derive(Default)]
+pub(super) struct Screening {
+    event: u64,
+    /// By viewer.
+    sights: Vec<(u64, Sight)>,
+    /// Each viewer for whom a rule that rests on tables made a difference, and that rule.
+    leaned_on: Vec<(u32, u32)>,
+    kept: Vec<(Target, Sight)>,
+    outline: Outline,
+    /// By mask: its text.
+    texts: Vec<(u64, Range<usize>)>,
+    records: Vec<(Sight, Arc<Record>)>,
+}
+
+impl Screening {
+    pub(super) fn new(viewers: usize) -> Screening {
+        Screening {
+            sights: vec![(0, Sight::NOTHING); viewers],
+            ..Screening::default()
+        }
+    }
+}
+
+/// An event that the index has just matched, with all that judging it takes.
+struct Case<'a> {
+    record: &'a Record,
+    json: &'a [u8],
+    shown: &'a mut Shown,
+    index: &'a mut Index,
+    catalog: &'a Catalog,
+    tiers: &'a Tiers,
+    context: Context<'a>,
+    tables: RuleTables<'a>,
+}
+
+impl Engine {
+    /// Turns the targets of the whole event into those of what their owners see, and fills `shown`.
+    pub(in crate::engine) fn screen(
+        &mut self,
+        record: &Record,
+        json: &[u8],
+        cohort: Option<CohortId>,
+        targets: &mut Vec<Target>,
+        shown: &mut Shown,
+    ) {
+        let Some(gate) = &mut self.rights.gate else {
+            return;
+        };
+        let mut case = Case {
+            record,
+            json,
+            shown,
+            index: &mut self.index,
+            catalog: &self.catalog,
+            tiers: &self.tiers,
+            context: Context::new(&self.tables, &self.scratch),
+            tables: RuleTables {
+                tables: &self.tables,
+                views: &self.mining.views,
+            },
+        };
+        gate.begin(&mut case);
+        gate.keep_allowed(targets, &mut case);
+        if !gate.wary.is_empty() {
+            gate.match_for_wary(targets, &mut case);
+        }
+        if let Some(cohort) = cohort {
+            let takes_past = |target| case.tiers.takes_past(target, cohort, case.catalog);
+            gate.screening.kept.retain(|it| takes_past(it.0));
+        }
+        gate.show(targets, &mut case);
+        if !gate.screening.leaned_on.is_empty() {
+            gate.take_witnesses(targets, &case);
+        }
+    }
+}
+
+impl Gate {
+    fn begin(&mut self, case: &mut Case<'_>) {
+        if self.masks.trim() {
+            self.seats.iter_mut().for_each(|it| it.survival = 0);
+        }
+        self.watch_attached(case.index, case.tiers);
+        self.prune_wary(case.index);
+        self.screening.event += 1;
+        self.screening.leaned_on.clear();
+        self.screening.kept.clear();
+    }
+
+    #[inline]
+    fn viewer_of_target(&self, target: Target, case: &Case<'_>) -> u32 {
+        self.seats[case.tiers.served_by(target).slot()].viewer
+    }
+
+    fn keep_allowed(&mut self, targets: &[Target], case: &mut Case<'_>) {
+        let plain = targets
+            .iter()
+            .take_while(|it| it.taker() == Taker::Subscription);
+        plain.for_each(|it| prefetch(&self.seats[it.slot()]));
+        let maker = maker(&case.record.subject);
+        for &target in targets {
+            let slot = case.tiers.served_by(target).slot();
+            let viewer = self.seats[slot].viewer;
+            let sight = match maker {
+                Some(maker) if case.catalog.info(slot).owner().as_str() == maker => Sight::WHOLE,
+                _ => self.sight(viewer, case),
+            };
+            let is_kept = match sight {
+                Sight::NOTHING => false,
+                Sight::WHOLE => true,
+                _ => !self.is_wary(viewer) && self.survives(target, sight, case),
+            };
+            if is_kept {
+                self.screening.kept.push((target, sight));
+            }
+        }
+    }
+
+    #[inline]
+    fn is_wary(&self, viewer: u32) -> bool {
+        !self.wary.is_empty() && !self.viewers[viewer as usize].wary.is_empty()
+    }
+
+    #[inline]
+    fn sight(&mut self, viewer: u32, case: &mut Case<'_>) -> Sight {
+        let (event, known) = self.screening.sights[viewer as usize];
+        if event == self.screening.event {
+            return known;
+        }
+        let mut sight = if viewer == ADMIN {
+            Sight::WHOLE
+        } else {
+            Sight::NOTHING
+        };
+        for &rule in &self.viewers[viewer as usize].rules {
+            let check = &self.checks[rule as usize];
+            let allows = match &check.probe {
+                Some(probe) => case.index.meets(probe, case.record, &case.context),
+                None => self.policy.rules()[rule as usize].allows(case.record, &case.tables),
+            };
+            if allows {
+                let wider = self.masks.widen(sight, check.sight);
+                if check.probe.is_none() && wider != sight {
+                    self.screening.leaned_on.push((viewer, rule));
+                }
+                sight = wider;
+                if sight == Sight::WHOLE {
+                    break;
+                }
+            }
+        }
+        self.screening.sights[viewer as usize] = (self.screening.event, sight);
+        sight
+    }
+
+    #[inline]
+    fn survives(&mut self, target: Target, sight: Sight, case: &mut Case<'_>) -> bool {
+        let is_plain = target.taker() == Taker::Subscription;
+        let mut seat = is_plain.then(|| &mut self.seats[target.slot()]);
+        if let Some(seat) = seat
+            .as_mut()
+            .filter(|it| it.survival >> 1 == sight.number())
+        {
+            return seat.survival & 1 == 1;
+        }
+        let leaf = match is_plain.then(|| case.catalog.info(target.slot()).entry.body) {
+            Some(Body::Leaf(leaf)) => leaf,
+            _ => case.tiers.listener(target).0,
+        };
+        let mask = &self.masks[sight];
+        match case.index.survival(leaf, mask, case.record, &case.context) {
+            Survival::ThisTime(survives) => survives,
+            Survival::Fixed(survives) => {
+                if let Some(seat) = seat {
+                    seat.survival = sight.number() << 1 | u32::from(survives);
+                }
+                survives
+            }
+        }
+    }
+
+    /// `found` is only room to work in.
+    fn match_for_wary(&mut self, found: &mut Vec<Target>, case: &mut Case<'_>) {
+        // All rules are tested first, while the index still knows the whole event.
+        let (maker, mut sights) = (maker(&case.record.subject), SmallVec::<[Sight; 8]>::new());
+        for at in 0..self.wary.len() {
+            let viewer = self.wary[at];
+            if maker != Some(self.viewers[viewer as usize].name.as_str()) {
+                sights.extend(Some(self.sight(viewer, case)).filter(|it| it.is_masked()));
+            }
+        }
+        sights.sort_unstable();
+        sights.dedup();
+        for sight in sights {
+            let record = self.record(sight, case).clone();
+            case.index.find(&record, &case.context, false, found);
+            for &target in &*found {
+                let viewer = self.viewer_of_target(target, case);
+                let sees_it =
+                    self.screening.sights[viewer as usize] == (self.screening.event, sight);
+                if sees_it && self.is_wary(viewer) {
+                    self.screening.kept.push((target, sight));
+                }
+            }
+        }
+        self.screening.kept.sort();
+    }
+
+    fn show(&mut self, targets: &mut Vec<Target>, case: &mut Case<'_>) {
+        targets.clear();
+        for at in 0..self.screening.kept.len() {
+            let (target, sight) = self.screening.kept[at];
+            targets.push(target);
+            match (target.taker(), sight) {
+                (Taker::Subscription, Sight::WHOLE) => case.shown.spans.push(0..0),
+                (Taker::Subscription, _) => {
+                    let span = self.text(sight, case);
+                    case.shown.spans.push(span);
+                }
+                (_, Sight::WHOLE) => {}
+                _ => {
+                    let record = self.record(sight, case);
+                    case.shown.masked.give(target, record);
+                }
+            }
+        }
+        self.screening.records.clear();
+    }
+
+    #[inline]
+    fn text(&mut self, sight: Sight, case: &mut Case<'_>) -> Range<usize> {
+        let Screening {
+            event,
+            outline,
+            texts,
+            ..
+        } = &mut self.screening;
+        let known = slot(texts, sight.number());
+        if known.0 != *event {
+            let start = case.shown.texts.len();
+            if start == 0 {
+                outline.read(case.json);
+            }
+            self.masks[sight].write(case.json, outline, &mut case.shown.texts);
+            *known = (*event, start..case.shown.texts.len());
+        }
+        known.1.clone()
+    }
+
+    fn record(&mut self, sight: Sight, case: &mut Case<'_>) -> &Arc<Record> {
+        let known = self.screening.records.iter().position(|it| it.0 == sight);
+        let at = known.unwrap_or_else(|| {
+            let (span, mut record) = (self.text(sight, case), case.record.without_data());
+            let read = case.index.wanted.read(&case.shown.texts[span], &mut record);
+            read.expect("whole members were cut from an event that had been read");
+            self.screening.records.push((sight, record.into()));
+            self.screening.records.len() - 1
+        });
+        &self.screening.records[at].1
+    }
+
+    /// Notes the event for each owner in whose state it may end up by leave of a table.
+    fn take_witnesses(&mut self, targets: &[Target], case: &Case<'_>) {
+        let may_stay = |target: &&Target| {
+            case.tiers.keeps_state(**target)
+                || case.catalog.is_read(case.tiers.served_by(**target).slot())
+        };
+        let viewers = targets.iter().filter(may_stay);
+        let mut viewers = Vec::from_iter(viewers.map(|it| self.viewer_of_target(*it, case)));
+        viewers.sort_unstable();
+        for &(viewer, rule) in &self.screening.leaned_on {
+            if viewers.binary_search(&viewer).is_ok() {
+                let owner = &self.viewers[viewer as usize].name;
+                self.witnesses.note(rule, owner, case.record);
+            }
+        }
+    }
+}
