@@ -10,6 +10,7 @@ mod filters;
 mod load;
 mod machine;
 mod mining;
+mod policy;
 mod process;
 mod rate;
 mod recovery;
@@ -50,6 +51,8 @@ enum Part {
     State(state::Options),
     /// How well units of work track time, and how long a check of the quotas takes
     Cost(cost::Options),
+    /// What a rule for each of a thousand owners costs in throughput
+    Policy(policy::Options),
     /// The size of the archived flights
     Archive(archive::Options),
     /// A large broker after a kill, and what holds up its matching
@@ -76,6 +79,7 @@ fn main() -> ExitCode {
             Part::Mining(defaults()),
             Part::State(defaults()),
             Part::Cost(defaults()),
+            Part::Policy(defaults()),
             Part::Recovery(defaults()),
             Part::Spike(defaults()),
             Part::Shards(defaults()),
@@ -94,6 +98,7 @@ fn main() -> ExitCode {
             Part::Time(options) => time::run(&options),
             Part::State(options) => state::run(&options),
             Part::Cost(options) => cost::run(&options),
+            Part::Policy(options) => policy::run(&options),
             Part::Archive(options) => archive::run(&options),
             Part::Recovery(options) => recovery::run(&options),
             Part::Spike(options) => spike::run(&options),

@@ -75,6 +75,7 @@ impl Engine {
         self.stop(slot);
         self.clear_cost(slot);
         self.catalog.remove(slot);
+        self.rights.lineage.forget_subscription(topic);
         Ok(())
     }
 

@@ -34,9 +34,11 @@ impl Engine {
             .map(|&slot| (slot, origins(self, &self.catalog.info(slot).compile())))
             .collect();
         let suited = self.suited(&edits);
+        let former_input = self.input_of_edited(&edits);
         for (&slot, subscription) in &edits {
             self.catalog.replace(slot, subscription, tag);
         }
+        self.note_edits(former_input, &edits);
         let lowered = self.lower(&edits);
         let rerooted = read
             .into_iter()
@@ -130,8 +132,13 @@ impl Engine {
             .hold
             .as_ref()
             .is_some_and(|it| it.cohort.is_some());
+        // Whether events wait may be a secret from her; the clocks are not.
+        let may_wait = match self.rights.is_limited(&subscription.topic().owner) {
+            true => self.may_be_behind(domain),
+            false => self.waiting_until(domain).is_some(),
+        };
         // The past that is being fed was chosen for the old query, whose first step must so stay.
-        let is_behind = is_preparing || self.waiting_until(domain).is_some();
+        let is_behind = is_preparing || may_wait;
         let has_miner = self.mining.serves(operator) || subscription.plan().query.ending.is_some();
         !has_miner
             && self

@@ -31,6 +31,12 @@ fn models_views_triggers_and_jobs_are_restored_too() {
     assert!(results > 2000 && pauses > 10, "{results} {pauses}");
 }
 
+#[test]
+fn a_policy_is_restored_with_all_that_waits_behind_its_masks() {
+    let (results, _) = restore_at_random_points(150, crate::policy::governed_story);
+    assert!(results > 3000, "{results}");
+}
+
 /// Gives how many results and pauses the stories had.
 fn restore_at_random_points(count: u64, tell: fn(&mut fastrand::Rng) -> Story) -> (usize, usize) {
     let (mut results, mut pauses) = (0, 0);

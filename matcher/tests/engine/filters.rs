@@ -78,7 +78,7 @@ fn value(rng: &mut Rng, depth: u8) -> String {
     }
 }
 
-fn object(rng: &mut Rng, keys: &[&str], depth: u8) -> String {
+pub(crate) fn object(rng: &mut Rng, keys: &[&str], depth: u8) -> String {
     let members = (0..rng.usize(..2 * keys.len()))
         .map(|_| format!("\"{}\": {}", pick(rng, keys), value(rng, depth)));
     format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
@@ -171,7 +171,7 @@ fn test(rng: &mut Rng, path: &str) -> String {
     }
 }
 
-fn condition(rng: &mut Rng, depth: u8) -> String {
+pub(crate) fn condition(rng: &mut Rng, depth: u8) -> String {
     let path = pick(rng, &PATHS);
     match rng.u8(..if depth > 0 { 9 } else { 1 }) {
         0 | 1 => test(rng, path),
@@ -201,7 +201,7 @@ fn condition(rng: &mut Rng, depth: u8) -> String {
     }
 }
 
-fn table() -> Table {
+pub(crate) fn table() -> Table {
     let mut table = Table::new("key");
     for key in ["1", "ab", "Crude Oil", "10.0.0.0/24"] {
         table

@@ -50,6 +50,11 @@ trigger follows = on topic filter subscribe for 20s (from b where k = $k window 
 trigger digs = on topic filter query over 9s (from b where k = $k select v);
 ";
 
+const POLICY: &str = "admin root;
+allow default on a where k != 0 hide v;
+allow default on a where k in table cleared;
+allow default on b for 30s;";
+
 fn events(range: std::ops::Range<i64>) -> impl Iterator<Item = Step> {
     range.map(|t| {
         let v = ["0", "1", "2.5", "4", "7.0"][(t * t / 3 % 5) as usize];
@@ -72,6 +77,10 @@ fn before(version: u8) -> Vec<Step> {
         Step::Pause("paused".into()),
     ]);
     steps.extend((version > 1).then(|| Step::Apply(MINING.into(), 0, Past::Unseen)));
+    if version > 3 {
+        let tick = Step::Tick(Time::default());
+        steps.extend([tick, Step::Clear("1", true), Step::Policy(POLICY.into())]);
+    }
     steps.extend(events(0..12));
     steps.push(Step::Apply(twin.into(), 0, Past::Unseen));
     steps.extend(events(12..19));
@@ -101,7 +110,7 @@ fn after(engine: &mut Engine) -> String {
 
 fn uninterrupted(version: u8) -> Engine {
     let mut engine = Engine::live();
-    engine.grow(if version > 2 { 2 } else { 1 }).unwrap();
+    engine.grow(if version == 3 { 2 } else { 1 }).unwrap();
     before(version)
         .iter()
         .for_each(|step| drop(step.take(&mut engine)));
@@ -157,9 +166,22 @@ fn a_checkpoint_of_version_3_goes_on_as_one_shard_of_two() {
 }
 
 #[test]
+fn a_checkpoint_of_version_4_goes_on_under_its_policy() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/4");
+    let parts = [0, 1, 2, 3].map(|at| std::fs::read(format!("{folder}/part-{at}.bin")).unwrap());
+    let results = after(&mut Engine::restore(&parts).unwrap());
+    assert_eq!(results, after(&mut uninterrupted(4)));
+    assert!(results.lines().count() > 20 && results != after(&mut uninterrupted(2)));
+
+    // It still knows which events the table has let in.
+    let mut engine = Engine::restore(&parts).unwrap();
+    assert!(Step::Clear("1", false).take(&mut engine).contains("Reset"));
+}
+
+#[test]
 #[ignore = "it writes files, for a new folder in `fixtures`"]
 fn write_the_fixture_of_a_new_version() {
-    for (at, part) in uninterrupted(3)
+    for (at, part) in uninterrupted(4)
         .checkpoint()
         .into_parts()
         .iter()

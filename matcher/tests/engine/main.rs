@@ -15,6 +15,7 @@ mod live;
 mod mining;
 mod past;
 mod placement;
+mod policy;
 mod reader;
 mod shards;
 mod state;

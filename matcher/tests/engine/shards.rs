@@ -175,3 +175,9 @@ fn models_views_triggers_and_jobs_work_across_shards() {
     let seen = compare(15, Story::with_mining);
     assert!(seen.results > 1500 && seen.crossed > 150, "{seen:?}");
 }
+
+#[test]
+fn a_policy_holds_alike_on_every_shard() {
+    let seen = compare(40, crate::policy::governed_story);
+    assert!(seen.results > 1500 && seen.crossed > 100, "{seen:?}");
+}

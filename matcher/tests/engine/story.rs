@@ -8,7 +8,7 @@ use harken_matcher::{Engine, Input, Mode, Output, Past, Quota, Timing};
 
 use crate::drive::{Event, script, seconds, topic};
 use crate::generate::{self, pick};
-use crate::mining;
+use crate::{mining, policy};
 
 /// Keys, levels and columns that a change to the table moves.
 const WITH_TABLES: [&str; 7] = [
@@ -43,6 +43,11 @@ pub(crate) enum Step {
     Quota(Option<u64>, Option<u64>),
     /// Hands in the outcome of one job.
     Done(u64, Vec<u8>),
+    Policy(String),
+    /// Subscribes as the admin `root`.
+    ApplyAsAdmin(String),
+    /// Puts a key into her table `cleared`, or takes it out.
+    Clear(&'static str, bool),
     Finish,
 }
 
@@ -262,6 +267,12 @@ impl Step {
                 format!("{:?}", engine.set_quota(None, quota))
             }
             Step::Done(id, outcome) => format!("{:?}", engine.complete(*id, outcome, &mut sink)),
+            Step::Policy(text) => {
+                let applied = engine.apply_policy(policy::parse(text), Time::MIN);
+                format!("{}", applied.is_unchanged)
+            }
+            Step::ApplyAsAdmin(text) => format!("{:?}", policy::apply_as(engine, "root", text)),
+            Step::Clear(key, is_in) => format!("{:?}", policy::clear(engine, key, *is_in)),
             Step::Finish => format!("{:?}", engine.finish(&mut sink)),
         };
         drop(sink);

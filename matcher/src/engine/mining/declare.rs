@@ -48,7 +48,7 @@ impl Engine {
             ));
         }
         self.mining.models.remove(&key(declaration));
-        self.rights.forget_model(&key(declaration));
+        self.rights.lineage.forget_model(&key(declaration));
         self.mining
             .libraries
             .entry(owner.clone())

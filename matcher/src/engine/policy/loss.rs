@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use harken_lang::policy::{Policy, Rule};
-use harken_lang::{Name, Pattern, Subscription, TableName, Time, Topic};
+use harken_lang::{Name, Pattern, TableName, Time};
 
 use super::gate::Gate;
 use super::{RowChange, RuleTables};
@@ -30,7 +30,7 @@ impl Engine {
     pub(super) fn note_first_policy(&mut self, policy: &Policy) {
         let slots = self.stateful_slots();
         let owners = slots.iter().map(|slot| self.catalog.info(*slot).owner());
-        let owners = owners.chain(self.rights.learnt_from.keys().map(|it| &it.owner));
+        let owners = owners.chain(self.rights.lineage.model_owners());
         for owner in BTreeSet::from_iter(owners.filter(|it| !policy.is_admin(it)).cloned()) {
             self.rights.losses.entry(owner).or_default().is_everywhere = true;
         }
@@ -137,14 +137,7 @@ impl Engine {
         }
         let mut slots = self.stateful_slots();
         slots.retain(|slot| losses.contains_key(self.catalog.info(*slot).owner()));
-        // What one model has learnt may reach another, through a topic.
-        let mut users = slots.clone();
-        users.retain(|slot| self.catalog.info(*slot).uses().models().next().is_some());
-        let users = Vec::from_iter(users.iter().map(|it| self.catalog.info(*it).compile()));
-        while users
-            .iter()
-            .fold(false, |grew, it| self.note_learning(it) | grew)
-        {}
+        self.renew_learning(&slots);
 
         let gate = self.rights.gate.as_ref().expect("there is a policy");
         let lost_among = |owner: &Name, input: &BTreeSet<Pattern>| {
@@ -162,15 +155,10 @@ impl Engine {
                 lost_among(info.owner(), &self.behind(&info.compile()))?,
             ))
         }));
-        let models = self.rights.learnt_from.iter();
-        let models = models.filter(|(model, input)| lost_among(&model.owner, input).is_some());
-        let models = Vec::from_iter(models.map(|it| it.0.clone()));
+        let models = (self.rights.lineage).forget(|owner, it| lost_among(owner, it).is_some());
 
         tainted.iter().for_each(|(slot, _)| self.lull(*slot, None));
-        for model in &models {
-            self.mining.forget_model(model);
-            self.rights.forget_model(model);
-        }
+        models.iter().for_each(|it| self.mining.forget_model(it));
         for (slot, source) in &tainted {
             self.wake(*slot);
             let reason =
@@ -187,51 +175,11 @@ impl Engine {
     }
 
     /// Of those that run here and have state, or waiting events; in the order of delivery.
-    fn stateful_slots(&self) -> Vec<usize> {
+    pub(super) fn stateful_slots(&self) -> Vec<usize> {
         let members = self.domains.ids().flat_map(|id| self.tiers.members(id));
         let stateful = members.filter(|(_, operator)| self.tiers.operator_keeps_state(*operator));
         let subscriptions = BTreeSet::from_iter(stateful.map(|it| it.0));
         subscriptions.into_iter().map(|it| it.slot()).collect()
-    }
-
-    /// Notes what may get into the models that a subscription uses, and says whether that is news.
-    pub(in crate::engine) fn note_learning(&mut self, subscription: &Subscription) -> bool {
-        let mut is_news = false;
-        for model in subscription.uses().models() {
-            let (name, input) = (
-                Topic::new(model.owner().clone(), model.name().clone()),
-                self.behind(subscription),
-            );
-            let known = self.rights.learnt_from.entry(name).or_default();
-            is_news |= !input.is_subset(known);
-            known.extend(input);
-        }
-        is_news
-    }
-
-    /// The sources and other owners' topics that reach a subscription: directly, or through its
-    /// owner's topics, views and models.
-    fn behind(&self, subscription: &Subscription) -> BTreeSet<Pattern> {
-        let owner = &subscription.topic().owner;
-        let own = |name: &Name| Topic::new(owner.clone(), name.clone());
-        let (mut input, mut visited) = (BTreeSet::new(), BTreeSet::new());
-        let mut ahead = vec![subscription.clone()];
-        while let Some(next) = ahead.pop() {
-            input.extend(next.sources().iter().cloned());
-            let models = next.uses().models();
-            let learnt = models.filter_map(|it| self.rights.learnt_from.get(&own(it.name())));
-            input.extend(learnt.flatten().cloned());
-            for topic in next.topics().cloned().chain(next.uses().views().map(own)) {
-                if topic.owner != *owner {
-                    input.insert(topic.pattern());
-                } else if let Some(slot) =
-                    self.catalog.find(&topic).filter(|it| visited.insert(*it))
-                {
-                    ahead.push(self.catalog.info(slot).compile());
-                }
-            }
-        }
-        input
     }
 }
 

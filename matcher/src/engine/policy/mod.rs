@@ -12,25 +12,26 @@
 //! | `screen` | what each target is given of one event |
 //! | `masks` | the distinct masks, by number |
 //! | `witness` | which events a table has let into whose state |
+//! | `lineage` | which sources may have gone into a subscription's state, or a model |
 //! | `loss` | starts afresh what was built from events that are now forbidden |
 //! | `save` | all that in a checkpoint |
 
 mod gate;
+mod lineage;
 mod loss;
 mod masks;
 mod save;
 mod screen;
 mod witness;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gate::Gate;
 use harken_lang::eval::World;
 use harken_lang::policy::{Clearance, Policy};
-use harken_lang::{
-    Code, Diagnostic, Name, Pattern, Subscription, Table, TableName, Tables, Time, Topic,
-};
+use harken_lang::{Code, Diagnostic, Name, Subscription, Table, TableName, Tables, Time, Topic};
+use lineage::Lineage;
 use loss::Loss;
 pub(super) use save::SavedRights;
 pub(super) use screen::Shown;
@@ -46,9 +47,7 @@ pub(super) struct Rights {
     gate: Option<Box<Gate>>,
     /// What owners have lost sight of, while their state has yet to go.
     losses: BTreeMap<Name, Loss>,
-    /// By declared model: all that lies behind those who have ever used it. It is kept with no
-    /// policy too, since a model outlives those who trained it.
-    learnt_from: BTreeMap<Topic, BTreeSet<Pattern>>,
+    pub lineage: Lineage,
     revision: u64,
     narrowings: Narrowings,
 }
@@ -119,10 +118,6 @@ impl Rights {
 
     pub(super) fn next_expiry(&self) -> Option<Time> {
         self.gate.as_ref()?.next_expiry
-    }
-
-    pub(super) fn forget_model(&mut self, model: &Topic) {
-        self.learnt_from.remove(model);
     }
 
     pub(super) fn entries(&self) -> usize {

@@ -1,13 +1,14 @@
 //! Rights in a checkpoint. The policy is stored as its text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use harken_lang::policy::Policy;
-use harken_lang::{Name, Pattern, Time, Topic};
+use harken_lang::{Name, Time};
 
 use super::Rights;
 use super::gate::Gate;
+use super::lineage::Lineage;
 use super::loss::Loss;
 use super::witness::Seen;
 use crate::checkpoint::{Codec, Read, Reader, Writer, codec, damaged, require};
@@ -17,7 +18,7 @@ use crate::engine::Engine;
 pub(in crate::engine) struct SavedRights {
     gate: Option<SavedGate>,
     losses: BTreeMap<Name, Loss>,
-    learnt_from: BTreeMap<Topic, BTreeSet<Pattern>>,
+    lineage: Lineage,
 }
 
 struct SavedGate {
@@ -31,7 +32,7 @@ struct SavedGate {
 codec!(SavedRights {
     gate,
     losses,
-    learnt_from
+    lineage
 });
 codec!(SavedGate {
     policy,
@@ -68,7 +69,7 @@ impl Rights {
         SavedRights {
             gate,
             losses: self.losses.clone(),
-            learnt_from: self.learnt_from.clone(),
+            lineage: self.lineage.clone(),
         }
     }
 }
@@ -76,7 +77,7 @@ impl Rights {
 impl Engine {
     /// Once all subscriptions run again.
     pub(in crate::engine) fn restore_rights(&mut self, saved: SavedRights) -> Read<()> {
-        (self.rights.losses, self.rights.learnt_from) = (saved.losses, saved.learnt_from);
+        (self.rights.losses, self.rights.lineage) = (saved.losses, saved.lineage);
         let Some(saved) = saved.gate else {
             return Ok(());
         };

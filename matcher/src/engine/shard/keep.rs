@@ -54,7 +54,7 @@ impl Engine {
     }
 
     /// Whether, by the clocks alone, events can be waiting in a domain on some shard.
-    fn may_be_behind(&self, domain: u32) -> bool {
+    pub(in crate::engine) fn may_be_behind(&self, domain: u32) -> bool {
         let (Some(clocks), domain) = (&self.clocks, &self.domains[domain]) else {
             return false;
         };
