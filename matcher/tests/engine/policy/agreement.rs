@@ -65,8 +65,8 @@ fn compare(rng: &mut Rng, model: &Model, text: &str, events: &[Event]) -> usize 
             reference(slow, compile(text), &seen),
         );
         let policy = model.text().replace('\n', " ");
-        println!("{owner}, under {policy}");
-        assert_agree(&actual, &expected, text, events);
+        let case = format!("-- {owner}, under {policy}\n{text}");
+        assert_agree(&actual, &expected, &case, events);
         results += if owner == "root" { 0 } else { actual.len() };
     }
     results
@@ -146,10 +146,7 @@ fn every_tier_is_fed_only_what_its_owner_sees() {
 #[test]
 fn models_views_and_triggers_are_fed_only_what_their_owner_sees() {
     let results = compare_generated(100, |rng| {
-        // With no times of its own, a timer begins with the first event, seen or not.
-        let mut texts = std::iter::repeat_with(|| mining::subscriptions(rng, 4));
-        let text = texts.find(|it| !it.contains("on every")).unwrap();
-        mining::declarations().concat() + &text
+        mining::declarations().concat() + &mining::subscriptions(rng, 4)
     });
     assert!(results > 1500, "{results}");
 }
