@@ -39,6 +39,7 @@ mod error;
 mod job;
 mod models;
 mod origin;
+mod policy;
 mod provisional;
 mod publisher;
 mod quotas;
@@ -55,6 +56,7 @@ pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
 pub use job::Envelopes;
 pub use origin::Origin;
+pub use policy::Explain;
 pub use provisional::{Follow, Provisional, Update, Updates, Withdrawal};
 pub use publisher::{Publisher, PublisherBuilder};
 pub use quotas::SetQuota;
@@ -66,6 +68,7 @@ pub use wire::cost::{Cost, Holder, Limits, QuotaInfo, Ranked, Top, Usage};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::load::{Load, LoadMode};
 pub use wire::model::{ModelDetail, ModelInfo};
+pub use wire::policy::{Decision, Grant, PolicyApplied, PolicyInfo};
 pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, ShardStatus, SourceInfo, StateAfterEdit,
     Status, Subscribed, SubscriptionInfo, TableInfo,

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use crate::error::to_json;
 use crate::wire::subject;
-use crate::{Client, Error, Origin, Result};
+use crate::{Client, Error, Origin, Refusal, Result};
 
 const DEFAULT_BATCH: usize = 1000;
 /// Larger messages gain no speed, and delay their first event.
@@ -206,6 +206,12 @@ impl Publisher {
             Ok(source) => source.subject,
             // The log takes events while the broker is down. If it does not, the flush says so.
             Err(Error::NoBroker { .. } | Error::Unanswered { .. }) => subject.to_owned(),
+            // It is a plain publisher, which NATS alone can judge.
+            Err(error)
+                if error.code() == Some(Refusal::FORBIDDEN) && self.client.is_anonymous() =>
+            {
+                subject.to_owned()
+            }
             Err(error) => return Err(error),
         };
         if self.sources.len() == REMEMBERED_SOURCES {

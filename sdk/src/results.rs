@@ -12,7 +12,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use async_nats::{Message, Subscriber};
+use async_nats::Message;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use serde::de::DeserializeOwned;
@@ -23,6 +23,8 @@ use crate::wire::subject;
 use crate::{Client, Diagnostic, Error, Refusal, Result, ResultId};
 
 const SILENCE: Duration = Duration::from_secs(1);
+/// For another owner's topic, which NATS does not let this client hear.
+const POLL: Duration = Duration::from_millis(250);
 /// Places in other shards' streams are kept fresh, or retention would seem to have passed them.
 const REFRESH: Duration = Duration::from_secs(5);
 /// A cluster can lose a request or its answer with no connection breaking.
@@ -32,6 +34,9 @@ const RETRY: Duration = Duration::from_millis(250);
 impl Client {
     /// Begins reading the results of the owner's subscription `name`, by default from now on.
     /// The subscription need not exist yet, or any longer.
+    ///
+    /// Another owner's is `owner.name`. Its stored results are asked for four times a second, and
+    /// under a policy a rule must allow all of them, whole.
     pub fn tail(&self, name: impl Into<String>) -> Tail {
         Tail {
             client: self.clone(),
@@ -66,25 +71,29 @@ impl Tail {
     /// Starts reading. `Box<serde_json::value::RawValue>` as `T` leaves the data as it came.
     pub async fn start<T: DeserializeOwned>(self) -> Result<Results<T>> {
         let Self { client, name, from } = self;
-        if !subject::is_token(&name) {
+        let (owner, short) = name.split_once('.').unwrap_or((client.owner(), &name));
+        if !subject::is_token(owner) || !subject::is_token(short) {
             let message = format!("{name:?} cannot be a name, which is one token of a subject");
             return Err(Error::Invalid(message));
         }
-        let topic = format!("topics.{}.{name}", client.owner());
-        // NATS takes this before the request below, so nothing falls between the two.
-        let live = client
-            .nats
-            .subscribe(topic.clone())
-            .await
-            .map_err(|error| Error::Unanswered {
+        let topic = format!("topics.{owner}.{short}");
+        let (live, patience) = if owner == client.owner() {
+            // NATS takes this before the request below, so nothing falls between the two.
+            let live = client.nats.subscribe(topic.clone()).await;
+            let live = live.map_err(|error| Error::Unanswered {
                 verb: verb::READ,
                 reason: error.to_string(),
             })?;
+            (live.boxed(), SILENCE)
+        } else {
+            (stream::pending().boxed(), POLL)
+        };
         let mut reader = Reader {
             client,
             name,
             topic: topic.clone(),
             live,
+            patience,
             cursor: Vec::new(),
             seen: Vec::new(),
             shard: 0,
@@ -200,7 +209,9 @@ struct Reader {
     client: Client,
     name: String,
     topic: String,
-    live: Subscriber,
+    live: BoxStream<'static, Message>,
+    /// How long `live` is waited for before the stored results are asked.
+    patience: Duration,
     /// A sequence number of each shard's result stream.
     cursor: Vec<u64>,
     seen: Vec<u64>,
@@ -228,7 +239,7 @@ impl Reader {
                     }
                 }
             } else {
-                match tokio::time::timeout(SILENCE, self.live.next()).await {
+                match tokio::time::timeout(self.patience, self.live.next()).await {
                     Ok(message) => self.receive(&message?),
                     Err(_) => self.behind = true,
                 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::error::to_json;
 use crate::upload::Upload;
+use crate::wire::policy::{SHARE, Share, UNSHARE};
 use crate::wire::reply::{Done, Subscriptions};
 use crate::wire::request::{self, Parameters, verb};
 use crate::{Applied, Client, Delivery, Error, Result, Results, Subscribed, SubscriptionInfo};
@@ -63,25 +65,51 @@ impl Client {
         Ok(())
     }
 
-    /// One subscription.
+    /// Lets another owner list and show a subscription's definition. It gives her no results: only
+    /// a rule of the policy does.
+    pub async fn share(&self, name: impl Into<String>, with: impl Into<String>) -> Result<()> {
+        let (name, with) = (name.into(), with.into());
+        let Done {} = self.call(SHARE, &Share { name, with }).await?;
+        Ok(())
+    }
+
+    /// Takes back a [share](Client::share).
+    pub async fn unshare(&self, name: impl Into<String>, with: impl Into<String>) -> Result<()> {
+        let (name, with) = (name.into(), with.into());
+        let Done {} = self.call(UNSHARE, &Share { name, with }).await?;
+        Ok(())
+    }
+
+    /// One subscription. Another owner's is `owner.name`.
     pub async fn subscription(&self, name: impl Into<String>) -> Result<SubscriptionInfo> {
         self.call(verb::SHOW, &request::Named { name: name.into() })
             .await
     }
 
-    /// All the owner's subscriptions, fetched a page at a time. It is no snapshot: a removal
-    /// between two pages can hide another subscription from this listing.
+    /// All the owner's subscriptions and those shared with her, fetched a page at a time. It is no
+    /// snapshot: a removal between two pages can hide another subscription from this listing.
     pub fn subscriptions(
         &self,
     ) -> impl Stream<Item = Result<SubscriptionInfo>> + Send + Unpin + use<> {
+        self.listing(verb::LIST)
+    }
+
+    /// Like [`Client::subscriptions`], over all owners. Under a policy it is for admins.
+    pub fn all_subscriptions(
+        &self,
+    ) -> impl Stream<Item = Result<SubscriptionInfo>> + Send + Unpin + use<> {
+        self.listing(verb::LIST_ALL)
+    }
+
+    fn listing(&self, verb: &'static str) -> BoxStream<'static, Result<SubscriptionInfo>> {
         let first = request::List { from: None };
         let pages = stream::try_unfold(
             (self.clone(), Some(first)),
-            |(client, request)| async move {
+            move |(client, request)| async move {
                 let Some(request) = request else {
                     return Ok::<_, Error>(None);
                 };
-                let page: Subscriptions = client.call(verb::LIST, &request).await?;
+                let page: Subscriptions = client.call(verb, &request).await?;
                 let next = page.next.map(|from| request::List { from: Some(from) });
                 Ok(Some((
                     stream::iter(page.subscriptions).map(Ok),

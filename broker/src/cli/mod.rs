@@ -18,8 +18,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::client::{
-    annotator, archive, block_on, model, publish, query, quota, source, status, sub, table, tail,
-    trace,
+    annotator, archive, block_on, model, policy, publish, query, quota, source, status, sub, table,
+    tail, trace,
 };
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
@@ -64,6 +64,8 @@ enum Command {
     Model(model::Args),
     /// Set, list or remove limits on owners' subscriptions, state and work
     Quota(quota::Args),
+    /// Apply, show or explain the policy that says who may see what
+    Policy(policy::Args),
     /// Run a query over the archive: a backtest
     Query(query::Args),
     /// Show the events behind a result
@@ -92,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Model(args) => block_on(model::run(args)),
         Command::Table(args) => block_on(table::run(args)),
         Command::Quota(args) => block_on(quota::run(args)),
+        Command::Policy(args) => block_on(policy::run(args)),
         Command::Query(args) => block_on(query::run(args)),
         Command::Trace(args) => block_on(trace::run(args)),
         Command::Archive(args) => block_on(archive::run(args)),

@@ -24,6 +24,7 @@ mod log;
 mod metrics;
 mod past;
 mod reserve;
+mod rights;
 mod settings;
 mod smoothing;
 mod stored;

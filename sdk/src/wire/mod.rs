@@ -9,6 +9,7 @@ pub mod cost;
 pub(crate) mod id;
 pub mod load;
 pub mod model;
+pub mod policy;
 pub mod reply;
 pub mod request;
 pub mod subject;

@@ -86,6 +86,8 @@ impl Refusal {
     pub const BAD_REQUEST: &str = "bad_request";
     /// There is no such subscription, table or source.
     pub const NOT_FOUND: &str = "not_found";
+    /// The policy does not let this owner do it.
+    pub const FORBIDDEN: &str = "forbidden";
     /// The change does not fit what is there: it overlaps a source, or removes what is in use.
     pub const CONFLICT: &str = "conflict";
     /// No source captures the subject, and the broker will not declare one by itself.
@@ -188,7 +190,7 @@ pub struct Applied {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SubscriptionInfo {
-    /// Its name.
+    /// Its name; another owner's is `owner.name`.
     pub name: String,
     /// The subject of its results.
     pub topic: String,
@@ -225,6 +227,12 @@ pub struct SubscriptionInfo {
     /// What it costs. A listing leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// The owners who may list and show it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared_with: Vec<String>,
+    /// Whether it is only shared with the caller, who is told its definition and no more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
 }
 
 /// A subscription's open windows, attempts and ranges.
@@ -285,6 +293,9 @@ pub struct SourceInfo {
     /// Why its messages do not reach the log, if they do not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// Whether the policy hides some of its events from the caller, and so its counts and clock.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
 }
 
 /// The reply to `sources`.
@@ -351,6 +362,10 @@ pub struct Status {
     /// The shards, in order. `position`, `lag` and `checkpoint` above are those of the hindmost.
     #[serde(default)]
     pub shards: Vec<ShardStatus>,
+    /// Whether the caller is no admin of the policy. She is told versions, positions, lag, the mode
+    /// and delay of the load, and her sources; all else is empty or 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
 }
 
 /// One of the engines among which the subscriptions are split.

@@ -25,6 +25,7 @@ pub mod verb {
     pub const RESUME: &str = "resume";
     pub const SHOW: &str = "show";
     pub const LIST: &str = "list";
+    pub const LIST_ALL: &str = "list_all";
     pub const UPLOAD: &str = "upload";
     pub const APPLY: &str = "apply";
     pub const READ: &str = "read";
@@ -102,11 +103,11 @@ pub struct Apply {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Named {
-    /// The subscription or table.
+    /// The subscription or table. For `show`, another owner's subscription is `owner.name`.
     pub name: String,
 }
 
-/// `list`: a page of the owner's subscriptions.
+/// `list` and `list_all`: a page of the owner's subscriptions, or of everyone's.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct List {
@@ -118,7 +119,7 @@ pub struct List {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Read {
-    /// The subscription.
+    /// The subscription; another owner's is `owner.name`.
     pub name: String,
     /// Where the page begins.
     pub from: Position,

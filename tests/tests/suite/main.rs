@@ -25,6 +25,7 @@ mod models;
 mod operations;
 mod ordeal;
 mod past;
+mod policy;
 mod quotas;
 mod recovery;
 mod restart;

@@ -4,6 +4,7 @@ pub(super) mod annotator;
 pub(super) mod archive;
 pub(super) mod model;
 mod moment;
+pub(super) mod policy;
 pub(super) mod publish;
 pub(super) mod query;
 pub(super) mod quota;

@@ -134,6 +134,14 @@ pub(super) fn shown(milliseconds: Option<u64>) -> String {
     })
 }
 
+/// A dash stands for what the policy withholds.
+fn figure(value: u64, is_withheld: bool) -> String {
+    match is_withheld {
+        true => "-".to_owned(),
+        false => value.to_string(),
+    }
+}
+
 fn remarks(source: &SourceInfo) -> impl Iterator<Item = String> {
     let format = source.reading.get("format").and_then(|it| it.as_str());
     let annotators = (!source.annotators.is_empty()).then(|| source.annotators.join(", "));
@@ -172,8 +180,8 @@ pub(super) fn list(sources: &[SourceInfo], format: Format) -> anyhow::Result<()>
                 } else {
                     shown(source.idle_ms)
                 },
-                source.events.to_string(),
-                source.rejected.to_string(),
+                figure(source.events, source.withheld),
+                figure(source.rejected, source.withheld),
                 source.clock.as_deref().unwrap_or("-").to_owned(),
                 state,
             ]

@@ -7,6 +7,9 @@ use indicatif::HumanBytes;
 use super::{Connection, source};
 use crate::cli::io::listing::{Format, json_lines, print_line};
 
+/// Under a policy, the lines after these are for admins.
+const LINES_FOR_ALL: usize = 3;
+
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -31,7 +34,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if status.paused > 0 {
         subscriptions += &format!("; {} paused", status.paused);
     }
-    for (label, value) in [
+    let lines = [
         (
             "broker",
             format!("{} on NATS {}", status.version, status.nats_version),
@@ -43,7 +46,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 status.epoch, status.position, status.lag, status.checkpoint
             ),
         ),
-        ("load", load(&status.load)),
+        ("load", load(&status.load, status.withheld)),
         (
             "archive",
             format!(
@@ -57,7 +60,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ("subscriptions", subscriptions),
         ("waiting", format!("{} events", status.waiting)),
         ("memory", HumanBytes(status.state_bytes).to_string()),
-    ] {
+    ];
+    let told = if status.withheld {
+        LINES_FOR_ALL
+    } else {
+        lines.len()
+    };
+    for (label, value) in &lines[..told] {
         print_line(format_args!("{label:<15}{value}"))?;
     }
     if status.load.fresh + status.load.provisional > 0 {
@@ -73,7 +82,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     for problem in &status.problems {
         print_line(format_args!("{:<15}{problem}", "problem"))?;
     }
-    if status.shards.len() > 1 {
+    if status.shards.len() > 1 && !status.withheld {
         for shard in &status.shards {
             let label = format!("shard {}", shard.shard);
             print_line(format_args!("{label:<15}{}", describe(shard)))?;
@@ -95,7 +104,10 @@ fn describe(shard: &ShardStatus) -> String {
     )
 }
 
-fn load(load: &Load) -> String {
+fn load(load: &Load, is_withheld: bool) -> String {
+    if is_withheld {
+        return format!("{}, {} behind", load.mode, roughly(load.delay_ms));
+    }
     if load.mode == LoadMode::Normal {
         return format!("normal, {} messages a second", load.arrival_rate);
     }

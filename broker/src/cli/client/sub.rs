@@ -30,6 +30,7 @@ Examples:
   harken sub add fraud 'from payments where amount > 5000' --fresh 1s --priority 9
   harken sub apply alerts.hk
   harken sub ls --json
+  harken sub share late bob
   harken sub top --all")]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -49,14 +50,21 @@ enum Command {
         #[command(flatten)]
         settings: Settings,
     },
-    /// List the subscriptions
-    Ls(Format),
+    /// List your subscriptions, and those that are shared with you
+    Ls {
+        /// Those of every owner
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List the costliest subscriptions, by their work in the last minute
     Top(super::quota::Ranking),
     /// Print a subscription, and what it holds at present
     Show {
-        /// The subscription's name
-        name: Name,
+        /// The subscription, yours unless an owner is named
+        #[arg(value_name = "[OWNER.]NAME")]
+        name: String,
         #[command(flatten)]
         format: Format,
     },
@@ -77,6 +85,19 @@ enum Command {
         /// The subscription's name
         name: Name,
     },
+    /// Let another owner list and show a subscription; only the policy gives her its results
+    Share(Sharing),
+    /// Take back a share
+    Unshare(Sharing),
+}
+
+#[derive(clap::Args)]
+struct Sharing {
+    /// The subscription's name
+    name: Name,
+    /// The other owner
+    #[arg(value_name = "OWNER")]
+    with: Name,
 }
 
 #[derive(clap::Args)]
@@ -151,9 +172,26 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         }
         Command::Edit(query) => query.send(|name, text| client.edit(name, text)).await,
         Command::Apply { file, settings } => apply(&client, &file, settings).await,
-        Command::Ls(format) => list(&client, format).await,
+        Command::Ls { all, format } => list(&client, all, format).await,
         Command::Top(ranking) => super::quota::top(&client, ranking).await,
-        Command::Show { name, format } => print(&client.subscription(name.as_str()).await?, format),
+        Command::Show { name, format } => {
+            let topic = query::topic(&name, &client.owner().parse().map_err(bad_call)?)?;
+            let name = format!("{}.{}", topic.owner, topic.name);
+            print(&client.subscription(name).await?, format)
+        }
+        Command::Share(Sharing { name, with }) => {
+            client.share(name.as_str(), with.as_str()).await?;
+            note(format_args!(
+                "{with} may list and show it as {}.{name}",
+                client.owner()
+            ));
+            Ok(())
+        }
+        Command::Unshare(Sharing { name, with }) => {
+            client.unshare(name.as_str(), with.as_str()).await?;
+            note(format_args!("{name} is no longer shared with {with}"));
+            Ok(())
+        }
         Command::Pause { name } => {
             client.pause(name.as_str()).await?;
             note(format_args!("paused the subscription {name}"));
@@ -243,8 +281,11 @@ fn note_readers(reset: u64) {
     }
 }
 
-async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
-    let mut subscriptions = client.subscriptions().fuse();
+async fn list(client: &Client, all: bool, format: Format) -> anyhow::Result<()> {
+    let mut subscriptions = match all {
+        true => client.all_subscriptions().boxed().fuse(),
+        false => client.subscriptions().boxed().fuse(),
+    };
     loop {
         let page: Vec<_> = subscriptions.by_ref().take(PAGE).try_collect().await?;
         format.table(
@@ -255,6 +296,7 @@ async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
                 let query = console::truncate_str(&query, 100, "…").into_owned();
                 let state = match info.paused {
                     Some(_) => "paused",
+                    None if info.withheld => "shared",
                     None if info.preparing => "preparing",
                     None => "running",
                 };
@@ -285,6 +327,9 @@ fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
     ))?;
     for (name, value) in &info.parameters {
         print_line(format_args!("set       {name}={value}"))?;
+    }
+    if !info.shared_with.is_empty() {
+        print_line(format_args!("shared    {}", info.shared_with.join(", ")))?;
     }
     if let Some(reason) = &info.paused {
         print_line(format_args!("paused    {reason}"))?;

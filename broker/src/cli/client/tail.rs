@@ -1,13 +1,13 @@
 //! `harken tail`: prints a topic, each result once and in order.
 
 use futures_util::{FutureExt, StreamExt};
-use harken_lang::{Duration, Name, Text};
+use harken_lang::{Duration, Name, Text, Topic};
 use harken_sdk::wire::header;
 use harken_sdk::{Client, Error, Match, Refusal, ResultId, SubscriptionInfo};
 use serde_json::value::RawValue;
 
 use super::Connection;
-use crate::cli::exit::note;
+use crate::cli::exit::{bad_call, note};
 use crate::cli::io::envelope::Envelope;
 use crate::cli::io::printer::{Output, Printer};
 use crate::cli::io::query::topic;
@@ -110,18 +110,29 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn connect(args: &Args) -> anyhow::Result<(Client, Name)> {
-    let topic = topic(&args.name, &Name::default())?;
-    let mut connector = args.connection.connector();
-    if args.name.contains('.') {
-        connector = connector.owner(topic.owner.as_str());
+/// The client, and what it calls the subscription.
+async fn connect(args: &Args) -> anyhow::Result<(Client, String)> {
+    let Topic { owner, name, .. } = topic(&args.name, &Name::default())?;
+    let client = args.connection.connect().await?;
+    if !args.name.contains('.') || client.owner() == owner.as_str() {
+        return Ok((client, name.to_string()));
     }
-    Ok((connector.connect().await?, topic.name))
+    if !client.is_anonymous() && client.status().await?.withheld {
+        if args.provisional {
+            return Err(bad_call(format!(
+                "provisional results of {owner}.{name} are for {owner} and admins"
+            )));
+        }
+        return Ok((client, format!("{owner}.{name}")));
+    }
+    // Acting as its owner, which NATS may forbid, also brings the results that are not stored.
+    let connector = args.connection.connector().owner(owner.as_str());
+    Ok((connector.connect().await?, name.to_string()))
 }
 
 /// Warns if there is no such subscription.
-async fn look_up(client: &Client, name: &Name) -> Option<SubscriptionInfo> {
-    let found = client.subscription(name.as_str()).await;
+async fn look_up(client: &Client, name: &str) -> Option<SubscriptionInfo> {
+    let found = client.subscription(name).await;
     if found
         .as_ref()
         .is_err_and(|error| error.code() == Some(Refusal::NOT_FOUND))

@@ -19,6 +19,8 @@ use crate::serve::smoothing::Smoothing;
 
 /// Not a client's verb: why each of an owner's paused subscriptions is, by its name.
 pub(super) const PAUSED: &str = "paused";
+/// Likewise for all owners, by topic.
+pub(super) const PAUSED_ALL: &str = "paused_all";
 /// So that they fit one message.
 const MOST_PAUSED: usize = 1000;
 /// A shard that is further behind than this answers from where it is.
@@ -65,7 +67,10 @@ impl Local {
     ) -> Result<Bytes, Refusal> {
         Ok(match verb {
             verb::STATUS => json(&self.status().await?),
-            verb::SHOW => json(&self.driver.show(topic(owner, body)?).await?),
+            verb::SHOW => {
+                let topic = named_topic(&owner, &decode::<request::Named>(body)?.name)?;
+                json(&self.driver.show(owner, topic).await?)
+            }
             load::PROGRESS => {
                 let topic = topic(owner, body)?;
                 let progress = self.driver.progress_of(topic.clone()).await;
@@ -81,6 +86,13 @@ impl Local {
                     let own = catalog.paused_here().filter(|(it, _)| it.owner == owner);
                     let named = own.map(|(it, reason)| (it.name.to_string(), reason.clone()));
                     BTreeMap::from_iter(named.take(MOST_PAUSED))
+                });
+                json(&look.await?)
+            }
+            PAUSED_ALL => {
+                let look = self.driver.glance(move |catalog| {
+                    let all = catalog.paused_here().take(MOST_PAUSED);
+                    BTreeMap::from_iter(all.map(|(it, reason)| (it.to_string(), reason.clone())))
                 });
                 json(&look.await?)
             }
@@ -107,7 +119,15 @@ impl Local {
     }
 }
 
-/// The subscription that a request names.
+/// Reads `name` or `owner.name`. The caller must check `viewer`'s right to another's.
+pub(super) fn named_topic(viewer: &Name, name: &str) -> Result<Topic, Refusal> {
+    Ok(match name.split_once('.') {
+        Some((owner, name)) => Topic::new(parse(owner)?, parse(name)?),
+        None => Topic::new(viewer.clone(), parse(name)?),
+    })
+}
+
+/// The owner's own subscription that a request names.
 pub(super) fn topic(owner: Name, body: &[u8]) -> Result<Topic, Refusal> {
     Ok(Topic::new(
         owner,

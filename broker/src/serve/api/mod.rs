@@ -5,6 +5,7 @@
 
 mod local;
 mod shards;
+mod sources;
 mod status;
 mod verbs;
 
@@ -216,6 +217,7 @@ fn route(request: &Request) -> Option<(&str, &str)> {
 /// A refusal as a body, and the headers by which NATS's tools know a service's error.
 fn failure(mut error: Refusal, room: usize) -> (Bytes, HeaderMap) {
     let status = match error.code.as_str() {
+        Refusal::FORBIDDEN => "403",
         Refusal::NOT_FOUND => "404",
         Refusal::CONFLICT => "409",
         Refusal::TOO_LARGE => "413",

@@ -10,16 +10,16 @@ use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
 use harken_lang::Name;
 use harken_sdk::wire::reply::Subscriptions;
-use harken_sdk::wire::request::verb;
+use harken_sdk::wire::request::{Named, verb};
 use harken_sdk::{Refusal, SubscriptionInfo};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Api;
-use super::local::{self, PAUSED};
+use super::local::{self, PAUSED, PAUSED_ALL};
+use super::{Api, decode};
 use crate::serve::cluster::{Peers, Question, Shard};
-use crate::serve::driver::json;
+use crate::serve::driver::{Scope, json};
 use crate::serve::log::unavailable;
 
 /// Long enough for a takeover.
@@ -54,8 +54,9 @@ impl Api {
 
     /// The definition is the first shard's, which has every change that has been answered.
     pub(super) async fn show(&self, owner: Name, body: &[u8]) -> Result<SubscriptionInfo, Refusal> {
-        let mut info = self.driver.show(local::topic(owner.clone(), body)?).await?;
-        if !Shard(info.shard).is_first() {
+        let topic = local::named_topic(&owner, &decode::<Named>(body)?.name)?;
+        let mut info = self.driver.show(owner.clone(), topic).await?;
+        if !Shard(info.shard).is_first() && !info.withheld {
             let mut asked = Asked::new(&owner, verb::SHOW, body);
             asked.position = self.last_change.load(Ordering::Relaxed);
             match self
@@ -91,8 +92,11 @@ impl Api {
     }
 
     /// Only the shard that runs a subscription knows that it has been paused for its cost.
-    pub(super) async fn add_pauses(&self, owner: &Name, list: &mut Subscriptions) {
-        let asked = Asked::new(owner, PAUSED, b"");
+    pub(super) async fn add_pauses(&self, owner: &Name, scope: Scope, list: &mut Subscriptions) {
+        let asked = match scope {
+            Scope::Own => Asked::new(owner, PAUSED, b""),
+            Scope::All => Asked::new(owner, PAUSED_ALL, b""),
+        };
         let others = Shard::all(self.driver.shards()).skip(1);
         let answers =
             others.map(|shard| self.ask::<BTreeMap<String, String>>(shard, asked, BRIEFLY));
@@ -103,7 +107,10 @@ impl Api {
             .iter_mut()
             .filter(|it| it.paused.is_none())
         {
-            info.paused = paused.remove(&info.name);
+            info.paused = match scope {
+                Scope::Own => paused.remove(&info.name),
+                Scope::All => paused.remove(&info.topic),
+            };
         }
     }
 

@@ -14,17 +14,30 @@ use super::Api;
 use super::shards::{Asked, BRIEFLY};
 use crate::serve::cluster::Shard;
 use crate::serve::log::unavailable;
-use crate::serve::{driver, lock};
+use crate::serve::{driver, lock, rights};
 
 /// Longer than it takes to find that a full store is the cause.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Api {
     pub(super) async fn status(&self, owner: &Name) -> Result<Status, Refusal> {
-        match tokio::time::timeout(PATIENCE, self.present_status(owner)).await {
-            Ok(status) => status.inspect(|it| *lock(&self.last_status) = it.clone()),
-            Err(_) => self.outside_view().await,
+        let is_limited = || !rights::is_unlimited(self.driver.policy().as_deref(), owner);
+        let present = async {
+            let status = self.present_status(owner).await?;
+            *lock(&self.last_status) = status.clone();
+            if !is_limited() {
+                return Ok(status);
+            }
+            Ok(rights::status_for(status, self.sources_for(owner).await?))
+        };
+        if let Ok(status) = tokio::time::timeout(PATIENCE, present).await {
+            return status;
         }
+        let status = self.outside_view().await?;
+        Ok(match is_limited() {
+            true => rights::status_for(status, Vec::new()),
+            false => status,
+        })
     }
 
     /// The last status, with what can be told without asking the engines.
@@ -90,7 +103,10 @@ impl Api {
         status.state_bytes = status.shards.iter().map(|it| it.state_bytes).sum();
         status.version = env!("CARGO_PKG_VERSION").to_owned();
         status.nats_version = self.nats.server_info().version;
-        status.archive = self.archive.status();
+        // A replay may have yet to come to the policy that hides these figures, which are of now.
+        if *self.is_ready.borrow() {
+            status.archive = self.archive.status();
+        }
         status
     }
 }

@@ -6,17 +6,19 @@
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use harken_lang::{Name, Topic};
+use harken_lang::Name;
+use harken_sdk::Refusal;
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
-use harken_sdk::wire::{cost, load, model};
-use harken_sdk::{Refusal, SourceInfo};
+use harken_sdk::wire::{cost, load, model, policy};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::Api;
-use crate::serve::driver::{self, Ahead, Prepared, bad_request, json, parse, source_subject};
-use crate::serve::log::{Change, Record, unavailable};
+use super::local::named_topic;
+use crate::serve::driver::{self, Ahead, Catalog, Prepared, Scope, bad_request, json, parse};
+use crate::serve::log::{Change, Record, not_uploaded, unavailable};
+use crate::serve::rights;
 
 /// A file is held in memory while it is applied.
 const FILE_BYTES: usize = 2 << 30;
@@ -34,6 +36,7 @@ impl Api {
         verb: &str,
         body: &[u8],
     ) -> Result<Bytes, Refusal> {
+        rights::check(self.driver.policy().as_deref(), &owner, verb)?;
         let change = match verb {
             verb::SUBSCRIBE => {
                 Change::Subscribe(precheck(&self.driver, &owner, decode(body)?).await?)
@@ -51,12 +54,19 @@ impl Api {
             model::REMOVE_MODEL => Change::RemoveModel(decode(body)?),
             cost::SET_QUOTA => Change::SetQuota(decode(body)?),
             cost::REMOVE_QUOTA => Change::RemoveQuota(decode(body)?),
+            policy::APPLY_POLICY => {
+                let request = decode(body)?;
+                Change::ApplyPolicy(compiled(|| driver::precheck_policy(request)).await?)
+            }
+            policy::REMOVE_POLICY => Change::RemovePolicy,
+            policy::SHARE => Change::Share(decode(body)?),
+            policy::UNSHARE => Change::Unshare(decode(body)?),
             verb::ADD_SOURCE => return self.add_source(&owner, decode(body)?).await,
             verb::DECLARE => return self.declare(&owner, decode(body)?).await,
             verb::UPLOAD => {
-                return Ok(json(&Uploaded {
-                    part: self.log.bulk.put(body).await.map_err(unavailable)?,
-                }));
+                let part = self.log.bulk.put(Some(&owner), body).await;
+                let part = part.map_err(unavailable)?;
+                return Ok(json(&Uploaded { part }));
             }
             _ => return self.answer(owner, verb, body).await,
         };
@@ -67,7 +77,7 @@ impl Api {
         Ok(match verb {
             verb::STATUS => json(&self.status(&owner).await?),
             verb::SOURCES => json(&Sources {
-                sources: self.sources().await?,
+                sources: self.sources_for(&owner).await?,
             }),
             verb::TABLES => json(&Tables {
                 tables: self
@@ -86,20 +96,29 @@ impl Api {
                 let name = parse(&decode::<request::Named>(body)?.name)?;
                 json(&self.driver.model(owner, name).await?)
             }
+            policy::POLICY => json(&self.driver.glance(Catalog::policy_info).await??),
+            policy::EXPLAIN_POLICY => json(&self.driver.explain(decode(body)?).await?),
             verb::SHOW => json(&self.show(owner, body).await?),
             load::PROGRESS => self.ask_its_shard(owner, verb, body).await?,
-            verb::LIST => {
+            verb::LIST | verb::LIST_ALL => {
+                let scope = match verb {
+                    verb::LIST => Scope::Own,
+                    _ => Scope::All,
+                };
                 let from = decode::<request::List>(body)?.from.unwrap_or(0);
                 let room = LIST_BYTES.min(self.nats.max_payload() / 2);
                 let name = owner.clone();
-                let list = self.driver.glance(move |it| it.list(&name, from, room));
+                let list = self
+                    .driver
+                    .glance(move |it| it.list(&name, scope, from, room));
                 let mut list = list.await?;
-                self.add_pauses(&owner, &mut list).await;
+                self.add_pauses(&owner, scope, &mut list).await;
                 json(&list)
             }
             verb::READ => {
                 let request::Read { name, from, seen } = decode(body)?;
-                let topic = Topic::new(owner, parse(&name)?);
+                let topic = named_topic(&owner, &name)?;
+                self.driver.check_reader(&owner, &topic).await?;
                 let _turn = READERS.acquire().await;
                 let page = self
                     .local
@@ -112,8 +131,8 @@ impl Api {
         })
     }
 
-    async fn commit(&self, owner: &Name, change: Change) -> Result<Bytes, Refusal> {
-        let bytes = self.check_file(change.parts()).await?;
+    pub(super) async fn commit(&self, owner: &Name, change: Change) -> Result<Bytes, Refusal> {
+        let bytes = self.check_file(owner, change.parts()).await?;
         let mut prepared = self.prepare(owner, &change, bytes).await?.map(Box::new);
         let ahead = Ahead::of(owner, &change, prepared.as_deref());
         let expected = ahead.map(|change| self.local.smoothing.expect(change));
@@ -178,12 +197,11 @@ impl Api {
     }
 
     /// A record whose file is missing would stop the broker, so none may be written. Gives its size.
-    async fn check_file(&self, parts: &[String]) -> Result<usize, Refusal> {
+    async fn check_file(&self, owner: &Name, parts: &[String]) -> Result<usize, Refusal> {
         let mut bytes = 0;
         for part in parts {
-            let size = self.log.bulk.size(part).await.map_err(unavailable)?;
-            bytes += size
-                .ok_or_else(|| bad_request(format!("the part {part:?} has not been uploaded")))?;
+            let size = self.log.bulk.size(owner, part).await.map_err(unavailable)?;
+            bytes += size.ok_or_else(|| not_uploaded(part))?;
             if bytes > FILE_BYTES {
                 return Err(Refusal::new(
                     Refusal::TOO_LARGE,
@@ -193,55 +211,6 @@ impl Api {
         }
         Ok(bytes)
     }
-
-    async fn add_source(
-        &self,
-        owner: &Name,
-        request: request::AddSource,
-    ) -> Result<Bytes, Refusal> {
-        let subject = source_subject(&request.subject)?;
-        self.intake.owner_of(subject.as_str()).await?;
-        self.commit(owner, Change::AddSource(request)).await?;
-        self.source_of(subject.as_str())
-            .await?
-            .ok_or_else(|| unavailable("the source was removed at once"))
-    }
-
-    /// Every publisher asks this, so only a subject that is new costs a record.
-    async fn declare(&self, owner: &Name, request: request::Source) -> Result<Bytes, Refusal> {
-        match self
-            .source_of(source_subject(&request.subject)?.as_str())
-            .await?
-        {
-            Some(source) => Ok(source),
-            None => self.commit(owner, Change::Declare(request)).await,
-        }
-    }
-
-    async fn source_of(&self, subject: &str) -> Result<Option<Bytes>, Refusal> {
-        let subject = subject.to_owned();
-        let look = move |catalog: &driver::Catalog| {
-            (
-                catalog
-                    .sources
-                    .covering(&subject)
-                    .map(|it| catalog.with_clock(it)),
-                catalog.sources.revision(),
-            )
-        };
-        let (source, revision) = self.driver.glance(look).await?;
-        self.intake.settle(revision).await.map_err(unavailable)?;
-        Ok(source.as_ref().map(json))
-    }
-
-    pub(super) async fn sources(&self) -> Result<Vec<SourceInfo>, Refusal> {
-        let mut sources = self.driver.glance(|catalog| catalog.list_sources()).await?;
-        let mut problems = self.intake.problems().await;
-        for source in &mut sources {
-            source.problem = problems.remove(&source.subject);
-        }
-        Ok(sources)
-    }
 }
 
 pub(in crate::serve) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
@@ -250,16 +219,21 @@ pub(in crate::serve) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Re
         .map_err(|error| bad_request(format!("the request cannot be read: {error}")))
 }
 
-/// Compiles a query on a thread of its own, which has the stack for it and may safely panic.
 async fn precheck(
     driver: &driver::Handle,
     owner: &Name,
     request: request::Subscribe,
 ) -> Result<request::Subscribe, Refusal> {
     let library = driver.library(owner).await?;
-    let _turn = COMPILERS.acquire().await;
     let owner = owner.clone();
-    let check = move || driver::precheck(&owner, &request, library).map(|()| request);
-    let checked = driver::on_own_thread(check).await;
-    checked.map_err(|error| bad_request(format!("the compiler failed on this query: {error}")))?
+    compiled(move || driver::precheck(&owner, &request, library).map(|()| request)).await
+}
+
+/// Compiles on a thread of its own, which has the stack for it and may safely panic.
+async fn compiled<T: Send + 'static>(
+    compile: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    let _turn = COMPILERS.acquire().await;
+    let checked = driver::on_own_thread(compile).await;
+    checked.map_err(|error| bad_request(format!("the compiler failed on this text: {error}")))?
 }

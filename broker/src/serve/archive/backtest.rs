@@ -3,18 +3,22 @@
 //! Invariant: the results are those of `harken run` over all events, less the ones dated before
 //! `since`, or at `until` or later. So what keeps state reads as far back before `since` as it
 //! can reach, and `until` is no end of input: it closes no window early and invents no absence.
+//!
+//! Its engine has no policy, and gets only masked rows and the owner's own tables. The scan selects
+//! by subject and time alone, so no hidden value decides what is read.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use harken_archive::{Filter, Kind, Row};
-use harken_lang::{Diagnostic, Pattern, Subscription, Tables, Time, Topic};
+use harken_lang::{Diagnostic, Name, Pattern, Subscription, Tables, Time, Topic};
 use harken_matcher::{Cohort, Engine, Input, Mode, Output, Past};
 use harken_sdk::Refusal;
 use harken_sdk::wire::header;
 
 use super::{Archive, Progress, Worker};
 use crate::serve::driver::refused;
+use crate::serve::rights::{Sight, unseen_source, unseen_topic};
 
 /// Beside the cap on each subscription's state.
 const MOST_STATE_BYTES: usize = 1 << 30;
@@ -26,6 +30,7 @@ const MOST_WARNINGS: usize = 20;
 
 pub(in crate::serve) struct Backtest {
     archive: Archive,
+    sight: Sight,
     engine: Engine,
     subjects: BTreeSet<Pattern>,
     /// The time of the first event that can bear on a result from `since` on.
@@ -49,10 +54,11 @@ pub(in crate::serve) enum Found<'a> {
 }
 
 impl Backtest {
-    /// Takes the broker's present tables. A topic that the script reads and does not make stands
+    /// Takes the owner's present tables. A topic that the script reads and does not make stands
     /// for its stored results. `script` is called up to three times. A bad query is a [`Refusal`].
     pub(in crate::serve) fn new<S>(
         archive: &Archive,
+        sight: &Sight,
         worker: &mut Worker,
         since: Time,
         script: impl Fn() -> Result<S, Refusal>,
@@ -65,6 +71,8 @@ impl Backtest {
         let mut warnings = Vec::new();
         for subscription in script()?.flatten() {
             warnings.extend_from_slice(subscription.warnings());
+            let unseen = subscription.sources().iter().find(|it| !sight.may_see(it));
+            warnings.extend(unseen.map(|it| unseen_source(&subscription, it)));
             warnings.truncate(MOST_WARNINGS);
             subjects.extend(subscription.sources().iter().cloned());
             read.extend(subscription.topics().cloned());
@@ -74,6 +82,9 @@ impl Backtest {
             needs_all |= query.ending.is_some() || query.throttle.is_some();
         }
         let outside: Vec<Topic> = read.difference(&made).cloned().collect();
+        if let Some(topic) = outside.iter().find(|it| !sight.may_see(&it.pattern())) {
+            return Err(unseen_topic(&sight.owner, topic).into());
+        }
         let (driver, through) = (&archive.shared.driver, archive.shared.driver.position());
         let sources = subjects.clone();
         let look = driver.inspect(move |catalog| {
@@ -83,16 +94,19 @@ impl Backtest {
             (catalog.engine.tables().clone(), outside, time_field)
         });
         let (tables, outside, time_field) = worker.wait(async { Ok(look.await?) })?;
-        let mut engine = scratch_engine(Engine::new(), &tables).state_cap(archive.shared.state_cap);
+        let mut engine = scratch_engine(Engine::new(), &sight.owner, &tables)
+            .state_cap(archive.shared.state_cap);
         // A model must not learn from the time.
         time_field
             .into_iter()
             .for_each(|it| drop(engine.time_field(it)));
-        let mut probe = scratch_engine(Engine::live(), &tables);
+        let mut probe = scratch_engine(Engine::live(), &sight.owner, &tables);
         for (is_live, topic) in outside {
             let mut stored = archive.scan(Filter::subjects([topic.pattern()]), through);
+            // Whether another's topic has had results may be hidden, so it counts as one that has.
+            let is_known = is_live || !sight.sees_all(&topic.pattern());
             // The engine refuses the others, with the place that names them.
-            if !is_live && worker.wait(stored.next())?.is_empty() {
+            if !is_known && worker.wait(stored.next())?.is_empty() {
                 break;
             }
             subjects.insert(topic.pattern());
@@ -114,6 +128,7 @@ impl Backtest {
         };
         Ok(Self {
             archive: archive.clone(),
+            sight: sight.clone(),
             engine,
             subjects,
             from,
@@ -131,6 +146,7 @@ impl Backtest {
         worker: &mut Worker,
         sink: &mut impl FnMut(Found<'_>),
     ) -> Result<Engine> {
+        self.subjects.retain(|it| self.sight.may_see(it));
         let filter = Filter::subjects(self.subjects.iter().cloned()).since(self.from);
         let filter = self.until.into_iter().fold(filter, Filter::until);
         let scan = self.archive.scan(filter, self.through);
@@ -149,7 +165,7 @@ impl Backtest {
             if rows.is_empty() {
                 break;
             }
-            for row in rows.iter().filter(|row| !is_error(row)) {
+            for row in self.sight.mask(rows).iter().filter(|row| !is_error(row)) {
                 silent.retain(|subject| !subject.matches(&row.subject));
                 let input = input(row).position(row.position);
                 if let Err(fault) = engine.push(input, &mut |it| tell(Found::Result(it))) {
@@ -178,8 +194,8 @@ impl Backtest {
     }
 }
 
-pub(super) fn scratch_engine(mut engine: Engine, tables: &Tables) -> Engine {
-    for (owner, name, table) in tables.iter() {
+pub(super) fn scratch_engine(mut engine: Engine, owner: &Name, tables: &Tables) -> Engine {
+    for (_, name, table) in tables.iter().filter(|(of, ..)| *of == owner) {
         engine.put_table(owner, name, table.clone());
     }
     engine

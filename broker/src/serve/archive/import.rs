@@ -23,6 +23,7 @@ use super::cursor::Cursor;
 use super::rows::stand_in_source;
 use crate::serve::delivery::wall_clock;
 use crate::serve::driver::{bad_request, source_subject};
+use crate::serve::log::Bulk;
 
 /// How many imports are remembered, to tell a repeat.
 const REMEMBERED: usize = 256;
@@ -37,7 +38,8 @@ pub(super) struct Import {
 impl Import {
     /// A part is named by the hash of its bytes.
     fn digest(&self) -> String {
-        let hash = Sha256::digest(self.request.parts.concat());
+        let parts = self.request.parts.iter().map(|it| Bulk::content_name(it));
+        let hash = Sha256::digest(String::from_iter(parts));
         hash[..16]
             .iter()
             .map(|byte| format!("{byte:02x}"))

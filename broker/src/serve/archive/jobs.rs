@@ -19,9 +19,10 @@ use tokio::time::{Instant, timeout};
 
 use super::worker::{self, Priority};
 use super::{Progress, Worker};
-use crate::serve::driver::clip;
+use crate::serve::driver::{self, clip};
 use crate::serve::lock;
 use crate::serve::log::unavailable;
+use crate::serve::rights::Sight;
 
 const AHEAD_PAGES: usize = 2;
 const PAGE_BYTES: usize = 256 << 10;
@@ -42,7 +43,7 @@ pub(super) struct Jobs {
 }
 
 struct Job {
-    owner: Name,
+    sight: Sight,
     heard: Mutex<Instant>,
     pages: tokio::sync::Mutex<mpsc::Receiver<Result<Fetched, Refusal>>>,
     progress: Progress,
@@ -132,7 +133,7 @@ impl Jobs {
 
     pub(super) async fn start(
         &self,
-        owner: Name,
+        sight: Sight,
         work: impl FnOnce(&mut Worker, &mut Pages) -> Result<()> + Send + 'static,
     ) -> Result<Started, Refusal> {
         let Ok(Ok(slot)) = timeout(QUEUEING, self.slots.clone().acquire_owned()).await else {
@@ -168,7 +169,7 @@ impl Jobs {
         reply.warnings = start.await.map_err(|_| crashed())??;
         reply.job = nuid::next().to_string();
         let job = Job {
-            owner,
+            sight,
             heard: Instant::now().into(),
             pages: receiver.into(),
             progress,
@@ -179,18 +180,27 @@ impl Jobs {
         Ok(reply)
     }
 
-    pub(super) async fn fetch(&self, owner: &Name, id: &str) -> Result<Fetched, Refusal> {
+    pub(super) async fn fetch(
+        &self,
+        owner: &Name,
+        id: &str,
+        driver: &driver::Handle,
+    ) -> Result<Fetched, Refusal> {
         let job = self.find(owner, id)?;
         let page = timeout(PATIENCE, async { job.pages.lock().await.recv().await });
         let page = match page.await {
             Ok(page) => page.unwrap_or_else(|| Err(crashed())),
             Err(_) => Ok(Fetched::default()),
         };
+        let page = job.sight.confirm(driver).await.and(page);
         if !page.as_ref().is_ok_and(|page| !page.finished) {
             lock(&self.by_id).remove(id);
         }
         let mut page = page?;
-        (page.done, page.total) = (job.progress.done(), job.progress.total());
+        // These count hidden rows too.
+        if job.sight.is_unlimited() {
+            (page.done, page.total) = (job.progress.done(), job.progress.total());
+        }
         page.count = job.count.load(Ordering::Relaxed);
         Ok(page)
     }
@@ -222,7 +232,7 @@ impl Jobs {
 
     fn find(&self, owner: &Name, id: &str) -> Result<Arc<Job>, Refusal> {
         let job = lock(&self.by_id).get(id).cloned();
-        let job = job.filter(|job| job.owner == *owner).ok_or_else(|| {
+        let job = job.filter(|job| job.sight.owner == *owner).ok_or_else(|| {
             let message =
                 "the job has ended: the broker restarted, or did not hear from its client";
             Refusal::new(Refusal::NOT_FOUND, message)

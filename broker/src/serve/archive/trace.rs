@@ -7,12 +7,15 @@
 //!
 //! Invariant: a node is `exact` only if that run gives the very same result, or if each message has
 //! one event and no topic is read. Otherwise it lists the candidates, and says why.
+//!
+//! Every row is masked as it is read. A limited owner is not taken behind another's result, whose
+//! causes would tell of that subscription's query.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use harken_archive::{Filter, Kind, Row};
-use harken_lang::{Duration, Subscription, Tables, Topic};
+use harken_lang::{Duration, Subscription, Tables, Time, Topic};
 use harken_matcher::{Engine, Mode, Output};
 use harken_sdk::{Refusal, ResultId, Trace};
 use serde_json::value::RawValue;
@@ -20,6 +23,7 @@ use serde_json::value::RawValue;
 use super::backtest::{input, is_error, scratch_engine};
 use super::{Archive, Worker};
 use crate::serve::delivery::{CAUSES, Settings};
+use crate::serve::rights::Sight;
 
 /// The weight of the candidates of one result.
 const MOST_WEIGHT: usize = 64 << 20;
@@ -30,11 +34,17 @@ const MOST_FOLLOWED: usize = 128;
 /// Clients parse JSON only so deep.
 const DEEPEST: usize = 48;
 
-pub(super) fn trace(archive: &Archive, worker: &mut Worker, id: ResultId) -> Result<Trace> {
+pub(super) fn trace(
+    archive: &Archive,
+    sight: &Sight,
+    worker: &mut Worker,
+    id: ResultId,
+) -> Result<Trace> {
     let (driver, through) = (&archive.shared.driver, archive.shared.driver.position());
     let tables = driver.inspect(|catalog| catalog.engine.tables().clone());
     let mut tracer = Tracer {
         archive,
+        sight,
         through,
         tables: worker.wait(async { Ok(tables.await?) })?,
         worker,
@@ -47,7 +57,12 @@ pub(super) fn trace(archive: &Archive, worker: &mut Worker, id: ResultId) -> Res
     // A broker that has lost all of NATS's store gives old ids again.
     let newest = found.into_iter().max_by_key(|row| row.arrival);
     let result = newest.ok_or_else(|| {
-        let message = format!("there is no result {id}; it may have expired, or been `fast`");
+        let whose = match sight.is_unlimited() {
+            true => String::new(),
+            false => format!(" that `{}` may see", sight.owner),
+        };
+        let message =
+            format!("there is no result {id}{whose}; it may have expired, or been `fast`");
         Refusal::new(Refusal::NOT_FOUND, message)
     })?;
     tracer.follow(&result, 0)
@@ -55,6 +70,7 @@ pub(super) fn trace(archive: &Archive, worker: &mut Worker, id: ResultId) -> Res
 
 struct Tracer<'a> {
     archive: &'a Archive,
+    sight: &'a Sight,
     worker: &'a mut Worker,
     through: u64,
     tables: Tables,
@@ -65,6 +81,11 @@ impl Tracer<'_> {
     fn follow(&mut self, row: &Row, depth: usize) -> Result<Trace> {
         let mut node = leaf(row)?;
         if row.kind != Kind::Result {
+            return Ok(node);
+        }
+        if !Topic::from_subject(&row.subject).is_some_and(|it| self.sight.may_look_behind(&it)) {
+            node.exact = false;
+            node.note = Some("it is another owner's, and only she or an admin can trace it".into());
             return Ok(node);
         }
         self.followed += 1;
@@ -113,6 +134,9 @@ impl Tracer<'_> {
         let positions: BTreeSet<_> = candidates.iter().map(|row| row.position).collect();
         let is_one_each = [candidates.len(), result.causes.len()] == [positions.len(); 2];
         let doubt = match subscription {
+            _ if !has_events && !self.sight.is_unlimited() => {
+                "its messages hold no event that the policy shows, or they have expired"
+            }
             _ if !has_events => "its messages hold no event: it has none, or they have expired",
             None => "its subscription is gone, so these are all events of its messages",
             Some(_) if are_direct && is_one_each => return Ok(candidates),
@@ -144,10 +168,15 @@ impl Tracer<'_> {
     }
 
     fn upstream(&mut self, result: &Row, of: &Subscription, events: &[Row]) -> Result<Vec<Row>> {
-        let Some(first) = events.first().filter(|_| of.topics().next().is_some()) else {
+        // The first of the events may be hidden from a limited owner, and tell her no time.
+        let since = match self.sight.is_unlimited() {
+            true => events.first().map(|it| it.time),
+            false => Some(Time::MIN),
+        };
+        let Some(since) = since.filter(|_| of.topics().next().is_some()) else {
             return Ok(Vec::new());
         };
-        let filter = Filter::subjects(of.topics().map(Topic::pattern)).since(first.time);
+        let filter = Filter::subjects(of.topics().map(Topic::pattern)).since(since);
         self.rows(filter.until(result.time + Duration::NANOSECOND), |row| {
             row.causes.iter().any(|it| result.causes.contains(it)) && !is_error(row)
         })
@@ -170,7 +199,7 @@ impl Tracer<'_> {
         subscription: &Subscription,
         candidates: &[Row],
     ) -> Result<Option<Vec<usize>>> {
-        let mut engine = scratch_engine(Engine::new(), &self.tables);
+        let mut engine = scratch_engine(Engine::new(), &subscription.topic().owner, &self.tables);
         for topic in subscription.topics() {
             engine.declare_topic(topic.clone());
         }
@@ -217,7 +246,7 @@ impl Tracer<'_> {
             if rows.is_empty() {
                 return Ok(wanted);
             }
-            for mut row in rows.into_iter().filter(&is_wanted) {
+            for mut row in self.sight.mask(rows).into_iter().filter(&is_wanted) {
                 row.detach();
                 weight += row.weight();
                 wanted.push(row);

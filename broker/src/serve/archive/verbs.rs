@@ -21,7 +21,8 @@ use super::loader::Order;
 use super::{Archive, Worker, trace};
 use crate::serve::api::decode;
 use crate::serve::driver::{self, bad_request, json, parse, source_subject};
-use crate::serve::log::unavailable;
+use crate::serve::log::{Bulk, not_uploaded, unavailable};
+use crate::serve::rights::Sight;
 
 impl Archive {
     /// `None` if the verb is not one of these.
@@ -37,7 +38,7 @@ impl Archive {
             verb::QUERY => json(&self.start_job(owner, decode(body)?, query).await?),
             verb::EXPORT => json(&self.start_job(owner, decode(body)?, export).await?),
             verb::TRACE => json(&self.start_job(owner, decode(body)?, trace).await?),
-            verb::FETCH => json(&jobs.fetch(owner, &job()?.job).await?),
+            verb::FETCH => json(&jobs.fetch(owner, &job()?.job, &self.shared.driver).await?),
             verb::KEEP => jobs.keep(owner, &job()?.job).map(done)?,
             verb::CANCEL => jobs.cancel(owner, &job()?.job).map(done)?,
             verb::IMPORT => json(&self.import(owner.clone(), decode(body)?).await?),
@@ -52,13 +53,14 @@ impl Archive {
         &self,
         owner: &Name,
         request: R,
-        work: fn(&Archive, &Name, R, &mut Worker, &mut Pages) -> Result<()>,
+        work: fn(&Archive, &Sight, R, &mut Worker, &mut Pages) -> Result<()>,
     ) -> Result<Started, Refusal> {
         self.catch_up().await?;
-        let (archive, name) = (self.clone(), owner.clone());
+        let sight = Sight::of(owner, &self.shared.driver).await?;
+        let (archive, own) = (self.clone(), sight.clone());
         let work =
-            move |worker: &mut _, pages: &mut _| work(&archive, &name, request, worker, pages);
-        self.shared.jobs.start(owner.clone(), work).await
+            move |worker: &mut _, pages: &mut _| work(&archive, &own, request, worker, pages);
+        self.shared.jobs.start(sight, work).await
     }
 
     /// Waits for the engine to read what has been published so far, which a client expects to see.
@@ -84,6 +86,7 @@ impl Archive {
     }
 
     async fn import(&self, owner: Name, request: wire::Import) -> Result<Imported, Refusal> {
+        check_parts(&owner, &request.parts)?;
         let mut reply = Imported::default();
         let is_empty = request.parts.is_empty();
         reply.events = self.order(Order::Import(Import { owner, request })).await?;
@@ -145,12 +148,14 @@ impl Archive {
 
 fn query(
     archive: &Archive,
-    owner: &Name,
+    sight: &Sight,
     request: wire::Query,
     worker: &mut Worker,
     pages: &mut Pages,
 ) -> Result<()> {
     let (since, until) = period(&request.since, &request.until)?;
+    let owner = &sight.owner;
+    check_parts(owner, &request.parts)?;
     let mut text = request.query.into_bytes();
     for part in request.parts.chunks(1) {
         let part = async {
@@ -172,7 +177,7 @@ fn query(
     let library = worker.wait(async { Ok(archive.shared.driver.library(owner).await?) })?;
     let script =
         || Ok(driver::script(origin, &text, owner, &request.parameters)?.library(library.clone()));
-    let mut backtest = Backtest::new(archive, worker, since, script)?;
+    let mut backtest = Backtest::new(archive, sight, worker, since, script)?;
     backtest.until = until;
     backtest.progress = pages.progress.clone();
     let warnings = backtest.warnings.iter();
@@ -195,6 +200,11 @@ fn query(
     ran.map(drop)
 }
 
+fn check_parts(owner: &Name, parts: &[String]) -> Result<(), Refusal> {
+    let foreign = parts.iter().find(|part| !Bulk::is_of(owner, part));
+    foreign.map_or(Ok(()), |part| Err(not_uploaded(part)))
+}
+
 fn remark_on_gaps(archive: &Archive, pages: &mut Pages) {
     let missed = archive.status().missed;
     if missed > 0 {
@@ -207,16 +217,20 @@ fn remark_on_gaps(archive: &Archive, pages: &mut Pages) {
 
 fn export(
     archive: &Archive,
-    _: &Name,
+    sight: &Sight,
     request: wire::Export,
     worker: &mut Worker,
     pages: &mut Pages,
 ) -> Result<()> {
     let (since, until) = period(&request.since, &request.until)?;
     let subjects = request.subjects.iter().map(|it| parse::<Pattern>(it));
+    let mut subjects = subjects.collect::<Result<Vec<_>, _>>()?;
+    for subject in subjects.extract_if(.., |it| !sight.may_see(it)) {
+        pages.remark(&format!("no rule lets `{}` see `{subject}`", sight.owner));
+    }
     let filter = match request.subjects.is_empty() {
         true => Filter::all().kinds(&[Kind::Event]),
-        false => Filter::subjects(subjects.collect::<Result<Vec<_>, _>>()?),
+        false => Filter::subjects(subjects),
     };
     let filter = until.into_iter().fold(filter.since(since), Filter::until);
     let scan = archive.scan(filter, archive.shared.driver.position());
@@ -228,7 +242,7 @@ fn export(
         if rows.is_empty() {
             return Ok(());
         }
-        for row in rows {
+        for row in sight.mask(rows) {
             add_envelope(pages, &row.subject, row.time, &row.data, &headers(&row));
         }
     }
@@ -236,13 +250,16 @@ fn export(
 
 fn trace(
     archive: &Archive,
-    _: &Name,
+    sight: &Sight,
     request: wire::Traced,
     worker: &mut Worker,
     pages: &mut Pages,
 ) -> Result<()> {
     pages.start(Vec::new());
-    serde_json::to_writer(&mut pages.text, &trace::trace(archive, worker, request.id)?)?;
+    serde_json::to_writer(
+        &mut pages.text,
+        &trace::trace(archive, sight, worker, request.id)?,
+    )?;
     pages.end_item();
     Ok(())
 }

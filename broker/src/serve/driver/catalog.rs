@@ -1,4 +1,4 @@
-//! All that the log's changes have built: subscriptions, tables and sources.
+//! All that the log's changes have built: subscriptions, tables, sources and the policy.
 //!
 //! Invariant: a change is applied whole or refused whole, by the catalog and the change alone. So
 //! a replay refuses just what was refused the first time.
@@ -18,12 +18,14 @@ use super::fresh::FreshTopics;
 use super::past::Preparation;
 use super::pending::Pending;
 use super::prepared::Prepared;
+use super::shares::Shares;
 use super::sources::Sources;
 use super::timing::EventTime;
 use super::{Answer, Outcome};
 use crate::serve::cluster::Shard;
 use crate::serve::delivery::Settings;
 use crate::serve::log::Change;
+use crate::serve::rights;
 
 pub(in crate::serve) struct Catalog {
     pub(in crate::serve) engine: Engine,
@@ -38,6 +40,7 @@ pub(in crate::serve) struct Catalog {
     /// By the number of their cohort.
     pub(super) preparing: BTreeMap<u32, Preparation>,
     pub(super) fresh: FreshTopics,
+    pub(super) shares: Shares,
     /// The last entry applied.
     pub(super) position: u64,
     /// The first part of each result's id.
@@ -54,6 +57,7 @@ impl Catalog {
             sources: Sources::default(),
             preparing: BTreeMap::new(),
             fresh: FreshTopics::default(),
+            shares: Shares::default(),
             position: 0,
             pending: Pending::default(),
             epoch: 0,
@@ -91,6 +95,8 @@ impl Catalog {
         now: Time,
     ) -> Outcome {
         let owner: Name = parse(owner)?;
+        rights::check(self.policy(), &owner, change.verb())?;
+        let declare = declare && self.is_unlimited(&owner);
         self.fresh.note_change();
         let before = self.sources.revision();
         let reply = match change {
@@ -108,6 +114,9 @@ impl Catalog {
             Change::Resume(request) => {
                 done(self.resume(&Topic::new(owner, parse(&request.name)?)))?
             }
+            Change::Declare(request) if !self.is_unlimited(&owner) => {
+                json(&self.source_to_publish_on(&owner, &parse(&request.subject)?)?)
+            }
             Change::Declare(request) => {
                 json(&self.sources.declare_subject(&request.subject, declare)?)
             }
@@ -121,6 +130,10 @@ impl Catalog {
             }
             Change::SetQuota(request) => done(self.set_quota(&request))?,
             Change::RemoveQuota(request) => done(self.remove_quota(&request.of))?,
+            Change::ApplyPolicy(request) => json(&self.apply_policy(&request, now)?),
+            Change::RemovePolicy => done(self.remove_policy())?,
+            Change::Share(request) => done(self.share(owner, &request))?,
+            Change::Unshare(request) => done(self.unshare(owner, &request))?,
             Change::RemoveTable(request) => {
                 done(self.remove_table(&owner, &parse(&request.name)?))?
             }

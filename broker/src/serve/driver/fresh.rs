@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Result;
+use harken_lang::policy::Clearance;
 use harken_lang::{Code, Diagnostic, Subscription, Topic};
 use harken_matcher::Info;
 use harken_sdk::Refusal;
@@ -82,11 +83,24 @@ pub(in crate::serve) fn with_freshness(
 }
 
 /// Why the subscription can get no provisional results, if it cannot.
-pub(super) fn obstacle(subscription: &Subscription, sources: &Sources) -> Option<String> {
+pub(super) fn obstacle(
+    subscription: &Subscription,
+    sources: &Sources,
+    limits: Option<&Clearance>,
+) -> Option<String> {
     if let Err(unfit) = harken_shedding::classify(subscription) {
         return Some(unfit.to_string());
     }
-    let is_read = |subject| subscription.sources().iter().any(|it| it.overlaps(subject));
+    let mut subjects = subscription.sources().iter();
+    if let Some(subject) = subjects.find(|it| limits.is_some_and(|own| own.rests_on_tables(it))) {
+        return Some(format!(
+            "the right to see `{subject}` rests on a table, which is as far behind as the engine"
+        ));
+    }
+    let is_read = |subject| {
+        subscription.sources().iter().any(|it| it.overlaps(subject))
+            && limits.is_none_or(|own| own.may_see(subject))
+    };
     let mut annotated = sources
         .iter()
         .filter(|it| !it.annotation.annotators.is_empty());
@@ -97,11 +111,15 @@ pub(super) fn obstacle(subscription: &Subscription, sources: &Sources) -> Option
 }
 
 /// For a fresh subscription that has an obstacle.
-pub(super) fn warning(subscription: &Subscription, sources: &Sources) -> Option<Diagnostic> {
+pub(super) fn warning(
+    subscription: &Subscription,
+    sources: &Sources,
+    limits: Option<&Clearance>,
+) -> Option<Diagnostic> {
     let name = &subscription.topic().name;
     let message = format!(
         "`{name}` gets no provisional results: {}",
-        obstacle(subscription, sources)?
+        obstacle(subscription, sources, limits)?
     );
     let help = "its exact results are unaffected, but under overload they come late".to_owned();
     Some(subscription.refusal(Code::NotFresh, subscription.name_place(), message, help))

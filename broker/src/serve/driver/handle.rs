@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use harken_lang::Topic;
+use harken_lang::policy::Policy;
+use harken_lang::{Name, Topic};
 use harken_sdk::{Refusal, SubscriptionInfo};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -38,6 +39,9 @@ pub(super) struct Progress {
     pub(super) work_nanos: AtomicU64,
     pub(super) is_stopped: AtomicBool,
     pub(super) timeline: Mutex<Arc<Timeline>>,
+    pub(super) policy: watch::Sender<Option<Arc<Policy>>>,
+    /// No record that has been applied and bears on the policy lies later in the log.
+    pub(super) policy_position: AtomicU64,
     /// The oldest message of the log that a job has yet to read.
     pub(super) needed_from: AtomicU64,
     pub(super) has_jobs: tokio::sync::Notify,
@@ -45,6 +49,11 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    pub(super) fn note_policy(&self, catalog: &Catalog) {
+        self.policy.send_replace(catalog.engine.policy().cloned());
+        (self.policy_position).store(catalog.position, Ordering::Release);
+    }
+
     /// Must follow each record, before the position moves on.
     pub(super) fn note(&self, catalog: &Catalog) {
         self.shards
@@ -123,10 +132,29 @@ impl Handle {
         seen.await.map_err(stopped)
     }
 
-    /// A subscription, with what it holds.
-    pub(in crate::serve) async fn show(&self, topic: Topic) -> Result<SubscriptionInfo, Refusal> {
-        self.interject(move |driver| driver.catalog.show(&topic))
+    /// As much of a subscription as `viewer` may see.
+    pub(in crate::serve) async fn show(
+        &self,
+        viewer: Name,
+        topic: Topic,
+    ) -> Result<SubscriptionInfo, Refusal> {
+        self.interject(move |driver| driver.catalog.show(&viewer, &topic))
             .await?
+    }
+
+    /// The policy at the present position.
+    pub(in crate::serve) fn policy(&self) -> Option<Arc<Policy>> {
+        self.policies().borrow().clone()
+    }
+
+    /// The same, with word of each change. A replay goes through earlier policies too.
+    pub(in crate::serve) fn policies(&self) -> watch::Receiver<Option<Arc<Policy>>> {
+        self.progress.policy.subscribe()
+    }
+
+    /// A position from which the policy has been what it is.
+    pub(in crate::serve) fn policy_position(&self) -> u64 {
+        self.progress.policy_position.load(Ordering::Acquire)
     }
 
     /// The driver's state, unless it has yet to apply an entry of this log.

@@ -10,13 +10,16 @@ mod clocks;
 mod exchange;
 mod fresh;
 mod handle;
+mod listing;
 mod messages;
 mod models;
 mod past;
 mod pending;
+mod policy;
 mod prepared;
 mod quotas;
 mod roster;
+mod shares;
 mod sources;
 mod state;
 mod subscriptions;
@@ -41,8 +44,10 @@ use self::exchange::Exchange;
 pub(super) use self::fresh::Demand;
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
 use self::handle::{Job, Look, Progress};
+pub(super) use self::listing::Scope;
 pub(super) use self::past::Need;
 pub(super) use self::pending::{MOST_PENDING, Queue, Waiting, too_many_pending};
+pub(super) use self::policy::precheck_policy;
 pub(super) use self::prepared::{Prepared, SCRIPT_BYTES};
 pub(super) use self::roster::{Ahead, Roster};
 pub(super) use self::sources::{Wanted, source_subject};
@@ -112,10 +117,11 @@ impl Driver {
             flushed: watch::Sender::new((position, wiring.outbox.receipt())),
             ..Progress::default()
         });
+        state.catalog.position = position;
         progress.note(&state.catalog);
+        progress.note_policy(&state.catalog);
         let (handle, queue, asks) = Handle::new(Arc::clone(&progress));
         wiring.outbox.reopen(state.batches);
-        state.catalog.position = position;
         let driver = Self {
             catalog: state.catalog,
             outbox: wiring.outbox,
@@ -233,11 +239,16 @@ impl Driver {
                     .engine
                     .tick(self.arrival, &mut |output| self.outbox.result(&output));
                 self.take_notices();
+                let is_policy = record.is_policy();
                 let outcome = self.apply_record(sequence, *record, author, body, &mut prepared);
                 prepared
                     .into_iter()
                     .for_each(|it| self.catalog.discard(*it));
                 self.catalog.sources.note(sequence);
+                if is_policy {
+                    // Whoever gets the answer must find the change in force.
+                    self.progress.note_policy(&self.catalog);
+                }
                 if let Some(waiter) = waiter {
                     let _ = waiter.send(outcome);
                 }

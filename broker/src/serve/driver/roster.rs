@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use harken_annotate::Options;
-use harken_lang::{Name, Pattern, Subscription, Tables, Topic};
+use harken_lang::policy::Clearance;
+use harken_lang::{Name, Path, Pattern, Subscription, Tables, Time, Topic};
 use harken_matcher::{Info, Timing};
 use harken_sdk::Refusal;
 use harken_sdk::wire::request::Subscribe;
@@ -21,13 +22,19 @@ use crate::serve::log::Change;
 
 /// Beyond this many, those of the lowest priority are left out.
 const MOST_MEMBERS: usize = 10_000;
+/// Likewise for the owners whose events must be masked, each of whom costs a reading of every event.
+const MOST_MASKS: usize = 16;
 
 #[derive(Default)]
 pub(in crate::serve) struct Roster {
     pub(in crate::serve) epoch: u64,
     /// Differs after any change to the catalog.
     pub(in crate::serve) revision: u64,
+    /// The last entry that the driver had applied.
+    pub(in crate::serve) position: u64,
     pub(in crate::serve) members: BTreeMap<Topic, Member>,
+    /// The rights of each owner who has a masked member.
+    pub(in crate::serve) masks: BTreeMap<Name, Clearance>,
     /// The tightest of the members'.
     pub(in crate::serve) bound: Duration,
     pub(in crate::serve) reads_provenance: bool,
@@ -40,18 +47,35 @@ pub(in crate::serve) struct Roster {
 pub(in crate::serve) struct Member {
     pub(in crate::serve) subscription: Subscription,
     pub(in crate::serve) priority: u8,
+    rights: Rights,
+}
+
+/// What a member's state was built under. If this differs, it starts afresh.
+#[derive(Clone, Copy, PartialEq)]
+struct Rights {
+    is_masked: bool,
+    narrowings: u64,
+    until: Option<Time>,
+}
+
+impl Member {
+    /// The owner whose mask its events need, if they need one.
+    pub(in crate::serve) fn lane(&self) -> Option<Name> {
+        (self.rights.is_masked).then(|| self.subscription.topic().owner.clone())
+    }
 }
 
 impl PartialEq for Member {
     fn eq(&self, other: &Self) -> bool {
         let (own, theirs) = (&self.subscription, &other.subscription);
-        (self.priority, own.text(), own.parameters(), own.uses())
-            == (
-                other.priority,
-                theirs.text(),
-                theirs.parameters(),
-                theirs.uses(),
-            )
+        self.rights == other.rights
+            && (self.priority, own.text(), own.parameters(), own.uses())
+                == (
+                    other.priority,
+                    theirs.text(),
+                    theirs.parameters(),
+                    theirs.uses(),
+                )
     }
 }
 
@@ -60,6 +84,7 @@ pub(in crate::serve) struct Feed {
     pub(in crate::serve) id: u64,
     pub(in crate::serve) subject: Pattern,
     pub(in crate::serve) timing: Timing,
+    pub(in crate::serve) time_field: Option<Path>,
     pub(in crate::serve) options: Options,
     pub(in crate::serve) following: Option<Following>,
 }
@@ -197,10 +222,12 @@ impl Catalog {
         let mut roster = Roster {
             epoch: self.epoch,
             revision: self.fresh.revision(),
+            position: self.position,
             bound: threatened,
             tables: self.engine.tables().clone(),
             ..Roster::default()
         };
+        let mut clearances = BTreeMap::new();
         for (topic, (settings, compiled)) in candidates.into_iter().take(MOST_MEMBERS) {
             // A new one runs here whatever its shard, since no other shard hears of it early.
             let held = self.engine.subscription(&topic);
@@ -208,10 +235,29 @@ impl Catalog {
                 continue;
             }
             let subscription = compiled.or_else(|| self.compiled(&topic, known));
-            let fit = subscription.filter(|it| obstacle(it, &self.sources).is_none());
+            let clearance: &Clearance = (clearances.entry(topic.owner.clone()))
+                .or_insert_with(|| self.engine.clearance(&topic.owner));
+            let fit =
+                subscription.filter(|it| obstacle(it, &self.sources, Some(clearance)).is_none());
             let Some((subscription, bound)) = fit.zip(settings.fresh()) else {
                 continue;
             };
+            let until = clearance.next_expiry();
+            let sees_all = subscription
+                .sources()
+                .iter()
+                .all(|it| clearance.sees_all(it));
+            let rights = Rights {
+                is_masked: !sees_all || until.is_some(),
+                narrowings: self.engine.narrowings(&topic.owner),
+                until,
+            };
+            if rights.is_masked && !roster.masks.contains_key(&topic.owner) {
+                if roster.masks.len() == MOST_MASKS {
+                    continue;
+                }
+                roster.masks.insert(topic.owner.clone(), clearance.clone());
+            }
             roster.bound = roster.bound.min(bound);
             roster.reads_provenance |= subscription.reads_provenance();
             let priority = settings.priority;
@@ -220,6 +266,7 @@ impl Catalog {
                 Member {
                     subscription,
                     priority,
+                    rights,
                 },
             );
         }
@@ -248,6 +295,7 @@ impl Catalog {
                 id: source.id,
                 subject: source.subject.clone(),
                 timing: (source.time.as_ref()).map_or_else(Timing::arrival, EventTime::timing),
+                time_field: source.time.as_ref().map(|it| it.field.clone()),
                 options: source.options().clone(),
                 following: source.following.clone(),
             })

@@ -15,6 +15,7 @@ use super::Driver;
 use super::catalog::Catalog;
 use super::past::Preparation;
 use super::pending::Pending;
+use super::shares::Shares;
 use super::sources::Sources;
 use crate::serve::cluster::{Shard, relay};
 use crate::serve::delivery::{OpenBatch, Receipt, Settings};
@@ -40,7 +41,7 @@ pub(in crate::serve) struct State {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<S, P> {
+struct Saved<S, P, H> {
     epoch: u64,
     mark: Mark,
     #[serde(with = "stored::nanos")]
@@ -54,6 +55,8 @@ struct Saved<S, P> {
     sources: S,
     #[serde(default)]
     pending: P,
+    #[serde(default)]
+    shares: H,
     paused: Vec<Paused>,
     preparing: BTreeMap<u32, Preparation>,
     batches: Vec<OpenBatch>,
@@ -94,6 +97,7 @@ impl Driver {
             other_leaders: self.leaders[1..].to_vec(),
             sources: &self.catalog.sources,
             pending: &self.catalog.pending,
+            shares: &self.catalog.shares,
             paused: self.catalog.paused.iter().map(paused).collect(),
             preparing: self.catalog.preparing.clone(),
             batches: self.outbox.open_batches(),
@@ -141,7 +145,7 @@ impl State {
 
     pub(in crate::serve) fn restore(parts: Vec<Vec<u8>>) -> Result<Self> {
         let (own, engine) = parts.split_first().context("it has no parts")?;
-        let saved: Saved<Sources, Pending> = serde_json::from_slice(own)?;
+        let saved: Saved<Sources, Pending, Shares> = serde_json::from_slice(own)?;
         let paused = saved.paused.into_iter();
         let paused = paused.map(|it| (Topic::new(it.owner, it.name), it.reason));
         let mut catalog = Catalog::new();
@@ -149,6 +153,7 @@ impl State {
         catalog.clocked = saved.sources.timings();
         catalog.sources = saved.sources;
         catalog.pending = saved.pending;
+        catalog.shares = saved.shares;
         catalog.ticked = saved.ticked;
         catalog.paused = BTreeMap::from_iter(paused);
         catalog.preparing = saved.preparing;

@@ -1,26 +1,24 @@
-//! Changes to subscriptions, and the views of them that the API gives.
+//! Changes to subscriptions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use harken_lang::policy::Clearance;
 use harken_lang::{
     Code, Diagnostic, Library, Name, Pattern, Script, Statement, Subscription, Text, Topic, Value,
 };
 use harken_matcher::{Info, Mode, Past, Pause, Staged};
-use harken_sdk::wire::reply::Subscriptions;
 use harken_sdk::wire::request::{Apply, Parameters, Subscribe};
-use harken_sdk::{
-    Applied, Delivery, Holding, Refusal, StateAfterEdit, Subscribed, SubscriptionInfo,
-};
+use harken_sdk::{Applied, Delivery, Refusal, StateAfterEdit, Subscribed};
 
-use super::catalog::{Catalog, bad_request, conflict, json, not_found, parse};
+use super::catalog::{Catalog, bad_request, conflict, not_found, parse};
 use super::fresh::{self, with_freshness};
+use super::policy;
 use super::prepared::Prepared;
 use super::sources::Sources;
 use crate::serve::delivery::Settings;
 
 pub(super) const MOST_DIAGNOSTICS: usize = 20;
 const DIAGNOSTIC_BYTES: usize = 4096;
-const HOLDING_BYTES: usize = 256 << 10;
 const LONGEST_BATCH_MS: u32 = 3_600_000;
 
 impl Catalog {
@@ -46,7 +44,7 @@ impl Catalog {
             return Err(bad_request("`since` is for a new subscription"));
         }
         let how = How::new(mode, settings, &request.since, declare)?;
-        let applied = self.register(std::iter::once(Ok(subscription.into())), how)?;
+        let applied = self.register(owner, std::iter::once(Ok(subscription.into())), how)?;
         reply.state = match (applied.kept, applied.reset) {
             (0, 0) => None,
             (_, 0) => Some(StateAfterEdit::Kept),
@@ -72,7 +70,7 @@ impl Catalog {
         let library = self.engine.library(owner);
         let file = match prepared {
             Some(Prepared::Script(script)) if script.library == library => {
-                return self.commit(&mut script.staged, &script.warnings, how);
+                return self.commit(owner, &mut script.staged, &script.warnings, how);
             }
             // Its names may mean something else by now.
             Some(Prepared::Script(script)) => &script.file,
@@ -84,12 +82,14 @@ impl Catalog {
             owner,
             &request.parameters,
         )?;
-        self.register(script.library(library).statements(), how)
+        self.register(owner, script.library(library).statements(), how)
     }
 
     pub(super) fn unsubscribe(&mut self, topic: &Topic) -> Result<(), Refusal> {
         self.info(topic)?;
-        self.engine.remove(topic).map_err(conflict)
+        self.engine.remove(topic).map_err(conflict)?;
+        self.shares.retain(topic, |_| false);
+        Ok(())
     }
 
     pub(super) fn pause(&mut self, topic: Topic) -> Result<(), Refusal> {
@@ -107,53 +107,7 @@ impl Catalog {
         resumed.map(drop).map_err(conflict)
     }
 
-    pub(super) fn show(&mut self, topic: &Topic) -> Result<SubscriptionInfo, Refusal> {
-        let mut reply = self.describe(&self.info(topic)?);
-        reply.cost = self.cost(topic);
-        reply.holding = self.engine.holding(topic).map(|held| {
-            let mut holding = Holding::default();
-            holding.text = clip(&held.to_string());
-            holding.detail = serde_json::value::to_raw_value(&held)
-                .ok()
-                .filter(|json| json.get().len() <= HOLDING_BYTES);
-            holding
-        });
-        Ok(reply)
-    }
-
-    fn describe(&self, info: &Info<'_>) -> SubscriptionInfo {
-        let mut reply = definition(info);
-        reply.preparing = info.is_preparing();
-        reply.paused = self.paused.get(&info.topic()).cloned();
-        reply
-    }
-
-    /// The owner's subscriptions from the `from`th of all on, up to `room` bytes of them.
-    pub(in crate::serve) fn list(&self, owner: &Name, from: u64, mut room: usize) -> Subscriptions {
-        let mut subscriptions = Vec::new();
-        let rest = self
-            .engine
-            .subscriptions()
-            .skip(usize::try_from(from).unwrap_or(usize::MAX));
-        for (info, place) in rest.zip(from..).filter(|(info, _)| info.owner() == owner) {
-            let info = self.describe(&info);
-            let size = json(&info).len() + 1;
-            if size > room && !subscriptions.is_empty() {
-                return Subscriptions {
-                    subscriptions,
-                    next: Some(place),
-                };
-            }
-            room = room.saturating_sub(size);
-            subscriptions.push(info);
-        }
-        Subscriptions {
-            subscriptions,
-            next: None,
-        }
-    }
-
-    fn info(&self, topic: &Topic) -> Result<Info<'_>, Refusal> {
+    pub(super) fn info(&self, topic: &Topic) -> Result<Info<'_>, Refusal> {
         self.engine.subscription(topic).ok_or_else(|| {
             not_found(format!(
                 "subscription `{}` of `{}`",
@@ -165,10 +119,11 @@ impl Catalog {
     /// Hands the engine all of a script or none, with the sources that it needs.
     fn register(
         &mut self,
+        owner: &Name,
         script: impl Iterator<Item = Result<Statement, Diagnostic>>,
         how: How,
     ) -> Result<Applied, Refusal> {
-        let mut survey = self.survey(how);
+        let mut survey = self.survey(owner, how);
         let checked = script.map(|statement| {
             let statement = statement?;
             match statement.subscription() {
@@ -184,11 +139,12 @@ impl Catalog {
     /// Does for staged subscriptions what `register` does.
     fn commit(
         &mut self,
+        owner: &Name,
         staged: &mut Staged,
         warnings: &[Diagnostic],
         how: How,
     ) -> Result<Applied, Refusal> {
-        let mut survey = self.survey(how);
+        let mut survey = self.survey(owner, how);
         survey.warn(warnings);
         let mut subscriptions = staged.subscriptions().iter();
         let applied =
@@ -199,13 +155,14 @@ impl Catalog {
         self.conclude(survey, applied)
     }
 
-    fn survey(&self, how: How) -> Survey {
+    fn survey(&self, owner: &Name, how: How) -> Survey {
         let any = (!self.preparing.is_empty()).then(|| self.engine.subscriptions());
         let preparing = any.into_iter().flatten().filter(Info::is_preparing);
         let definition = |it: Info<'_>| (it.topic(), (it.text().into(), it.parameters().into()));
         Survey {
             preparing: preparing.map(definition).collect(),
             is_fresh: Settings::from_tag(how.tag).fresh().is_some(),
+            limits: (!self.is_unlimited(owner)).then(|| self.engine.clearance(owner)),
             ..Survey::default()
         }
     }
@@ -267,6 +224,8 @@ struct Survey {
     missing: BTreeSet<Pattern>,
     obstacle: Option<Refusal>,
     is_fresh: bool,
+    /// The owner's rights, unless she is unlimited.
+    limits: Option<Clearance>,
     /// Their text and parameters. A change would drop their past, and the events that wait.
     preparing: BTreeMap<Topic, (String, Vec<(Text, Value)>)>,
 }
@@ -287,7 +246,7 @@ impl Survey {
     ) -> Result<(), Diagnostic> {
         self.warn(subscription.warnings());
         if self.is_fresh && self.warnings.len() < MOST_DIAGNOSTICS {
-            self.warn(fresh::warning(subscription, sources).as_slice());
+            self.warn(fresh::warning(subscription, sources, self.limits.as_ref()).as_slice());
         }
         if let Some((text, parameters)) = self.preparing.get(subscription.topic())
             && (subscription.text() != text || subscription.parameters() != parameters)
@@ -298,6 +257,13 @@ impl Survey {
             self.obstacle.get_or_insert(conflict(&message));
             let place = subscription.name_place();
             return Err(subscription.refusal(Code::NotFound, place, message, String::new()));
+        }
+        // Rights and sources may come later, and a refusal would tell her which sources there are.
+        if let Some(limits) = &self.limits {
+            if self.warnings.len() < MOST_DIAGNOSTICS {
+                self.warn(policy::warning(subscription, sources, limits).as_slice());
+            }
+            return Ok(());
         }
         let mut subjects = subscription.sources().iter();
         let required = subjects.try_for_each(|it| sources.require(it, declare, &mut self.missing));
@@ -372,28 +338,6 @@ fn settings(
         batch_ms,
         ..before
     })
-}
-
-fn definition(info: &Info<'_>) -> SubscriptionInfo {
-    let (topic, settings) = (info.topic(), Settings::from_tag(info.tag()));
-    let parameter = |(name, value): &(_, Value)| {
-        Some((
-            format!("{name}"),
-            serde_json::value::to_raw_value(value).ok()?,
-        ))
-    };
-    let mut reply = SubscriptionInfo::default();
-    reply.name = topic.name.to_string();
-    reply.topic = topic.to_string();
-    reply.tier = info.tier().to_string();
-    reply.query = info.text().to_owned();
-    reply.parameters = info.parameters().iter().filter_map(parameter).collect();
-    reply.shard = info.shard();
-    reply.delivery = settings.delivery;
-    reply.batch_ms = (settings.batch_ms > 0).then_some(settings.batch_ms.into());
-    reply.fresh_ms = settings.fresh().map(|_| settings.fresh_ms.into());
-    reply.priority = settings.fresh().map(|_| settings.priority);
-    reply
 }
 
 pub(in crate::serve) fn refused(errors: &[Diagnostic]) -> Refusal {

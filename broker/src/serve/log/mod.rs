@@ -181,7 +181,7 @@ impl Log {
         let room = self.control.max_payload().saturating_sub(HEADER_BYTES);
         if payload.len() > room {
             payload = Record::Spilled {
-                parts: vec![self.bulk.put(&payload).await?],
+                parts: vec![self.bulk.put(None, &payload).await?],
             }
             .encode(&[]);
         }
@@ -230,4 +230,10 @@ impl Drop for Ticket<'_> {
 
 pub(super) fn unavailable(cause: impl std::fmt::Display) -> Refusal {
     Refusal::new(Refusal::UNAVAILABLE, format!("{cause:#}"))
+}
+
+/// The same for a piece that another owner has uploaded as for one that nobody has.
+pub(super) fn not_uploaded(part: &str) -> Refusal {
+    let message = format!("the part {part:?} has not been uploaded");
+    Refusal::new(Refusal::BAD_REQUEST, message)
 }

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use harken_archive::Key;
 use harken_lang::{Text, Time};
-use harken_sdk::wire::{cost, request};
+use harken_sdk::wire::request::verb;
+use harken_sdk::wire::{cost, model, policy, request};
 use serde::{Deserialize, Serialize};
 
 use super::Published;
@@ -85,9 +86,39 @@ pub(in crate::serve) enum Change {
     RemoveModel(request::Named),
     SetQuota(cost::SetQuota),
     RemoveQuota(cost::RemoveQuota),
+    ApplyPolicy(policy::ApplyPolicy),
+    RemovePolicy,
+    Share(policy::Share),
+    Unshare(policy::Share),
 }
 
 impl Change {
+    /// The verb that asks for it, by which rights are given.
+    pub(in crate::serve) fn verb(&self) -> &'static str {
+        match self {
+            Self::Subscribe(_) => verb::SUBSCRIBE,
+            Self::Edit(_) => verb::EDIT,
+            Self::Apply(_) => verb::APPLY,
+            Self::Unsubscribe(_) => verb::UNSUBSCRIBE,
+            Self::Pause(_) => verb::PAUSE,
+            Self::Resume(_) => verb::RESUME,
+            Self::Declare(_) => verb::DECLARE,
+            Self::AddSource(_) => verb::ADD_SOURCE,
+            Self::RemoveSource(_) => verb::REMOVE_SOURCE,
+            Self::PutTable(_) => verb::PUT_TABLE,
+            Self::SetRow(_) => verb::SET_ROW,
+            Self::RemoveRow(_) => verb::REMOVE_ROW,
+            Self::RemoveTable(_) => verb::REMOVE_TABLE,
+            Self::RemoveModel(_) => model::REMOVE_MODEL,
+            Self::SetQuota(_) => cost::SET_QUOTA,
+            Self::RemoveQuota(_) => cost::REMOVE_QUOTA,
+            Self::ApplyPolicy(_) => policy::APPLY_POLICY,
+            Self::RemovePolicy => policy::REMOVE_POLICY,
+            Self::Share(_) => policy::SHARE,
+            Self::Unshare(_) => policy::UNSHARE,
+        }
+    }
+
     /// The bulk objects that hold its file.
     pub(in crate::serve) fn parts(&self) -> &[String] {
         match self {
@@ -178,6 +209,17 @@ impl Record {
             Self::Start { shard, .. } => Some(*shard),
             _ => None,
         }
+    }
+
+    /// Whether it asks for a change of the policy.
+    pub(in crate::serve) fn is_policy(&self) -> bool {
+        matches!(
+            self,
+            Self::Change {
+                change: Change::ApplyPolicy(_) | Change::RemovePolicy,
+                ..
+            }
+        )
     }
 
     pub(super) fn encode(&self, body: &[Bytes]) -> Bytes {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the lane is told of every message: it gets it, or a gap that covers it. Time passes
 //! for it only as far as the log, and any stream that is followed, is known to hold nothing more.
+//! It is told of each change of the policy that the engine has yet to apply, before what follows it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::clock::LogClock;
 use super::worker::{Arrival, Job};
-use super::{Pulse, Shared};
+use super::{Pulse, Shared, sentry};
 use crate::serve::driver::Roster;
 use crate::serve::jetstream::{Reader, Stored, Stream};
 use crate::serve::log::{self, Record};
@@ -62,6 +63,7 @@ impl<'a> Head<'a> {
             copied: BTreeMap::new(),
         };
         head.send(Job::Roster(Arc::clone(&head.roster))).await?;
+        head.check_policy(0, head.position).await?;
         let mut chunks = head.chunks();
         loop {
             tokio::select! {
@@ -114,7 +116,17 @@ impl<'a> Head<'a> {
         self.skip(newest.sequence, newest.stamp).await
     }
 
+    /// For messages that are not read. The engine tells of the changes that it has applied.
+    async fn check_policy(&self, after: u64, through: u64) -> Result<()> {
+        let after = after.max(self.shared.driver.finished());
+        match sentry::last_policy_change(self.shared, after, through).await? {
+            Some(position) => self.send(Job::PolicyChange(position)).await,
+            None => Ok(()),
+        }
+    }
+
     async fn skip(&mut self, through: u64, stamp: Time) -> Result<()> {
+        self.check_policy(self.position, through).await?;
         let messages = through.saturating_sub(self.position);
         (self.position, self.arrival) = (through, self.arrival.max(stamp));
         let until = self.arrival;
@@ -138,7 +150,7 @@ impl<'a> Head<'a> {
                     arrived: self.arrival,
                     message: message.into(),
                 });
-            } else if self.roster.followed().next().is_some() {
+            } else {
                 self.take_record(&message, &mut arrivals).await?;
             }
         }
@@ -147,6 +159,10 @@ impl<'a> Head<'a> {
 
     async fn take_record(&mut self, message: &Stored, arrivals: &mut Vec<Arrival>) -> Result<()> {
         match self.shared.log.record_in(message).await? {
+            Some((record, ..)) if record.is_policy() => {
+                self.send(Job::PolicyChange(self.position)).await?;
+            }
+            _ if self.roster.followed().next().is_none() => {}
             Some((Record::Follow { source, after, .. }, ..)) => {
                 self.copied.insert(source, after);
             }

@@ -1,7 +1,7 @@
 //! Keeps fresh subscriptions timely while the engine is behind.
 //!
 //! ```text
-//! log's head ─► head ─► worker (the lane, under a governor) ─► provisional.<owner>.<name>
+//! log's head ─► head ─► worker (the lanes, under a governor) ─► provisional.<owner>.<name>
 //!     └─► detector ─► episode ◄─ the driver's roster
 //! ```
 //!
@@ -13,8 +13,10 @@ mod detector;
 mod episode;
 mod governor;
 mod head;
+mod lanes;
 mod metrics;
 mod notice;
+mod sentry;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -148,9 +150,12 @@ impl Shared {
 
     /// Apart from the sampling, which must go on while the driver waits for NATS.
     async fn keep_demand(self: Arc<Self>) -> Result<()> {
+        let mut ready_policy = 0;
         loop {
             let demand = self.driver.demand().await?;
-            if demand != *self.demand.borrow() {
+            let policy = self.driver.policy_position();
+            if demand != *self.demand.borrow() || policy != ready_policy {
+                ready_policy = policy;
                 let known = Arc::clone(&lock(&self.ready));
                 let ready = match demand.tightest.filter(|bound| *bound <= USUAL_BOUND) {
                     Some(bound) => {

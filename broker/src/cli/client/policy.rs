@@ -1,0 +1,164 @@
+//! `harken policy`: who may see what.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Context;
+use harken_lang::{Name, Time};
+use harken_sdk::Client;
+use harken_sdk::wire::policy::POLICY_BYTES;
+use serde_json::value::RawValue;
+
+use super::{Connection, show};
+use crate::cli::counted;
+use crate::cli::exit::{bad_call, note};
+use crate::cli::io::file::Source;
+use crate::cli::io::listing::{Format, json_lines, print_line};
+use crate::cli::io::report::Report;
+
+/// As much as one NATS message takes by default.
+const EVENT_BYTES: usize = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken policy apply staff.policy --owner root
+  harken policy show --owner root
+  harken policy why fraud_desk staff '{\"id\": 17, \"region\": \"EU\"}' --owner root")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Replace the policy; from the next event on, whatever it does not allow is denied
+    Apply {
+        /// The policy; `-` is standard input
+        file: String,
+    },
+    /// Print the policy, and when its grants run out
+    Show(Format),
+    /// Show what an owner sees of an event, and which rules decide it
+    Why(Question),
+    /// Remove the policy, so that every owner may see and do everything
+    Rm,
+}
+
+#[derive(clap::Args)]
+struct Question {
+    /// Whose rights to explain
+    #[arg(value_name = "OWNER")]
+    viewer: Name,
+    /// The event's subject, or topics.<owner>.<name>
+    subject: String,
+    /// A JSON object, or a file that holds one; `-` is standard input
+    event: String,
+    /// The event's time [default: now]
+    #[arg(long, value_name = "TIME", value_parser = super::moment::moment)]
+    at: Option<Time>,
+    /// Give the event a header
+    #[arg(long, value_name = "NAME=VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn header(text: &str) -> anyhow::Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let connect = || args.connection.connect();
+    match args.command {
+        Command::Apply { file } => {
+            let (origin, text) = read(&file, POLICY_BYTES)?;
+            apply(&connect().await?, origin, text).await
+        }
+        Command::Show(format) => print(&connect().await?, format).await,
+        Command::Why(question) => why(&connect().await?, question).await,
+        Command::Rm => {
+            connect().await?.remove_policy().await?;
+            note("removed the policy; every owner may now see and do everything");
+            Ok(())
+        }
+    }
+}
+
+async fn apply(client: &Client, origin: String, text: String) -> anyhow::Result<()> {
+    let applied = client.apply_policy(origin, text).await?;
+    show(&applied.warnings);
+    let rules = counted(applied.rules, "rule");
+    match applied.changed {
+        true => note(format_args!("the policy is in force, with {rules}")),
+        false => note(format_args!("the policy is unchanged, with {rules}")),
+    }
+    if applied.reset > 0 {
+        let reset = counted(applied.reset, "subscription");
+        note(format_args!(
+            "rights have shrunk, so state is reset for {reset}"
+        ));
+    }
+    Ok(())
+}
+
+/// Standard output gets the text alone, so that it can be edited and applied again.
+async fn print(client: &Client, format: Format) -> anyhow::Result<()> {
+    let Some(policy) = client.policy().await? else {
+        note("there is no policy, so every owner may see and do everything");
+        return Ok(());
+    };
+    if format.json {
+        return json_lines([policy]);
+    }
+    print_line(policy.text.trim_end())?;
+    for grant in &policy.grants {
+        let runs = if grant.expired { "ran" } else { "runs" };
+        note(format_args!(
+            "the grant in line {} {runs} out at {}",
+            grant.line, grant.until
+        ));
+    }
+    Ok(())
+}
+
+async fn why(client: &Client, question: Question) -> anyhow::Result<()> {
+    let (origin, text) = match question.event.trim_start().starts_with('{') {
+        true => ("the event".to_owned(), question.event),
+        false => read(&question.event, EVENT_BYTES)?,
+    };
+    let event = serde_json::from_str::<&RawValue>(&text)
+        .map_err(|error| bad_call(format!("{origin} is not one JSON object: {error}")))?;
+    let mut asked = client.explain_policy(question.viewer.as_str(), question.subject, event);
+    if let Some(time) = question.at {
+        asked = asked.at(time);
+    }
+    for (name, value) in question.header {
+        asked = asked.header(name, value);
+    }
+    let decision = asked.send().await?;
+    match question.format.json {
+        true => json_lines([decision]),
+        false => print_line(decision.text.trim_end()),
+    }
+}
+
+/// What messages call a file, and its text.
+fn read(file: &str, most: usize) -> anyhow::Result<(String, String)> {
+    let source = Source::open(Path::new(file)).map_err(|error| bad_call(format!("{error:#}")))?;
+    let (origin, mut bytes) = (source.name.to_string(), Vec::new());
+    let unreadable = || format!("cannot read {origin}");
+    let reader = harken_annotate::text(Report::new().track(source)).with_context(unreadable)?;
+    let length = reader.take(most as u64 + 1).read_to_end(&mut bytes);
+    if length.with_context(unreadable)? > most {
+        let limit = most >> 10;
+        return Err(bad_call(format!(
+            "{origin} is over the limit of {limit} KiB"
+        )));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| bad_call(format!("{origin} is not UTF-8")))?;
+    Ok((origin, text))
+}

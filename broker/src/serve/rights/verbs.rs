@@ -1,0 +1,124 @@
+//! Who may call which verb under a policy.
+//!
+//! Invariant: a verb that is not listed is denied to all. The API asks before it does any work. For
+//! a change the catalog asks again, and that verdict counts: it is the same in every shard and replay.
+
+use harken_lang::Name;
+use harken_lang::policy::Policy;
+use harken_sdk::Refusal;
+use harken_sdk::wire::archive::verb as archive;
+use harken_sdk::wire::request::verb;
+use harken_sdk::wire::{cost, load, model, policy};
+
+use self::Who::{Admins, Owners};
+use super::forbidden;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Who {
+    /// Any owner, for what is hers or what a rule lets her see.
+    Owners,
+    Admins,
+}
+
+const RIGHTS: &[(&str, Who)] = &[
+    // The broker
+    (verb::PING, Owners),
+    (verb::STANDBY, Owners),
+    (verb::STATUS, Owners),
+    (verb::UPLOAD, Owners),
+    // Subscriptions
+    (verb::SUBSCRIBE, Owners),
+    (verb::EDIT, Owners),
+    (verb::APPLY, Owners),
+    (verb::PAUSE, Owners),
+    (verb::RESUME, Owners),
+    (verb::UNSUBSCRIBE, Owners),
+    (verb::SHOW, Owners),
+    (verb::LIST, Owners),
+    (verb::LIST_ALL, Admins),
+    (verb::READ, Owners),
+    (load::PROGRESS, Owners),
+    (policy::SHARE, Owners),
+    (policy::UNSHARE, Owners),
+    // Tables and models
+    (verb::PUT_TABLE, Owners),
+    (verb::SET_ROW, Owners),
+    (verb::REMOVE_ROW, Owners),
+    (verb::REMOVE_TABLE, Owners),
+    (verb::TABLES, Owners),
+    (model::MODELS, Owners),
+    (model::MODEL, Owners),
+    (model::REMOVE_MODEL, Owners),
+    // Sources. For an owner, `declare` only finds one.
+    (verb::SOURCES, Owners),
+    (verb::DECLARE, Owners),
+    (verb::ADD_SOURCE, Admins),
+    (verb::REMOVE_SOURCE, Admins),
+    // Costs and quotas
+    (cost::TOP, Owners),
+    (cost::TOP_ALL, Admins),
+    (cost::QUOTAS, Admins),
+    (cost::SET_QUOTA, Admins),
+    (cost::REMOVE_QUOTA, Admins),
+    // The archive
+    (archive::QUERY, Owners),
+    (archive::EXPORT, Owners),
+    (archive::TRACE, Owners),
+    (archive::FETCH, Owners),
+    (archive::KEEP, Owners),
+    (archive::CANCEL, Owners),
+    (archive::IMPORT, Admins),
+    (archive::RETAIN, Admins),
+    (archive::FLUSH, Admins),
+    (archive::ARCHIVE, Admins),
+    // The policy. By asking about made-up events, an owner could read its constants and tables.
+    (policy::APPLY_POLICY, Admins),
+    (policy::REMOVE_POLICY, Admins),
+    (policy::POLICY, Admins),
+    (policy::EXPLAIN_POLICY, Admins),
+];
+
+/// With no policy, all is open.
+pub(in crate::serve) fn check(
+    policy: Option<&Policy>,
+    owner: &Name,
+    verb: &str,
+) -> Result<(), Refusal> {
+    let Some(policy) = policy else {
+        return Ok(());
+    };
+    match RIGHTS.iter().find(|(listed, _)| *listed == verb) {
+        Some((_, Owners)) => Ok(()),
+        Some((_, Admins)) if policy.is_admin(owner) => Ok(()),
+        Some((_, Admins)) => Err(forbidden(format!(
+            "`{verb}` is for admins, and the policy does not make `{owner}` one"
+        ))),
+        None => Err(forbidden(format!(
+            "there is no verb {verb:?} that the policy allows"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The first column of each table of verbs in the protocol's description.
+    fn documented() -> BTreeSet<&'static str> {
+        let page = include_str!("../../../../docs/protocol.md");
+        let tables = page.split("\n\n").filter(|it| it.starts_with("| verb |"));
+        let cells = tables.flat_map(|it| it.lines().filter_map(|row| row.split('|').nth(1)));
+        cells
+            .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+            .collect()
+    }
+
+    #[test]
+    fn each_verb_of_the_protocol_is_listed_once() {
+        let listed = BTreeSet::from_iter(RIGHTS.iter().map(|(verb, _)| *verb));
+        assert_eq!(listed.len(), RIGHTS.len());
+        assert_eq!(listed, documented());
+    }
+}
