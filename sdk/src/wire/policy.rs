@@ -18,9 +18,6 @@ pub const SHARE: &str = "share";
 /// Takes that back.
 pub const UNSHARE: &str = "unshare";
 
-/// The most bytes in a policy's text, so that it fits one message both ways.
-pub const POLICY_BYTES: usize = 512 << 10;
-
 /// `apply_policy`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +38,8 @@ pub struct PolicyApplied {
     pub rules: u64,
     /// How many subscriptions start afresh, because their state came from what is now forbidden.
     pub reset: u64,
+    /// Whether it names the caller as an admin. If not, she cannot change it again.
+    pub admin: bool,
     /// What is legal but probably not meant.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Diagnostic>,

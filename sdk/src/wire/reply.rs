@@ -215,6 +215,9 @@ pub struct SubscriptionInfo {
     /// Why it gives no results, if it is paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<String>,
+    /// When a change of its owner's rights last made it start afresh, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset_at: Option<String>,
     /// Whether it is still reading its past. Live events wait for it meanwhile.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub preparing: bool,

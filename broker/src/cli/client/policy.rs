@@ -4,9 +4,9 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Context;
+use harken_lang::limits::POLICY_BYTES;
 use harken_lang::{Name, Time};
 use harken_sdk::Client;
-use harken_sdk::wire::policy::POLICY_BYTES;
 use serde_json::value::RawValue;
 
 use super::{Connection, show};
@@ -102,6 +102,12 @@ async fn apply(client: &Client, origin: String, text: String) -> anyhow::Result<
             "rights have shrunk, so state is reset for {reset}"
         ));
     }
+    if !applied.admin {
+        note(format_args!(
+            "it does not make `{}` an admin, so its next change must come from one that it names",
+            client.owner()
+        ));
+    }
     Ok(())
 }
 
@@ -154,9 +160,9 @@ fn read(file: &str, most: usize) -> anyhow::Result<(String, String)> {
     let reader = harken_annotate::text(Report::new().track(source)).with_context(unreadable)?;
     let length = reader.take(most as u64 + 1).read_to_end(&mut bytes);
     if length.with_context(unreadable)? > most {
-        let limit = most >> 10;
+        let limit = most >> 20;
         return Err(bad_call(format!(
-            "{origin} is over the limit of {limit} KiB"
+            "{origin} is over the limit of {limit} MiB"
         )));
     }
     let text = String::from_utf8(bytes).map_err(|_| bad_call(format!("{origin} is not UTF-8")))?;

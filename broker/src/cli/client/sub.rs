@@ -331,6 +331,11 @@ fn print(info: &SubscriptionInfo, format: Format) -> anyhow::Result<()> {
     if !info.shared_with.is_empty() {
         print_line(format_args!("shared    {}", info.shared_with.join(", ")))?;
     }
+    if let Some(time) = &info.reset_at {
+        print_line(format_args!(
+            "reset     at {time}, when its owner's rights changed"
+        ))?;
+    }
     if let Some(reason) = &info.paused {
         print_line(format_args!("paused    {reason}"))?;
     }

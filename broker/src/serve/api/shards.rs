@@ -64,7 +64,8 @@ impl Api {
                 .await
             {
                 Ok(own) => {
-                    (info.holding, info.cost) = (own.holding, own.cost);
+                    (info.holding, info.cost, info.reset_at) =
+                        (own.holding, own.cost, own.reset_at);
                     info.paused = info.paused.or(own.paused);
                 }
                 // Its shard has yet to come to it.

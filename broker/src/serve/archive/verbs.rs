@@ -225,7 +225,7 @@ fn export(
     let (since, until) = period(&request.since, &request.until)?;
     let subjects = request.subjects.iter().map(|it| parse::<Pattern>(it));
     let mut subjects = subjects.collect::<Result<Vec<_>, _>>()?;
-    for subject in subjects.extract_if(.., |it| !sight.may_see(it)) {
+    for subject in subjects.extract_if(.., |it| !sight.may_export(it)) {
         pages.remark(&format!("no rule lets `{}` see `{subject}`", sight.owner));
     }
     let filter = match request.subjects.is_empty() {

@@ -41,6 +41,8 @@ pub(in crate::serve) struct Catalog {
     pub(super) preparing: BTreeMap<u32, Preparation>,
     pub(super) fresh: FreshTopics,
     pub(super) shares: Shares,
+    /// By topic: when the policy last made one of this shard's start afresh, in nanoseconds.
+    pub(super) resets: BTreeMap<String, i64>,
     /// The last entry applied.
     pub(super) position: u64,
     /// The first part of each result's id.
@@ -58,6 +60,7 @@ impl Catalog {
             preparing: BTreeMap::new(),
             fresh: FreshTopics::default(),
             shares: Shares::default(),
+            resets: BTreeMap::new(),
             position: 0,
             pending: Pending::default(),
             epoch: 0,
@@ -130,7 +133,7 @@ impl Catalog {
             }
             Change::SetQuota(request) => done(self.set_quota(&request))?,
             Change::RemoveQuota(request) => done(self.remove_quota(&request.of))?,
-            Change::ApplyPolicy(request) => json(&self.apply_policy(&request, now)?),
+            Change::ApplyPolicy(request) => json(&self.apply_policy(&owner, &request, now)?),
             Change::RemovePolicy => done(self.remove_policy())?,
             Change::Share(request) => done(self.share(owner, &request))?,
             Change::Unshare(request) => done(self.unshare(owner, &request))?,

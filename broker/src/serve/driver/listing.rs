@@ -1,6 +1,6 @@
 //! The views that the API gives of subscriptions, to their owners and to others.
 
-use harken_lang::{Name, Topic, Value};
+use harken_lang::{Name, Time, Topic, Value};
 use harken_matcher::Info;
 use harken_sdk::wire::reply::Subscriptions;
 use harken_sdk::{Holding, Refusal, SubscriptionInfo};
@@ -37,6 +37,8 @@ impl Catalog {
         }
         let mut reply = self.describe(&self.info(topic)?, viewer);
         reply.cost = self.cost(topic);
+        reply.reset_at =
+            (self.resets.get(&reply.topic)).map(|it| Time::from_nanos(*it).to_string());
         reply.holding = self.engine.holding(topic).map(|held| {
             let mut holding = Holding::default();
             holding.text = clip(&held.to_string());

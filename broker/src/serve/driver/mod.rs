@@ -316,8 +316,14 @@ impl Driver {
             if !self.outbox.is_replaying() {
                 tracing::warn!("{notice}");
             }
-            if let Notice::Paused { topic, reason, .. } = notice {
-                self.catalog.paused.insert(topic, reason);
+            match notice {
+                Notice::Paused { topic, reason, .. } => {
+                    self.catalog.paused.insert(topic, reason);
+                }
+                Notice::Reset { topic, .. } => {
+                    (self.catalog.resets).insert(topic.to_string(), self.arrival.nanos());
+                }
+                _ => {}
             }
         }
     }

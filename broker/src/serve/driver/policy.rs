@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use harken_lang::policy::{Clearance, Policy};
 use harken_lang::{Code, Diagnostic, Event, Name, Pattern, Subscription, Time, Topic, Value};
-use harken_sdk::wire::policy::{ApplyPolicy, ExplainPolicy, POLICY_BYTES};
+use harken_sdk::wire::policy::{ApplyPolicy, ExplainPolicy};
 use harken_sdk::{Decision, Grant, PolicyApplied, PolicyInfo, Refusal, SourceInfo};
 use serde_json::value::to_raw_value;
 
@@ -26,13 +26,14 @@ impl Catalog {
 
     pub(super) fn apply_policy(
         &mut self,
+        owner: &Name,
         request: &ApplyPolicy,
         now: Time,
     ) -> Result<PolicyApplied, Refusal> {
         let policy = Arc::new(compile(request)?);
         let applied = self.engine.apply_policy(Arc::clone(&policy), now);
         let mut reply = PolicyApplied::default();
-        reply.changed = !applied.is_unchanged;
+        (reply.changed, reply.admin) = (!applied.is_unchanged, policy.is_admin(owner));
         (reply.rules, reply.reset) = (policy.rules().len() as u64, applied.reset as u64);
         let warnings = applied.warnings.iter().take(MOST_DIAGNOSTICS);
         reply.warnings = warnings.map(to_wire).collect();
@@ -179,10 +180,6 @@ pub(in crate::serve) fn precheck_policy(request: ApplyPolicy) -> Result<ApplyPol
 }
 
 fn compile(request: &ApplyPolicy) -> Result<Policy, Refusal> {
-    if request.text.len() > POLICY_BYTES {
-        let message = format!("a policy takes {} KiB at most", POLICY_BYTES >> 10);
-        return Err(Refusal::new(Refusal::TOO_LARGE, message));
-    }
     let origin = request.origin.as_deref().unwrap_or("policy");
     Policy::parse(origin, &request.text).map_err(|errors| refused(&errors))
 }

@@ -57,6 +57,8 @@ struct Saved<S, P, H> {
     pending: P,
     #[serde(default)]
     shares: H,
+    #[serde(default)]
+    resets: BTreeMap<String, i64>,
     paused: Vec<Paused>,
     preparing: BTreeMap<u32, Preparation>,
     batches: Vec<OpenBatch>,
@@ -98,6 +100,7 @@ impl Driver {
             sources: &self.catalog.sources,
             pending: &self.catalog.pending,
             shares: &self.catalog.shares,
+            resets: self.catalog.resets.clone(),
             paused: self.catalog.paused.iter().map(paused).collect(),
             preparing: self.catalog.preparing.clone(),
             batches: self.outbox.open_batches(),
@@ -154,6 +157,7 @@ impl State {
         catalog.sources = saved.sources;
         catalog.pending = saved.pending;
         catalog.shares = saved.shares;
+        catalog.resets = saved.resets;
         catalog.ticked = saved.ticked;
         catalog.paused = BTreeMap::from_iter(paused);
         catalog.preparing = saved.preparing;

@@ -89,6 +89,7 @@ impl Catalog {
         self.info(topic)?;
         self.engine.remove(topic).map_err(conflict)?;
         self.shares.retain(topic, |_| false);
+        self.resets.remove(&topic.to_string());
         Ok(())
     }
 

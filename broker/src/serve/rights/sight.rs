@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use harken_archive::Row;
+use harken_archive::{Kind, Row};
 use harken_lang::policy::Clearance;
 use harken_lang::{Name, Pattern, Topic};
 use harken_matcher::Engine;
@@ -73,6 +73,13 @@ impl Sight {
         self.clearance.may_see(subject)
     }
 
+    /// Like `may_see`, for a subject that may reach her own topics with a wildcard.
+    pub(in crate::serve) fn may_export(&self, subject: &Pattern) -> bool {
+        let own = format!("topics.{}.*", self.owner).parse::<Pattern>();
+        self.may_see(subject)
+            || (subject.as_str().starts_with("topics.") && own.is_ok_and(|it| it.overlaps(subject)))
+    }
+
     pub(in crate::serve) fn sees_all(&self, subject: &Pattern) -> bool {
         self.clearance.sees_all(subject)
     }
@@ -93,9 +100,12 @@ impl Sight {
     fn show(&self, mut row: Row) -> Option<Row> {
         // NATS stores subjects that are no pattern. A rule may match one, and rest on a table.
         let subject = row.subject.parse::<Pattern>().ok();
-        // It gives the size of a result that the rules have not judged.
-        if is_error(&row) && !subject.as_ref().is_some_and(|it| self.sees_all(it)) {
-            return None;
+        if row.kind == Kind::Result && !subject.as_ref().is_some_and(|it| self.sees_all(it)) {
+            // These tell the size and the number of results that no rule has judged.
+            if is_error(&row) {
+                return None;
+            }
+            row.headers = Arc::default();
         }
         let shown = (self.clearance).show(&row.subject, &row.data, Some(row.time), &row.headers)?;
         if let Cow::Owned(masked) = shown {

@@ -1,9 +1,11 @@
 //! Backtests, exports and traces.
 
+use std::time::Duration;
+
 use harken_sdk::{Client, Envelopes, Refusal};
 use serde_json::{Value, json};
 
-use super::{Office, forbidden, masked, refusal, staff, subscribe};
+use super::{Office, forbidden, masked, refusal, staff, subscribe, take};
 use crate::live::{Plain, next};
 
 async fn data(job: &mut Envelopes) -> Vec<Value> {
@@ -215,4 +217,59 @@ async fn a_trace_shows_masked_causes_and_stops_at_anothers_result() {
             .to_string()
             .contains("SECRET")
     );
+}
+
+#[tokio::test]
+async fn the_count_of_suppressed_results_needs_the_whole_topic() {
+    let office = Office::open().await;
+    let Office { fraud, root, .. } = &office;
+    let source = root.add_source("visits").time("at");
+    source.lateness(Duration::ZERO).send().await.unwrap();
+    let rule = "allow fraud_desk on visits; allow fraud_desk on topic root.all hide id; role";
+    office.change_policy("role", rule).await;
+    let throttled = "from visits throttle 1h";
+    let mut hers = subscribe(fraud, "all", throttled).await;
+    let mut his = subscribe(root, "all", throttled).await;
+    let visit = |time| json!({"id": 1, "at": format!("2020-01-01T{time}:00Z")});
+    let visits = ["00:00", "00:01", "02:00", "02:01"].map(visit);
+    office.publish("visits", &visits).await;
+    take(&mut hers, 2).await;
+    take(&mut his, 2).await;
+
+    for (topics, has_count) in [("topics.fraud_desk.*", true), ("topics.root.*", false)] {
+        let mut export = fraud.export().subject(topics).start().await.unwrap();
+        let results = export.collect().await.unwrap();
+        assert_eq!(results.len(), 2, "{topics}");
+        let text = json!(results).to_string();
+        assert_eq!(text.contains("Harken-Suppressed"), has_count, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn rejected_input_and_the_catalog_reach_no_owner_even_with_a_rule_on_everything() {
+    let office = Office::open().await;
+    let fraud = &office.fraud;
+    office
+        .change_policy("role", "allow fraud_desk on > hide notes; role")
+        .await;
+    let mut live = subscribe(fraud, "all", "from staff").await;
+    let plain = Plain::connect(office.broker.url()).await;
+    let mut rejects = plain.listen("harken.rejected.>").await;
+    plain.send("staff", r#"{"notes":"SECRET",torn"#, &[]).await;
+    assert!(next(&mut rejects).await.payload.ends_with(b"torn"));
+    office.publish("staff", &[masked()]).await;
+    assert_eq!(take(&mut live, 1).await, [masked()]);
+
+    for _ in ["from the log", "from files"] {
+        let mut export = fraud
+            .export()
+            .subject(">")
+            .subject("harken.>")
+            .start()
+            .await
+            .unwrap();
+        assert_eq!(data(&mut export).await, [masked()]);
+        assert_eq!(backtest(fraud, "from >").await, [masked()]);
+        office.root.flush_archive().await.unwrap();
+    }
 }

@@ -83,7 +83,7 @@ async fn a_grant_runs_out_with_no_event_to_move_the_clock() {
 
 #[tokio::test]
 async fn state_from_what_is_now_forbidden_gives_no_result() {
-    let office = Office::open().await;
+    let mut office = Office::open().await;
     let pairs = "from staff as a then staff as b within 1h select a.id as a, b.id as b";
     let mut results = subscribe(&office.audit, "pairs", pairs).await;
     office.publish("staff", &staff()[..1]).await;
@@ -92,12 +92,25 @@ async fn state_from_what_is_now_forbidden_gives_no_result() {
         info.holding.unwrap().detail.unwrap().to_string()
     };
     let before = holding().await;
+    let reset_at = async || office.audit.subscription("pairs").await.unwrap().reset_at;
+    assert_eq!(reset_at().await, None);
     office.change_policy("id = 17", "id = 18").await;
     assert_ne!(holding().await, before);
     let european = |id: u64| json!({"id": id, "region": "EU"});
     office.publish("staff", &[european(5)]).await;
     office.publish("staff", &[european(6)]).await;
     assert_eq!(take(&mut results, 1).await, [json!({"a": 5, "b": 6})]);
+
+    let when = reset_at().await.unwrap();
+    office.broker.end(Signal::TERM);
+    office.broker.restart();
+    let shown =
+        Shell::connected(office.broker.url()).bash("harken sub show pairs --owner audit_desk");
+    assert!(shown.ok().stdout.contains(&format!("reset     at {when}")));
+    office.audit.unsubscribe("pairs").await.unwrap();
+    office.audit.subscribe("pairs", pairs).send().await.unwrap();
+    let info = office.audit.subscription("pairs").await.unwrap();
+    assert_eq!(info.reset_at, None);
 }
 
 #[tokio::test]
@@ -215,8 +228,8 @@ fn the_command_line_applies_shows_explains_and_removes() {
     shell.write("bad.policy", "admin root;\nallow ann staff;\n");
     root("policy apply bad.policy").fails(2, "bad.policy:2:11");
     root("policy apply missing.policy").fails(2, "missing.policy");
-    shell.write("huge.policy", "-- filler\n".repeat(60_000));
-    root("policy apply huge.policy").fails(2, "512 KiB");
+    shell.write("huge.policy", "-- filler\n".repeat(420_000));
+    root("policy apply huge.policy").fails(2, "4 MiB");
 
     shell.write("p", format!("\u{feff}{}", POLICY.replace('\n', "\r\n")));
     assert!(
@@ -251,6 +264,15 @@ fn the_command_line_applies_shows_explains_and_removes() {
         .bash("harken policy why fraud_desk staff '{}' --owner fraud_desk")
         .fails(1, "for admins");
 
-    root("policy rm").ok();
+    shell.write(
+        "longest",
+        format!("admin heir;\n{}", "-- filler\n".repeat(419_000)),
+    );
+    let handed_over = root("policy apply longest").ok().stderr;
+    assert!(handed_over.contains("does not make `root` an admin"));
+    root("policy rm").fails(1, "for admins");
+    let shown = shell.bash("harken policy show --owner heir | cmp - longest");
+    shown.ok();
+    shell.bash("harken policy rm --owner heir").ok();
     shell.bash("harken quota ls --owner fraud_desk").ok();
 }

@@ -209,3 +209,86 @@ async fn no_reply_changes_with_hidden_events_or_with_what_others_keep() {
     root.flush_archive().await.unwrap();
     assert_eq!(replies().await, before);
 }
+
+#[tokio::test]
+async fn no_refusal_tells_what_others_keep() {
+    let office = Office::open().await;
+    let Office { fraud, audit, .. } = &office;
+    fraud.subscribe("late", "from staff").send().await.unwrap();
+    let plain = Plain::connect(office.broker.url()).await;
+    let query = |text: &str| json!({"name": "mine", "query": text});
+    let refusals = async || {
+        let mut refusals = Vec::new();
+        for (verb, request) in [
+            ("subscribe", query("from topic audit_desk.secret")),
+            ("subscribe", query("from topic audit_desk.secrt")),
+            ("subscribe", query("from topic secrt")),
+            ("subscribe", query("from staff where id in table suspects")),
+            ("subscribe", query("from staff where id in table suspect")),
+            ("subscribe", query("from staff run profile.learn")),
+            ("query", json!({"query": "from topic audit_desk.secret"})),
+            (
+                "query",
+                json!({"query": "from staff where id in table suspect"}),
+            ),
+            ("edit", json!({"name": "secret", "query": "from staff"})),
+            ("show", json!({"name": "secret"})),
+            ("show", json!({"name": "audit_desk.secret"})),
+            (
+                "read",
+                json!({"name": "audit_desk.secret", "from": "start"}),
+            ),
+            ("progress", json!({"name": "audit_desk.secret"})),
+            ("pause", json!({"name": "secret"})),
+            ("resume", json!({"name": "secret"})),
+            ("unsubscribe", json!({"name": "secret"})),
+            ("share", json!({"name": "secret", "with": "fraud_desk"})),
+            ("unshare", json!({"name": "secret", "with": "fraud_desk"})),
+            ("model", json!({"name": "profile"})),
+            ("remove_model", json!({"name": "profile"})),
+            ("set_row", json!({"name": "suspects", "row": {"id": 2}})),
+            ("remove_row", json!({"name": "suspects", "key": 1})),
+            ("remove_table", json!({"name": "suspects"})),
+            ("declare", json!({"subject": "new"})),
+        ] {
+            let subject = format!("harken.api.fraud_desk.{verb}");
+            let error = plain.call(&subject, request).await["error"].take();
+            let message = error["message"].as_str().expect(verb);
+            assert!(!message.contains("cannot be read"), "{verb}: {message}");
+            refusals.push(error);
+        }
+        refusals
+    };
+    let before = refusals().await;
+    let rows = [json!({"id": 1})];
+    audit.put_table("suspects", "id", rows).await.unwrap();
+    let script = "model profile = naive_bayes(label = 'region');
+        subscription secret = from topic fraud_desk.late;";
+    let applying = audit.apply("script", script.as_bytes());
+    applying.send().await.unwrap();
+    office.root.add_source("new").send().await.unwrap();
+    assert_eq!(refusals().await, before);
+
+    let in_use = refusal(fraud.unsubscribe("late").await, Refusal::CONFLICT);
+    assert!(
+        !in_use.contains("secret") && !in_use.contains("audit_desk"),
+        "{in_use}"
+    );
+}
+
+#[tokio::test]
+async fn the_pages_that_ask_for_no_login_name_no_owner_subject_or_value() {
+    let office = Office::open().await;
+    let made = office.fraud.subscribe("sleuth", "from staff");
+    made.send().await.unwrap();
+    office.publish("staff", &staff()).await;
+    for (path, known) in [("/metrics", "harken_events_total"), ("/healthz", "ready")] {
+        let (_, page) = office.broker.get(path);
+        assert!(page.contains(known), "{page}");
+        for secret in [
+            "_desk", "root", "sleuth", "staff", "vault", "cleared", "SECRET",
+        ] {
+            assert!(!page.contains(secret), "{secret} in {path}");
+        }
+    }
+}
