@@ -33,6 +33,7 @@
 //! subjects, so it needs no JetStream permissions.
 
 mod archive;
+mod audit;
 mod client;
 mod connect;
 mod error;
@@ -51,6 +52,7 @@ mod upload;
 pub mod wire;
 
 pub use archive::{Export, Import, Query, Retention};
+pub use audit::AuditEntries;
 pub use client::Client;
 pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
@@ -64,6 +66,7 @@ pub use results::{Match, Results, Tail};
 pub use sources::AddSource;
 pub use subscriptions::{Apply, Subscribe};
 pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
+pub use wire::audit::{AuditEntry, AuditKind};
 pub use wire::cost::{Cost, Holder, Limits, QuotaInfo, Ranked, Top, Usage};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::load::{Load, LoadMode};

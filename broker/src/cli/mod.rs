@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::client::{
-    annotator, archive, block_on, model, policy, publish, query, quota, source, status, sub, table,
+    annotator, archive, audit, block_on, model, policy, publish, query, quota, source, status, sub, table,
     tail, trace,
 };
 
@@ -72,6 +72,8 @@ enum Command {
     Trace(trace::Args),
     /// List, import or export past events
     Archive(archive::Args),
+    /// Show who changed what, who read the archive, and who was turned away
+    Audit(audit::Args),
     /// Show the broker's sources, clocks and lag
     Status(status::Args),
     /// Watch a throwaway broker match made-up events
@@ -98,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Query(args) => block_on(query::run(args)),
         Command::Trace(args) => block_on(trace::run(args)),
         Command::Archive(args) => block_on(archive::run(args)),
+        Command::Audit(args) => block_on(audit::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Demo => block_on(demo::run()),
     })

@@ -13,6 +13,7 @@ mod analyses;
 mod annotators;
 mod api;
 mod archive;
+mod audit;
 mod checkpoint;
 mod cluster;
 mod delivery;

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use clap::{Args, FromArgMatches};
 use harken_lang::Duration;
 
-use super::{archive, cluster};
+use super::{archive, audit, cluster};
 
 #[derive(Clone, Args)]
 #[command(next_help_heading = "Storage and recovery")]
@@ -30,6 +30,9 @@ pub(crate) struct Settings {
     /// Keep this much of the newest rejected input
     #[arg(long, value_name = "SIZE", default_value = "128MiB")]
     pub(super) rejects_size: ByteSize,
+
+    #[command(flatten)]
+    pub(super) audit: audit::Settings,
 
     #[command(flatten)]
     pub(super) cluster: cluster::Settings,

@@ -13,6 +13,7 @@ use super::analyses::Analyses;
 use super::annotators::Annotators;
 use super::api::{Api, Local};
 use super::archive::Archive;
+use super::audit::Audit;
 use super::checkpoint::Checkpoints;
 use super::cluster::relay::{Exporter, Importer, Relay};
 use super::cluster::{Lease, Peers, Role, Seat};
@@ -114,7 +115,7 @@ impl Term {
         let lease = Lease::take(&process.cluster, seat).await?;
         self.downstream.spawn(lease.hold(log.clone()));
         let (stores, relay, (mut checkpoints, mut state)) = tokio::try_join!(
-            Stores::open(nats, shard),
+            Stores::open(nats, shard, &process.settings.audit),
             Relay::open(nats, shard),
             Checkpoints::open(nats, shard, &log, Arc::clone(metrics)),
         )?;
@@ -236,7 +237,10 @@ impl Term {
             archive,
             is_ready: watch::Sender::new(false),
         };
+        let trail = local.stores.trail.clone();
+        let trail = trail.context("the first shard has no audit stream")?;
         let api = Api {
+            audit: Arc::new(Audit::new(log.clone(), driver.clone(), trail)),
             nats: nats.control.clone(),
             own_server: process.own_server,
             cluster: Arc::clone(&process.cluster),

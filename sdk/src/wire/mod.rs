@@ -5,6 +5,7 @@
 
 pub mod annotator;
 pub mod archive;
+pub mod audit;
 pub mod cost;
 pub(crate) mod id;
 pub mod load;

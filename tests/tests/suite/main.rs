@@ -2,6 +2,7 @@
 
 mod annotators;
 mod archive;
+mod audit;
 mod bad_input;
 mod broker;
 mod changes;

@@ -2,6 +2,7 @@
 
 pub(super) mod annotator;
 pub(super) mod archive;
+pub(super) mod audit;
 pub(super) mod model;
 mod moment;
 pub(super) mod policy;

@@ -19,6 +19,7 @@ use async_nats::service::endpoint::Endpoint;
 use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
 use bytes::Bytes;
 use futures_util::StreamExt;
+use harken_sdk::wire::audit;
 use harken_sdk::wire::reply::{Done, Failure, Pong};
 use harken_sdk::wire::request::verb;
 use harken_sdk::{Refusal, Status};
@@ -29,6 +30,7 @@ pub(super) use self::local::Local;
 pub(super) use self::verbs::decode;
 use super::Tasks;
 use super::archive::Archive;
+use super::audit::Audit;
 use super::cluster::Cluster;
 use super::driver::{self, bad_request, json, parse};
 use super::intake::Intake;
@@ -52,6 +54,7 @@ pub(super) struct Api {
     pub(super) intake: Arc<Intake>,
     pub(super) cluster: Arc<Cluster>,
     pub(super) local: Local,
+    pub(super) audit: Arc<Audit>,
     pub(super) past: Past,
     pub(super) archive: Archive,
     pub(super) metrics: Arc<Metrics>,
@@ -136,7 +139,15 @@ impl Api {
                 let mut is_ready = self.is_ready.clone();
                 (is_ready.wait_for(|it| *it).await.map(drop)).map_err(unavailable)?;
             }
-            (self.dispatch(parse(owner)?, verb, &request.message.payload)).await
+            let (owner, body) = (parse(owner)?, &request.message.payload);
+            match verb {
+                audit::AUDIT => {
+                    self.audit.add(&owner, decode(body)?).await?;
+                    Ok(json(&Done {}))
+                }
+                audit::AUDIT_LOG => Ok(json(&self.audit.read(decode(body)?).await?)),
+                _ => self.dispatch(owner, verb, body).await,
+            }
         };
         tokio::select! {
             outcome = answer => outcome,

@@ -8,6 +8,7 @@ use harken_sdk::{Delivery, ResultId};
 use tokio::sync::{mpsc, watch};
 
 use super::message::Message;
+use crate::serve::audit::Trail;
 
 const CHUNK_MESSAGES: usize = 256;
 const CHUNK_BYTES: usize = 1 << 20;
@@ -84,6 +85,8 @@ pub(super) struct Lanes {
     pub(super) durable: Lane,
     pub(super) fast: Lane,
     pub(super) rejects: Lane,
+    /// Only the first shard has one.
+    pub(super) audit: Option<(Lane, Trail)>,
 }
 
 impl Lanes {
@@ -95,12 +98,13 @@ impl Lanes {
         }
     }
 
-    fn all(&mut self) -> [&mut Lane; 3] {
-        [&mut self.durable, &mut self.fast, &mut self.rejects]
+    fn all(&mut self) -> impl Iterator<Item = &mut Lane> {
+        let always = [&mut self.durable, &mut self.fast, &mut self.rejects];
+        (always.into_iter()).chain(self.audit.as_mut().map(|(lane, _)| lane))
     }
 
     pub(super) fn flush(&mut self) {
-        self.all().into_iter().for_each(Lane::flush);
+        self.all().for_each(Lane::flush);
     }
 
     pub(super) fn end_replay(&mut self) {
@@ -114,7 +118,7 @@ impl Lanes {
     pub(super) fn receipt(&mut self) -> Receipt {
         self.flush();
         let awaited = |lane: &mut Lane| Some((lane.stored.clone()?, lane.queued));
-        Receipt(self.all().into_iter().filter_map(awaited).collect())
+        Receipt(self.all().filter_map(awaited).collect())
     }
 }
 

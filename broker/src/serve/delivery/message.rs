@@ -1,4 +1,4 @@
-//! A result, a batch of results or a reject as one NATS message, and the version of its headers.
+//! A result, a batch of results, a reject or an audit entry as one NATS message, and the version of its headers.
 //!
 //! Invariant: every message fits NATS's limits, whatever the publisher or the query made of it.
 //! One that did not would be refused for good, and hold up all that follow.
@@ -51,6 +51,8 @@ pub(super) enum Kind {
     Reject {
         reason: String,
     },
+    /// An entry of the audit stream.
+    Audit,
 }
 
 impl Message {
@@ -89,13 +91,14 @@ impl Message {
                 set(header::REASON, reason.clone());
                 (self.released, 0)
             }
+            Kind::Audit => (self.released, 0),
         };
         set(header::TIME, time.to_string());
         match &self.kind {
             Kind::Result { causes, .. }
             | Kind::Oversize { causes, .. }
             | Kind::Batch { causes, .. } => set(header::CAUSE, with_commas(causes)),
-            Kind::Reject { .. } => set(header::CAUSE, self.id.sequence.to_string()),
+            Kind::Reject { .. } | Kind::Audit => set(header::CAUSE, self.id.sequence.to_string()),
         }
         if suppressed > 0 {
             set(header::SUPPRESSED, suppressed.to_string());

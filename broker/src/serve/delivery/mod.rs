@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use harken_lang::Duration;
+use harken_sdk::ResultId;
 use serde_json::json;
 
 pub(super) use self::batch::OpenBatch;
@@ -24,6 +25,7 @@ pub(super) use self::message::CAUSES;
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
 pub(super) use self::writer::wall_clock;
 use self::writer::{End, Writer};
+use super::audit::{self, Trail};
 use super::cluster::Shard;
 use super::jetstream::Stream;
 use super::log::Log;
@@ -45,20 +47,26 @@ pub(super) fn result_stream(nats: &async_nats::Client, shard: Shard) -> Stream {
     Stream::new(nats, &shard.stream("RESULTS"))
 }
 
-/// A shard's streams of results and of rejects.
+/// A shard's streams of results, of rejects and of audit entries.
 #[derive(Clone)]
 pub(super) struct Stores {
     shard: Shard,
     results: Stream,
     /// Only the first shard has one.
     rejects: Option<Stream>,
+    /// Likewise.
+    pub(super) trail: Option<Trail>,
     control: async_nats::Client,
     reading: async_nats::Client,
     writing: async_nats::Client,
 }
 
 impl Stores {
-    pub(super) async fn open(nats: &Connections, shard: Shard) -> Result<Self> {
+    pub(super) async fn open(
+        nats: &Connections,
+        shard: Shard,
+        audit: &audit::Settings,
+    ) -> Result<Self> {
         // Without limits: `trim` keeps them, and always leaves the last message.
         let config = |description: &str, prefix: &str| {
             json!({
@@ -75,6 +83,11 @@ impl Stores {
             rejects.ensure(config, nats.replicas).await?;
         }
 
+        let trail = match shard.is_first() {
+            true => Some(Trail::open(nats, audit).await?),
+            false => None,
+        };
+
         let (results, stored) = (result_stream(&nats.control, shard), stored_prefix(shard));
         let mut config = config("harken: the results of a shard's topics", &stored);
         config["republish"] = json!({ "src": format!("{stored}>"), "dest": format!("{TOPICS}>") });
@@ -83,6 +96,7 @@ impl Stores {
             shard,
             results,
             rejects,
+            trail,
             control: nats.control.clone(),
             reading: nats.reading.clone(),
             writing: nats.writing.clone(),
@@ -104,6 +118,7 @@ impl Stores {
         let mut writers = Vec::new();
         for writer in std::iter::once(&self.results)
             .chain(&self.rejects)
+            .chain(self.trail.as_ref().map(|it| &it.stream))
             .map(writer)
         {
             let end = writer.end().await?;
@@ -124,6 +139,14 @@ impl Stores {
             let sent = match end.id {
                 Some(id) if id.epoch == epoch => Sent::Through(id),
                 Some(id) => Sent::InEarlierEpoch(id, end.stamp),
+                // Its entries have expired, so none that a replay gives is there.
+                None if self
+                    .trail
+                    .as_ref()
+                    .is_some_and(|it| it.stream.name() == writer.name()) =>
+                {
+                    Sent::Through(ResultId::default())
+                }
                 None => {
                     let stream = writer.name();
                     tracing::warn!(
@@ -138,6 +161,7 @@ impl Stores {
         };
         let mut stored = Vec::from_iter(writers.into_iter().map(stored_lane));
         let durable = stored.remove(0);
+        let audit = (self.trail.clone()).and_then(|trail| Some((stored.pop()?, trail)));
         let rejects = stored.pop().unwrap_or_else(|| {
             let (lane, queue) = Lane::new(Sent::AllReplayed, None);
             tasks.spawn(writer::forward_rejects(log.clone(), queue));
@@ -154,6 +178,7 @@ impl Stores {
             durable,
             fast,
             rejects,
+            audit,
         };
         Ok((
             Outbox::new(self.shard, lanes, self.writing.max_payload()),

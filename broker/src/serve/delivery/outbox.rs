@@ -10,7 +10,7 @@ use async_nats::Subject;
 use bytes::Bytes;
 use harken_lang::{Time, Topic};
 use harken_matcher::Output;
-use harken_sdk::{Delivery, ResultId};
+use harken_sdk::{AuditEntry, Delivery, ResultId};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -19,6 +19,7 @@ use super::lane::{Lanes, Receipt};
 use super::message::{self, HEADER_BYTES, Kind, Message};
 use super::{TOPICS, stored_prefix};
 use crate::serve::cluster::Shard;
+use crate::serve::driver::json;
 
 /// How one subscription's results are delivered. The engine carries it as the subscription's tag.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,6 +106,8 @@ pub(in crate::serve) struct Outbox {
     /// The most bytes in one result or reject.
     room: usize,
     next: ResultId,
+    /// The id of the next audit entry. These are counted apart, and move no result's id.
+    next_audited: ResultId,
     now: Time,
 }
 
@@ -121,6 +124,7 @@ impl Outbox {
             is_replaying: true,
             room,
             next: ResultId::default(),
+            next_audited: ResultId::default(),
             now: Time::MIN,
         }
     }
@@ -165,7 +169,7 @@ impl Outbox {
             sequence,
             ordinal: u64::from(self.shard.0) * ResultId::ORDINALS_PER_SHARD,
         };
-        self.now = now;
+        (self.next_audited, self.now) = (self.next, now);
         self.release(now);
     }
 
@@ -259,6 +263,25 @@ impl Outbox {
                 payload,
                 released,
                 kind: Kind::Reject { reason },
+            }
+        });
+    }
+
+    /// Puts an entry in the audit stream, with the present time and position.
+    pub(in crate::serve) fn audit(&mut self, mut entry: AuditEntry) {
+        let Some((lane, trail)) = &mut self.lanes.audit else {
+            return;
+        };
+        let (id, released) = (self.next_audited, self.now);
+        self.next_audited = id.plus(1);
+        lane.offer(id, released, || {
+            (entry.time, entry.position) = (released.to_string(), Some(id.sequence));
+            Message {
+                id,
+                subject: trail.subject(&entry),
+                payload: json(&entry),
+                released,
+                kind: Kind::Audit,
             }
         });
     }

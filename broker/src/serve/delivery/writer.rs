@@ -317,6 +317,7 @@ pub(super) async fn forward_rejects(
 fn record(metrics: &Metrics, message: &Message, now: Time) {
     let (counter, count) = match message.kind {
         Kind::Reject { .. } => return metrics.rejected.increment(1),
+        Kind::Audit => return metrics.audited.increment(1),
         Kind::Oversize { .. } => (&metrics.oversize, 1),
         Kind::Result { .. } | Kind::Batch { .. } => (&metrics.results, message.lines()),
     };

@@ -262,7 +262,10 @@ impl Driver {
     /// as good as any.
     fn is_fenced(&self, record: &Record, author: &str) -> bool {
         !self.leaders.iter().any(|leader| leader == author)
-            && !matches!(record, Record::Start { .. } | Record::Copied { .. })
+            && !matches!(
+                record,
+                Record::Start { .. } | Record::Copied { .. } | Record::Audit(_)
+            )
     }
 
     fn take_start(
@@ -399,6 +402,7 @@ impl Driver {
             Record::Rejected { subject, reason } => {
                 self.outbox.reject_input(&subject, &body, reason)
             }
+            Record::Audit(entry) => self.outbox.audit(entry),
             // The feed has put the record that it stands for in its place.
             Record::Spilled { .. } => {}
         }

@@ -63,6 +63,8 @@ pub(in crate::serve) enum Record {
     Done { job: u64 },
     /// Another shard could not use the body, and the first is to say so.
     Rejected { subject: String, reason: String },
+    /// An entry for the audit stream, which takes its time and position from here.
+    Audit(harken_sdk::AuditEntry),
     /// A record too large for one message, which these bulk objects hold.
     Spilled { parts: Vec<String> },
 }

@@ -23,6 +23,7 @@ pub(super) struct Metrics {
     pub(super) results: Counter,
     pub(super) oversize: Counter,
     pub(super) rejected: Counter,
+    pub(super) audited: Counter,
     pub(super) resends: Counter,
     pub(super) requests: Counter,
     pub(super) refusals: Counter,
@@ -105,6 +106,7 @@ impl Metrics {
                     "harken_rejected_total",
                     "Documents that could not be used, and went to harken.rejected.",
                 ),
+                audited: count("harken_audit_entries_total", "Entries stored in the audit stream."),
                 resends: count(
                     "harken_resends_total",
                     "Times that storing results or rejects failed and was taken up again.",
