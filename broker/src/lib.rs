@@ -4,6 +4,7 @@
 
 mod cli;
 mod secret;
+mod gateway;
 mod serve;
 
 pub use cli::main;

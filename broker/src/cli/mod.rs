@@ -74,6 +74,8 @@ enum Command {
     Archive(archive::Args),
     /// Show who changed what, who read the archive, and who was turned away
     Audit(audit::Args),
+    /// Exchange declared, protected data with other organisations
+    Gateway(client::gateway::Args),
     /// Show the broker's sources, clocks and lag
     Status(status::Args),
     /// Watch a throwaway broker match made-up events
@@ -101,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Trace(args) => block_on(trace::run(args)),
         Command::Archive(args) => block_on(archive::run(args)),
         Command::Audit(args) => block_on(audit::run(args)),
+        Command::Gateway(args) => block_on(client::gateway::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Demo => block_on(demo::run()),
     })

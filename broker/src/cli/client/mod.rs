@@ -3,6 +3,7 @@
 pub(super) mod annotator;
 pub(super) mod archive;
 pub(super) mod audit;
+pub(super) mod gateway;
 pub(super) mod model;
 mod moment;
 pub(super) mod policy;

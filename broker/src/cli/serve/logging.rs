@@ -6,7 +6,7 @@ use tracing_subscriber::prelude::*;
 use crate::cli::exit::Exit;
 
 #[derive(clap::Args)]
-pub(super) struct Logging {
+pub(crate) struct Logging {
     /// How messages are written
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -23,7 +23,7 @@ enum Format {
 }
 
 impl Logging {
-    pub(super) fn start(&self) {
+    pub(crate) fn start(&self) {
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .with_target(false)
@@ -41,7 +41,7 @@ impl Logging {
     }
 
     /// Keeps the last line JSON too, for whatever parses the rest.
-    pub(super) fn last_words(&self, error: anyhow::Error) -> anyhow::Error {
+    pub(crate) fn last_words(&self, error: anyhow::Error) -> anyhow::Error {
         match self.log_format {
             Format::Text => error,
             Format::Json => {

@@ -1,7 +1,7 @@
 //! `harken serve`: runs a broker until a signal ends it.
 
 mod config;
-mod logging;
+pub(super) mod logging;
 
 use std::path::PathBuf;
 
