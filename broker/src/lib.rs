@@ -3,8 +3,9 @@
 //! This library is the body of the `harken` binary. Programs that talk to a broker use `harken-sdk`.
 
 mod cli;
-mod secret;
 mod gateway;
+mod permissions;
+mod secret;
 mod serve;
 
 pub use cli::main;

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::denial::Denials;
 use crate::error::to_json;
 use crate::wire::reply::{Failure, Pong};
 use crate::wire::request::verb;
@@ -28,6 +29,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(660);
 #[derive(Clone)]
 pub struct Client {
     pub(crate) nats: async_nats::Client,
+    pub(crate) denials: Denials,
     owner: Arc<str>,
     url: Arc<str>,
 }
@@ -44,9 +46,10 @@ impl Client {
         Connector::new(url.into())
     }
 
-    pub(crate) fn new(nats: async_nats::Client, owner: String, url: String) -> Self {
+    pub(crate) fn new(nats: async_nats::Client, denials: Denials, owner: String, url: String) -> Self {
         Self {
             nats,
+            denials,
             owner: owner.into(),
             url: url.into(),
         }
@@ -83,7 +86,7 @@ impl Client {
         }
     }
 
-    async fn ping(&self) -> Result<Pong> {
+    pub(crate) async fn ping(&self) -> Result<Pong> {
         self.request(verb::PING, Bytes::new(), PING_TIMEOUT)
             .await
             .map_err(|error| match error {
@@ -150,11 +153,12 @@ impl Client {
         let subject = format!("harken.api.{}.{verb}", self.owner);
         let size = body.len();
         let request = Request::new().payload(body).timeout(Some(timeout));
-        let reply = self
-            .nats
-            .send_request(subject, request)
-            .await
-            .map_err(|error| match error.kind() {
+        let denial = self.denials.of_request(&subject);
+        let reply = tokio::select! {
+            reply = self.nats.send_request(subject, request) => reply,
+            denied = denial => return Err(denied),
+        };
+        let reply = reply.map_err(|error| match error.kind() {
                 RequestErrorKind::NoResponders => self.no_broker(),
                 RequestErrorKind::MaxPayloadExceeded => {
                     let limit = self.nats.max_payload();

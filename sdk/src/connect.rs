@@ -5,15 +5,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use async_nats::{ConnectOptions, ServerAddr};
+use async_nats::{ConnectErrorKind, ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 
+use crate::denial::{Denials, SUBSCRIBE};
 use crate::wire::subject;
 use crate::{Client, Error, Result};
 
 /// Where `harken serve` listens unless told otherwise.
 pub const DEFAULT_URL: &str = "nats://127.0.0.1:4222";
 
+const SHARED_INBOX: &str = "_INBOX";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_EVERY: Duration = Duration::from_secs(5);
 const LONGEST_RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -119,7 +121,8 @@ impl Connector {
         self
     }
 
-    /// Connects to NATS and checks that a broker answers.
+    /// Connects to NATS and checks that a broker answers. With a login, replies go to
+    /// `_INBOX_<user>`, which permissions can keep private, or to `_INBOX` if that is forbidden.
     pub async fn connect(self) -> Result<Client> {
         let servers = self.servers()?;
         let owner = match (&self.owner, self.login(&servers)) {
@@ -132,9 +135,44 @@ impl Connector {
                 "{owner:?} cannot be an owner, which is one token of a subject; name another"
             )));
         }
-        let client = Client::new(self.connect_nats().await?, owner, without_secrets(&servers));
+        let Some(user) = self.inbox_user(&servers, &owner) else {
+            return self.connect_as(&owner, SHARED_INBOX).await;
+        };
+        let own = format!("{SHARED_INBOX}_{user}");
+        match self.connect_as(&owner, &own).await {
+            // Permissions that harken did not print may allow only the usual inbox.
+            Err(Error::Denied { action, .. }) if action == SUBSCRIBE => {
+                self.connect_as(&owner, SHARED_INBOX).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whose inbox the replies go to. Without a login there is nobody to keep them from.
+    fn inbox_user(&self, servers: &[ServerAddr], owner: &str) -> Option<String> {
+        if let Some((user, Some(_))) = self.login(servers) {
+            return Some(user).filter(|user| subject::is_token(user));
+        }
+        let has_key = self.credentials.is_some() || self.nkey.is_some();
+        (has_key || self.certificate.is_some()).then(|| owner.to_owned())
+    }
+
+    async fn connect_as(&self, owner: &str, inbox: &str) -> Result<Client> {
+        let (servers, denials) = (self.servers()?, Denials::new());
+        let told = denials.clone();
+        let options = self.options(&servers).await?.custom_inbox_prefix(inbox);
+        let options = options.event_callback(move |event| {
+            told.note(event);
+            async {}
+        });
+        let nats = open(options, &servers).await?;
+        let client = Client::new(nats, denials, owner.to_owned(), without_secrets(&servers));
         if !self.broker_optional {
             client.find_broker().await?;
+        } else if inbox != SHARED_INBOX
+            && let Err(denied @ Error::Denied { action: SUBSCRIBE, .. }) = client.ping().await
+        {
+            return Err(denied);
         }
         Ok(client)
     }
@@ -142,19 +180,7 @@ impl Connector {
     /// Makes a plain NATS connection with these settings. It reconnects for as long as it lives.
     pub async fn connect_nats(&self) -> Result<async_nats::Client> {
         let servers = self.servers()?;
-        let options = self.options(&servers).await?;
-        let limit = CONNECT_TIMEOUT * (1 + u32::try_from(servers.len()).unwrap_or(0));
-        let reason = match tokio::time::timeout(limit, options.connect(&servers[..])).await {
-            Ok(Ok(nats)) => return Ok(nats),
-            Ok(Err(error)) => std::error::Error::source(&error)
-                .unwrap_or(&error)
-                .to_string(),
-            Err(_) => "timed out".to_owned(),
-        };
-        Err(Error::Connect {
-            url: without_secrets(&servers),
-            reason,
-        })
+        open(self.options(&servers).await?, &servers).await
     }
 
     fn servers(&self) -> Result<Vec<ServerAddr>> {
@@ -228,6 +254,24 @@ impl Connector {
         }
         Ok(options)
     }
+}
+
+async fn open(options: ConnectOptions, servers: &[ServerAddr]) -> Result<async_nats::Client> {
+    let limit = CONNECT_TIMEOUT * (1 + u32::try_from(servers.len()).unwrap_or(0));
+    let reason = match tokio::time::timeout(limit, options.connect(servers)).await {
+        Ok(Ok(nats)) => return Ok(nats),
+        Ok(Err(error)) if error.kind() == ConnectErrorKind::AuthorizationViolation => {
+            "authorization violation: the login is missing or wrong".to_owned()
+        }
+        Ok(Err(error)) => std::error::Error::source(&error)
+            .unwrap_or(&error)
+            .to_string(),
+        Err(_) => "timed out".to_owned(),
+    };
+    Err(Error::Connect {
+        url: without_secrets(servers),
+        reason,
+    })
 }
 
 fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> Error {

@@ -20,6 +20,14 @@ pub enum Error {
         /// What happened.
         reason: String,
     },
+    /// NATS's permissions forbid it, so nothing reached the broker.
+    #[error("NATS does not let this user {action} `{subject}`")]
+    Denied {
+        /// `publish on` or `subscribe to`.
+        action: &'static str,
+        /// The subject.
+        subject: String,
+    },
     /// The NATS server is there, but no broker is.
     #[error("no harken broker answers at {url}; start one with `harken serve --nats {url}`")]
     NoBroker {

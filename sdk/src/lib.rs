@@ -36,7 +36,9 @@ mod archive;
 mod audit;
 mod client;
 mod connect;
+mod denial;
 mod error;
+mod gateway;
 mod job;
 mod models;
 mod origin;
@@ -49,6 +51,7 @@ mod sources;
 mod subscriptions;
 mod tables;
 mod upload;
+mod users;
 pub mod wire;
 
 pub use archive::{Export, Import, Query, Retention};
@@ -76,3 +79,4 @@ pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, ShardStatus, SourceInfo, StateAfterEdit,
     Status, Subscribed, SubscriptionInfo, TableInfo,
 };
+pub use wire::user::{Login, UserInfo};

@@ -16,6 +16,7 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
+use crate::denial::Denials;
 use crate::error::to_json;
 use crate::wire::subject;
 use crate::{Client, Error, Origin, Refusal, Result};
@@ -68,6 +69,7 @@ impl PublisherBuilder {
         jetstream.set_timeout(ACK_TIMEOUT);
         let sender = Sender {
             jetstream,
+            denials: self.client.denials.clone(),
             room: BATCH_BYTES.min(self.client.nats.max_payload()),
             batch: self.batch,
             open: None,
@@ -294,6 +296,7 @@ type Outcome = (Subject, Result<usize, String>);
 struct Sender {
     /// Used only to publish, which takes no JetStream permissions.
     jetstream: jetstream::Context,
+    denials: Denials,
     /// The most bytes in a message of several events.
     room: usize,
     batch: usize,
@@ -383,16 +386,18 @@ impl Sender {
             );
         }
         self.settle_down_to(UNACKNOWLEDGED_MESSAGES - 1).await?;
+        let denial = self.denials.of_request(&subject);
         let sent = self
             .jetstream
             .publish_with_headers(subject.clone(), headers, payload.into())
             .await;
         self.unacknowledged.push_back(Box::pin(async move {
-            let stored = async { sent?.await }.await;
-            (
-                subject,
-                stored.map(|_| events).map_err(|error| explain(&error)),
-            )
+            let stored = tokio::select! {
+                biased;
+                stored = async { sent?.await } => stored.map_err(|error| explain(&error)),
+                denied = denial => Err(denied.to_string()),
+            };
+            (subject, stored.map(|_| events))
         }));
         Ok(())
     }

@@ -19,7 +19,7 @@ use clap::{Parser, Subcommand};
 
 use self::client::{
     annotator, archive, audit, block_on, model, policy, publish, query, quota, source, status, sub, table,
-    tail, trace,
+    tail, trace, user,
 };
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.
@@ -66,6 +66,8 @@ enum Command {
     Quota(quota::Args),
     /// Apply, show or explain the policy that says who may see what
     Policy(policy::Args),
+    /// Add, list or remove the logins of the broker's own NATS server
+    User(user::Args),
     /// Run a query over the archive: a backtest
     Query(query::Args),
     /// Show the events behind a result
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Table(args) => block_on(table::run(args)),
         Command::Quota(args) => block_on(quota::run(args)),
         Command::Policy(args) => block_on(policy::run(args)),
+        Command::User(args) => block_on(user::run(args)),
         Command::Query(args) => block_on(query::run(args)),
         Command::Trace(args) => block_on(trace::run(args)),
         Command::Archive(args) => block_on(archive::run(args)),

@@ -18,11 +18,6 @@ pub(super) fn arrivals(owner: &str, name: &str) -> String {
     format!("gateway.{owner}.in.{name}")
 }
 
-/// Where an analyst publishes her questions.
-pub(crate) fn questions(owner: &str, name: &str) -> String {
-    format!("gateway.{owner}.ask.{name}")
-}
-
 /// The query that gives every event of a subject.
 pub(super) fn all_of(subject: &str) -> String {
     format!("from {}", Value::from(subject))

@@ -39,7 +39,6 @@ use self::desk::Desk;
 use self::export::Exporter;
 use self::file::Kind;
 pub(crate) use self::file::{File, read_list};
-pub(crate) use self::home::questions;
 use self::home::{Home, audit};
 use self::import::Importer;
 use self::link::Link;

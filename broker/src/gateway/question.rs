@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use harken_lang::Time;
 use harken_privacy::watchlist::MAX_ASKED;
+use harken_sdk::wire::gateway::questions;
 use harken_sdk::{Error, ResultId};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use tokio::time::timeout;
 
 use super::feed::Feed;
 use super::file::Question;
-use super::home::{Home, all_of, audit, questions, text_of};
+use super::home::{Home, all_of, audit, text_of};
 use super::link::Link;
 use super::store::{Durable, Store};
 use super::topic::Topic;
@@ -27,7 +28,7 @@ use super::watchlist::{self, KEY_BYTES};
 use super::wire::Period;
 use super::{clipped, printable};
 
-/// What an analyst publishes.
+/// What an analyst asks.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Asked {

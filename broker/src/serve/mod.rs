@@ -22,6 +22,7 @@ mod http;
 mod intake;
 mod jetstream;
 mod log;
+mod logins;
 mod metrics;
 mod past;
 mod reserve;
@@ -33,6 +34,7 @@ mod supervisor;
 mod term;
 mod ticker;
 mod upkeep;
+mod warden;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -47,8 +49,10 @@ use tokio::task::JoinSet;
 
 use self::cluster::{Balancer, Cluster, Shard};
 use self::jetstream::{Silence, is_clustered};
+use self::logins::Logins;
 pub(crate) use self::settings::Settings;
 use self::supervisor::Supervisor;
+use self::warden::Doors;
 
 /// A server that has been silent for three of these is given up, well before a lease runs out.
 const PING_EVERY: Duration = Duration::from_secs(1);
@@ -95,7 +99,9 @@ struct Process {
     cluster: Arc<Cluster>,
     settings: Settings,
     state_cap: usize,
-    own_server: bool,
+    /// Those of the broker's own server, if it has one.
+    logins: Option<Arc<Logins>>,
+    doors: Doors,
 }
 
 /// A broker on the current Tokio runtime. Dropping it stops it without waiting for results.
@@ -121,24 +127,29 @@ impl Broker {
         let (supervisor, connector) = match config.nats {
             Nats::Own { listen, dir } => {
                 let supervisor = Supervisor::start(&listen, &dir).await?;
-                let connector = Client::builder(supervisor.url());
+                let connector = supervisor.logins.log_in(Client::builder(supervisor.url()));
                 (Some(supervisor), connector)
             }
             Nats::Existing(connector) => (None, *connector),
         };
         let (nats, connector) = Connections::open(connector, &config.settings).await?;
+        let doors = Doors {
+            nats: supervisor.as_ref().map(|it| it.address),
+            http: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+        };
         let process = Arc::new(Process {
             cluster: Cluster::new(&nats.control, config.settings.cluster.shards).into(),
             nats,
             connector,
             settings: config.settings,
             state_cap: config.state_cap,
-            own_server: supervisor.is_some(),
+            logins: supervisor.as_ref().map(|it| Arc::clone(&it.logins)),
+            doors,
         });
         let cluster = Arc::clone(&process.cluster);
         let (stop, stopped) = oneshot::channel();
         let mut broker = Self {
-            http: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+            http: doors.http,
             terms: Tasks::new(),
             stop,
             site: Tasks::new(),

@@ -4,19 +4,24 @@
 //! `kill -9` of the broker only Linux sees to the latter.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use harken_lang::limits;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::sync::oneshot;
+
+use super::logins::{Logins, PERMISSIONS};
+use crate::permissions::quoted;
 
 const POLL: Duration = Duration::from_millis(20);
 const RESTART_DELAY: Duration = Duration::from_millis(250);
@@ -25,15 +30,35 @@ const GRACE: Duration = Duration::from_secs(5);
 /// Room for the largest event, and for telling the publisher of a larger one what is wrong.
 const MAX_PAYLOAD: usize = 2 * limits::EVENT_BYTES;
 
+const LONGEST_RELOAD: Duration = Duration::from_secs(30);
+const LOG: &str = "nats-server.log";
+
 const HOW_TO_INSTALL: &str = "`nats-server` is not installed; get it with \
     `sudo apt install nats-server` or `brew install nats-server`, or from \
     https://nats.io/download, or name a running server with `--nats URL`";
 
 /// A running server, which ends when this is dropped.
 pub(super) struct Supervisor {
-    address: SocketAddr,
-    stop: mpsc::Sender<()>,
+    pub(super) address: SocketAddr,
+    pub(super) logins: Arc<Logins>,
+    orders: mpsc::Sender<Order>,
     thread: Option<JoinHandle<()>>,
+}
+
+enum Order {
+    Reload(oneshot::Sender<Result<()>>),
+    Stop,
+}
+
+pub(super) struct Reloader(mpsc::Sender<Order>);
+
+impl Reloader {
+    /// Returns once the server has read its configuration again.
+    pub(super) async fn reload(&self) -> Result<()> {
+        let (report, reloaded) = oneshot::channel();
+        let _ = self.0.send(Order::Reload(report));
+        reloaded.await.context("nats-server is not running")?
+    }
 }
 
 impl Supervisor {
@@ -42,15 +67,17 @@ impl Supervisor {
         let (listen, dir) = (listen.to_owned(), dir.to_owned());
         let server = tokio::task::spawn_blocking(move || Server::prepare(&listen, &dir)).await??;
         let address = server.address;
-        let (stop, stopped) = mpsc::channel();
+        let (orders, ordered) = mpsc::channel();
+        let logins = Arc::new(Logins::open(&server.dir, Reloader(orders.clone()))?);
         let (report, started) = oneshot::channel();
         // Linux signals a child when the thread that made it ends, so that must be no pool's.
         let thread = thread::Builder::new()
             .name("supervisor".into())
-            .spawn(move || server.supervise(&stopped, report))?;
+            .spawn(move || server.supervise(&ordered, report))?;
         let supervisor = Self {
             address,
-            stop,
+            logins,
+            orders,
             thread: Some(thread),
         };
         started.await??;
@@ -58,13 +85,13 @@ impl Supervisor {
     }
 
     pub(super) fn url(&self) -> String {
-        format!("nats://{}", self.address)
+        format!("nats://{}", from_here(self.address))
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        let _ = self.stop.send(());
+        let _ = self.orders.send(Order::Stop);
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();
         }
@@ -74,7 +101,6 @@ impl Drop for Supervisor {
 struct Server {
     program: PathBuf,
     dir: PathBuf,
-    /// Where clients on this machine reach it.
     address: SocketAddr,
     /// Tells it from another server that took the port first.
     name: String,
@@ -91,10 +117,10 @@ impl Server {
         let lock = lock(&dir)?;
         let probe = TcpListener::bind(listen).and_then(|probe| probe.local_addr());
         let hint = "`--listen` sets another address; `--nats URL` uses a running server";
-        let mut address = probe.with_context(|| format!("cannot listen on {listen} ({hint})"))?;
+        let address = probe.with_context(|| format!("cannot listen on {listen} ({hint})"))?;
         let name = format!("harken-{}", nuid::next());
         let (host, port) = (address.ip(), address.port());
-        let room = room_for_store(&dir)?;
+        let (room, store) = (room_for_store(&dir)?, quoted(dir.as_os_str().as_bytes()));
         let config = format!(
             "# Written by `harken serve` at each start.\n\
              server_name: \"{name}\"\n\
@@ -102,17 +128,11 @@ impl Server {
              port: {port}\n\
              max_payload: {MAX_PAYLOAD}\n\
              max_pending: 256MB\n\
-             jetstream {{ max_file: {room} }}\n"
+             jetstream {{ store_dir: {store}, max_file: {room} }}\n\
+             include \"{PERMISSIONS}\"\n"
         );
         fs::write(dir.join("nats-server.conf"), config)
             .with_context(|| format!("cannot write in {}", dir.display()))?;
-        if host.is_unspecified() {
-            address.set_ip(if host.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
-        }
         Ok(Self {
             program,
             dir,
@@ -122,13 +142,21 @@ impl Server {
         })
     }
 
-    fn supervise(self, stop: &mpsc::Receiver<()>, report: oneshot::Sender<Result<()>>) {
-        let stopped_within = |time| stop.recv_timeout(time) != Err(RecvTimeoutError::Timeout);
+    fn supervise(self, orders: &mpsc::Receiver<Order>, report: oneshot::Sender<Result<()>>) {
+        let stopped_within = |time, running: Option<&mut Child>| match orders.recv_timeout(time) {
+            Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => true,
+            Ok(Order::Reload(report)) => {
+                // The next server reads the files as it starts.
+                let _ = report.send(running.map_or(Ok(()), |child| self.reload(child)));
+                false
+            }
+            Err(RecvTimeoutError::Timeout) => false,
+        };
         let mut report = Some(report);
         loop {
             let ending = match self.spawn() {
                 Ok(mut child) => loop {
-                    if stopped_within(POLL) {
+                    if stopped_within(POLL, Some(&mut child)) {
                         return end(child);
                     }
                     if let Ok(Some(status)) = child.try_wait() {
@@ -144,7 +172,7 @@ impl Server {
                 Some(report) => return drop(report.send(Err(ending))),
                 None => tracing::warn!("{ending}; starting it again"),
             }
-            if stopped_within(RESTART_DELAY) {
+            if stopped_within(RESTART_DELAY, None) {
                 return;
             }
         }
@@ -155,19 +183,47 @@ impl Server {
         command
             .arg("--config")
             .arg(self.dir.join("nats-server.conf"));
-        command.arg("--jetstream").arg("--store_dir").arg(&self.dir);
         // As its input the server holds the lock too, until it has really gone.
         command.stdin(self.lock.try_clone()?).stdout(Stdio::null());
-        command.stderr(File::create(self.dir.join("nats-server.log"))?);
+        command.stderr(File::create(self.dir.join(LOG))?);
         // A terminal's Ctrl-C must not reach it while the broker still stores results.
         command.process_group(0);
         end_with_this_thread(&mut command);
         command.spawn()
     }
 
+    /// Only its log tells how a reload went.
+    fn reload(&self, child: &mut Child) -> Result<()> {
+        let deadline = Instant::now() + LONGEST_RELOAD;
+        let mut wait = || {
+            ensure!(child.try_wait()?.is_none(), "nats-server has ended");
+            ensure!(Instant::now() < deadline, "nats-server does not reload");
+            thread::sleep(POLL / 4);
+            Ok(Pid::from_child(child))
+        };
+        // The signal would end a server that is still starting.
+        let mut server = wait()?;
+        while !self.greets() {
+            server = wait()?;
+        }
+        let (mut log, mut news) = (File::open(self.dir.join(LOG))?, Vec::new());
+        log.seek(SeekFrom::End(0))?;
+        kill_process(server, Signal::HUP)?;
+        loop {
+            wait()?;
+            log.read_to_end(&mut news)?;
+            for line in String::from_utf8_lossy(&news).lines() {
+                ensure!(!line.contains("Failed to reload"), "nats-server says: {line}");
+                if line.contains("Reloaded server configuration") {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
     fn greets(&self) -> bool {
         let greeting = || -> io::Result<String> {
-            let stream = TcpStream::connect_timeout(&self.address, RESTART_DELAY)?;
+            let stream = TcpStream::connect_timeout(&from_here(self.address), RESTART_DELAY)?;
             stream.set_read_timeout(Some(RESTART_DELAY))?;
             let mut line = String::new();
             BufReader::new(stream.take(1 << 16)).read_line(&mut line)?;
@@ -177,12 +233,22 @@ impl Server {
     }
 
     fn last_words(&self) -> String {
-        let log = fs::read_to_string(self.dir.join("nats-server.log")).unwrap_or_default();
+        let log = fs::read_to_string(self.dir.join(LOG)).unwrap_or_default();
         log.lines()
             .last()
             .unwrap_or("it left no message")
             .to_owned()
     }
+}
+
+/// Where clients on this machine reach a server that listens there.
+fn from_here(mut address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
 }
 
 /// What the store holds, and three quarters of the free space. NATS's own default forgets the first.

@@ -27,6 +27,7 @@ use super::reserve::Reserve;
 use super::smoothing::Smoothing;
 use super::ticker::Ticker;
 use super::upkeep::Upkeep;
+use super::warden::Warden;
 use super::{Process, Tasks, first_to_end};
 
 /// How long a stop waits for results and a checkpoint to be stored. The next start does the rest.
@@ -242,7 +243,7 @@ impl Term {
         let api = Api {
             audit: Arc::new(Audit::new(log.clone(), driver.clone(), trail)),
             nats: nats.control.clone(),
-            own_server: process.own_server,
+            logins: process.logins.clone(),
             cluster: Arc::clone(&process.cluster),
             local: local.clone(),
             log: log.clone(),
@@ -266,6 +267,12 @@ impl Term {
         Local { driver, seat, .. }: &Local,
         services: Services,
     ) -> Result<()> {
+        let warden = Warden {
+            driver: driver.clone(),
+            logins: process.logins.clone(),
+            doors: process.doors,
+        };
+        self.upstream.spawn(warden.start().await?);
         let reconciled = services.intake.reconcile().await;
         reconciled.context("cannot open the sources")?;
         self.upstream.spawn(services.intake.keep_reconciled());

@@ -7,6 +7,7 @@ pub mod annotator;
 pub mod archive;
 pub mod audit;
 pub mod cost;
+pub mod gateway;
 pub(crate) mod id;
 pub mod load;
 pub mod model;
@@ -14,6 +15,7 @@ pub mod policy;
 pub mod reply;
 pub mod request;
 pub mod subject;
+pub mod user;
 
 /// The names of the headers on results, rejects and published messages.
 pub mod header {

@@ -142,11 +142,7 @@ async fn ask(ask: &Ask, connection: &Connection) -> Result<()> {
     let client = connection.connect().await?;
     require_question(&client, name).await?;
     let mut answers = client.tail(name).start::<Value>().await?;
-    let mut publisher = client.publisher();
-    publisher
-        .publish(&gateway::questions(client.owner(), name), &asked)
-        .await?;
-    publisher.flush().await?;
+    client.ask_gateway(name, &asked).await?;
     let ours = async {
         loop {
             let answer = answers

@@ -17,6 +17,7 @@ pub(super) mod table;
 pub(super) mod tail;
 pub(super) mod trace;
 mod updates;
+pub(super) mod user;
 
 use std::path::PathBuf;
 

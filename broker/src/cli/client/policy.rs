@@ -1,20 +1,24 @@
 //! `harken policy`: who may see what.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::Context;
 use harken_lang::limits::POLICY_BYTES;
+use harken_lang::policy::Policy;
 use harken_lang::{Name, Time};
 use harken_sdk::Client;
 use serde_json::value::RawValue;
 
 use super::{Connection, show};
 use crate::cli::counted;
-use crate::cli::exit::{bad_call, note};
+use crate::cli::exit::{Exit, bad_call, note};
 use crate::cli::io::file::Source;
+use crate::cli::io::grid::harmless_lines;
 use crate::cli::io::listing::{Format, json_lines, print_line};
 use crate::cli::io::report::Report;
+use crate::permissions;
 
 /// As much as one NATS message takes by default.
 const EVENT_BYTES: usize = 1 << 20;
@@ -24,6 +28,7 @@ const EVENT_BYTES: usize = 1 << 20;
 Examples:
   harken policy apply staff.policy --owner root
   harken policy show --owner root
+  harken policy nats-config staff.policy > users.conf
   harken policy why fraud_desk staff '{\"id\": 17, \"region\": \"EU\"}' --owner root")]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -43,6 +48,14 @@ enum Command {
     Show(Format),
     /// Show what an owner sees of an event, and which rules decide it
     Why(Question),
+    /// Print the users and permissions that make a NATS server enforce the policy
+    NatsConfig {
+        /// A policy to use in place of the broker's; `-` is standard input
+        file: Option<String>,
+        /// The user that the broker logs in as
+        #[arg(long, value_name = "USER", default_value = permissions::BROKER)]
+        broker: Name,
+    },
     /// Remove the policy, so that every owner may see and do everything
     Rm,
 }
@@ -80,6 +93,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         }
         Command::Show(format) => print(&connect().await?, format).await,
         Command::Why(question) => why(&connect().await?, question).await,
+        Command::NatsConfig { file, broker } => {
+            let (origin, text) = match file {
+                Some(file) => read(&file, POLICY_BYTES)?,
+                None => {
+                    let policy = connect().await?.policy().await?;
+                    let policy = policy.context("there is no policy; apply one, or name its file")?;
+                    ("the policy".to_owned(), policy.text)
+                }
+            };
+            nats_config(&origin, &text, &broker)
+        }
         Command::Rm => {
             connect().await?.remove_policy().await?;
             note("removed the policy; every owner may now see and do everything");
@@ -129,6 +153,24 @@ async fn print(client: &Client, format: Format) -> anyhow::Result<()> {
         ));
     }
     Ok(())
+}
+
+fn nats_config(origin: &str, text: &str, broker: &Name) -> anyhow::Result<()> {
+    let policy = Policy::parse(origin, text).map_err(|errors| {
+        errors.iter().for_each(|error| note(harmless_lines(error.render(false).trim_end())));
+        Exit::BadQuery
+    })?;
+    if policy.owners().any(|it| it == broker) {
+        return Err(bad_call(format!(
+            "the policy names `{broker}`, who would get the broker's rights; `--broker` names another"
+        )));
+    }
+    let login = |name| (name, permissions::password_variable(name));
+    let users = BTreeSet::from_iter(policy.owners().chain(policy.admins()));
+    let users = users.into_iter().map(login);
+    let block = permissions::authorization(Some(&policy), login(broker), users);
+    note("each password is a variable; set it in the server's configuration or environment");
+    print_line(block.trim_end())
 }
 
 async fn why(client: &Client, question: Question) -> anyhow::Result<()> {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use harken_privacy::baskets::Scheme;
+use harken_sdk::wire::gateway::questions;
 use serde_json::Value;
 
 use super::export::{Batches, Keys, Total};
 use super::written::{self, Level};
 use super::{File, Question};
-use crate::gateway::home::{arrivals, questions};
+use crate::gateway::home::arrivals;
 
 fn list(items: impl IntoIterator<Item: Display>, between: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(between)
@@ -213,7 +214,6 @@ impl File {
         for (owner, name) in asked {
             let (subject, owner) = (quoted(questions(owner, name)), spelled(owner));
             lines.push(format!("allow {owner} on {subject};"));
-            lines.push(format!("allow {owner} to publish on {subject};"));
         }
         list(lines, "\n")
     }

@@ -1,12 +1,14 @@
 //! The API: a NATS service on `harken.api.<owner>.<verb>`.
 //!
-//! Invariant: every request is answered, with JSON that fits one message. Requests wait in bounded
-//! numbers, and a ping never waits behind them.
+//! Invariant: every request that may be answered is, with JSON that fits one message. Requests wait
+//! in bounded numbers, and a ping never waits behind them.
 
+mod gateway;
 mod local;
 mod shards;
 mod sources;
 mod status;
+mod users;
 mod verbs;
 
 use std::sync::atomic::AtomicU64;
@@ -19,9 +21,9 @@ use async_nats::service::endpoint::Endpoint;
 use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use harken_sdk::wire::audit;
 use harken_sdk::wire::reply::{Done, Failure, Pong};
 use harken_sdk::wire::request::verb;
+use harken_sdk::wire::user;
 use harken_sdk::{Refusal, Status};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -35,8 +37,10 @@ use super::cluster::Cluster;
 use super::driver::{self, bad_request, json, parse};
 use super::intake::Intake;
 use super::log::{Log, unavailable};
+use super::logins::Logins;
 use super::metrics::Metrics;
 use super::past::Past;
+use super::rights::{is_inbox, may_reply};
 
 const PREFIX: &str = "harken.api.";
 const MOST_REQUESTS: usize = 4096;
@@ -47,8 +51,8 @@ const STUCK: Duration = Duration::from_secs(3);
 
 pub(super) struct Api {
     pub(super) nats: async_nats::Client,
-    /// Whether sources may be declared at first use.
-    pub(super) own_server: bool,
+    /// Those of the broker's own server. Only there are sources declared at first use.
+    pub(super) logins: Option<Arc<Logins>>,
     pub(super) log: Log,
     pub(super) driver: driver::Handle,
     pub(super) intake: Arc<Intake>,
@@ -102,7 +106,8 @@ impl Api {
             }
             let size = request.message.payload.len();
             let verb = route(&request).map(|(_, verb)| verb);
-            if verb == Some(verb::STANDBY) {
+            let changes_login = matches!(verb, Some(user::ADD_USER | user::RESET_PASSWORD));
+            if verb == Some(verb::STANDBY) || !self.may_answer(&request) {
                 continue;
             } else if verb == Some(verb::PING) {
                 self.respond(
@@ -125,10 +130,19 @@ impl Api {
                     let outcome = tokio::time::timeout(TIMEOUT, api.handle(&request)).await;
                     let late = |_| Err(unavailable("the engine is too far behind to answer"));
                     api.respond(&request, outcome.unwrap_or_else(late)).await;
+                    if changes_login && *api.is_ready.borrow() {
+                        api.enforce_after_reply().await;
+                    }
                     size
                 });
             }
         }
+    }
+
+    fn may_answer(&self, request: &Request) -> bool {
+        let (policy, (owner, _)) = (self.driver.policy(), route(request).unwrap_or_default());
+        let reply = request.message.reply.as_deref();
+        reply.is_some_and(|reply| may_reply(policy.as_deref(), owner, reply))
     }
 
     async fn handle(&self, request: &Request) -> Result<Bytes, Refusal> {
@@ -139,15 +153,12 @@ impl Api {
                 let mut is_ready = self.is_ready.clone();
                 (is_ready.wait_for(|it| *it).await.map(drop)).map_err(unavailable)?;
             }
-            let (owner, body) = (parse(owner)?, &request.message.payload);
-            match verb {
-                audit::AUDIT => {
-                    self.audit.add(&owner, decode(body)?).await?;
-                    Ok(json(&Done {}))
-                }
-                audit::AUDIT_LOG => Ok(json(&self.audit.read(decode(body)?).await?)),
-                _ => self.dispatch(owner, verb, body).await,
+            // The policy may have come to light while the request waited for a replay.
+            if !self.may_answer(request) {
+                return Err(bad_request("the reply subject is no inbox of the caller's"));
             }
+            let body = &request.message.payload;
+            self.dispatch(parse(owner)?, verb, body).await
         };
         tokio::select! {
             outcome = answer => outcome,
@@ -168,7 +179,7 @@ impl Api {
 
     async fn respond(&self, request: &Request, outcome: Result<Bytes, Refusal>) {
         self.metrics.requests.increment(1);
-        if request.message.reply.as_deref().is_none_or(is_ours) {
+        if !self.may_answer(request) {
             return;
         }
         let room = self.nats.max_payload();
@@ -203,17 +214,11 @@ pub(super) async fn stand_by(nats: async_nats::Client) -> Result<()> {
         .subscribe(format!("{PREFIX}*.{}", verb::STANDBY))
         .await?;
     while let Some(request) = requests.next().await {
-        if let Some(reply) = request.reply.filter(|it| !is_ours(it)) {
+        if let Some(reply) = request.reply.filter(|it| is_inbox(it)) {
             nats.publish(reply, json(&Done {})).await?;
         }
     }
     Ok(())
-}
-
-/// A reply goes wherever the caller names, with the broker's rights.
-fn is_ours(subject: &str) -> bool {
-    let prefixes = ["harken.", "topics.", "provisional.", "$"];
-    prefixes.iter().any(|prefix| subject.starts_with(prefix))
 }
 
 /// The owner and the verb.

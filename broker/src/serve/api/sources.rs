@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use harken_lang::{Name, Pattern};
-use harken_sdk::wire::request;
+use harken_sdk::wire::request::{self, verb};
 use harken_sdk::{Refusal, SourceInfo};
 
 use super::Api;
@@ -29,10 +29,8 @@ impl Api {
         owner: &Name,
         request: request::Source,
     ) -> Result<Bytes, Refusal> {
-        match self
-            .source_of(owner, source_subject(&request.subject)?)
-            .await?
-        {
+        let found = self.source_of(owner, source_subject(&request.subject)?).await;
+        match self.audit.note_forbidden(owner, verb::DECLARE, found).await? {
             Some(source) => Ok(source),
             None => self.commit(owner, Change::Declare(request)).await,
         }

@@ -10,7 +10,7 @@ use harken_lang::Name;
 use harken_sdk::Refusal;
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
-use harken_sdk::wire::{cost, load, model, policy};
+use harken_sdk::wire::{audit, cost, gateway, load, model, policy, user};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
@@ -36,7 +36,8 @@ impl Api {
         verb: &str,
         body: &[u8],
     ) -> Result<Bytes, Refusal> {
-        rights::check(self.driver.policy().as_deref(), &owner, verb)?;
+        let allowed = rights::check(self.driver.policy().as_deref(), &owner, verb);
+        self.audit.note_forbidden(&owner, verb, allowed).await?;
         let change = match verb {
             verb::SUBSCRIBE => {
                 Change::Subscribe(precheck(&self.driver, &owner, decode(body)?).await?)
@@ -68,9 +69,16 @@ impl Api {
                 let part = part.map_err(unavailable)?;
                 return Ok(json(&Uploaded { part }));
             }
-            _ => return self.answer(owner, verb, body).await,
+            _ => {
+                let outcome = self.answer(owner.clone(), verb, body).await;
+                return self.audit.note_forbidden(&owner, verb, outcome).await;
+            }
         };
-        self.commit(&owner, change).await
+        let reply = self.commit(&owner, change).await?;
+        if matches!(verb, policy::APPLY_POLICY | policy::REMOVE_POLICY) {
+            self.enforce_logins().await?;
+        }
+        Ok(reply)
     }
 
     async fn answer(&self, owner: Name, verb: &str, body: &[u8]) -> Result<Bytes, Refusal> {
@@ -126,8 +134,18 @@ impl Api {
                     .read(&topic, &from, &seen, self.driver.shards());
                 json(&page.await.map_err(unavailable)?)
             }
-            _ => (self.archive.answer(&owner, verb, body).await?)
-                .ok_or_else(|| bad_request(format!("there is no verb {verb:?}")))?,
+            user::USERS => self.users().await?,
+            user::ADD_USER | user::RESET_PASSWORD | user::REMOVE_USER => {
+                self.change_user(&owner, verb, body).await?
+            }
+            audit::AUDIT => self.audit.add(&owner, decode(body)?).await?,
+            audit::AUDIT_LOG => json(&self.audit.read(decode(body)?).await?),
+            gateway::ASK_GATEWAY => self.ask_gateway(&owner, decode(body)?).await?,
+            _ => {
+                self.audit.before_archive(&owner, verb, body).await?;
+                (self.archive.answer(&owner, verb, body).await?)
+                    .ok_or_else(|| bad_request(format!("there is no verb {verb:?}")))?
+            }
         })
     }
 
@@ -138,7 +156,7 @@ impl Api {
         let expected = ahead.map(|change| self.local.smoothing.expect(change));
         let record = Record::Change {
             owner: owner.to_string(),
-            declare: self.own_server,
+            declare: self.logins.is_some(),
             change,
         };
         let answer = self.log.submit_with(&record, &[], &mut prepared).await;

@@ -11,11 +11,13 @@ mod trail;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use harken_lang::Name;
 use harken_sdk::wire::audit::{ACTION_BYTES, AddEntry, AuditPage, DETAIL_BYTES, ReadAudit};
+use harken_sdk::wire::reply::Done;
 use harken_sdk::{AuditEntry, AuditKind, Refusal};
 
-pub(super) use self::entry::entry;
+pub(super) use self::entry::{entry, of_change, refused};
 use self::pace::Pace;
 pub(super) use self::trail::{Settings, Trail};
 use super::driver::{self, bad_request, json};
@@ -44,21 +46,50 @@ impl Audit {
     }
 
     /// Returns once the entry cannot be lost.
-    pub(super) async fn record(&self, entry: AuditEntry) -> Result<(), Refusal> {
+    async fn record(&self, entry: AuditEntry) -> Result<(), Refusal> {
         let stored = self.log.append(&Record::Audit(entry), &[]).await;
         stored.map_err(|error| unavailable(error.context("cannot write to the audit stream")))
     }
 
-    /// For a request that had no effect, of which anyone can make any number.
-    pub(super) async fn record_refusal(&self, mut entry: AuditEntry) {
-        let Some(omitted) = lock(&self.refusals).admit(&entry.owner, entry.kind, Instant::now())
-        else {
-            return;
-        };
-        entry.omitted = Some(omitted).filter(|it| *it > 0);
+    pub(super) async fn record_or_warn(&self, entry: AuditEntry) {
         if let Err(refusal) = self.record(entry).await {
-            tracing::warn!("a refusal goes unrecorded: {refusal}");
+            tracing::warn!("{refusal}");
         }
+    }
+
+    /// Passes on the outcome of a request that has not entered the log.
+    pub(super) async fn note_forbidden<T>(
+        &self,
+        owner: &Name,
+        verb: &str,
+        outcome: Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let refusal = outcome.as_ref().err();
+        if let Some(refusal) = refusal.filter(|it| it.code == Refusal::FORBIDDEN) {
+            let mut entry = refused(entry(AuditKind::Denied, owner, verb), refusal);
+            // Anyone can make any number of these.
+            let admitted = lock(&self.refusals).admit(&entry.owner, entry.kind, Instant::now());
+            if let Some(omitted) = admitted {
+                entry.omitted = Some(omitted).filter(|it| *it > 0);
+                self.record_or_warn(entry).await;
+            }
+        }
+        outcome
+    }
+
+    /// Under a policy, a read or change of the archive that cannot be recorded is refused.
+    pub(super) async fn before_archive(
+        &self,
+        owner: &Name,
+        verb: &str,
+        body: &[u8],
+    ) -> Result<(), Refusal> {
+        match entry::of_archive(owner, verb, body)? {
+            Some(entry) if self.driver.policy().is_some() => self.record(entry).await?,
+            Some(entry) => self.record_or_warn(entry).await,
+            None => {}
+        }
+        Ok(())
     }
 
     /// The verb `audit`.
@@ -66,7 +97,7 @@ impl Audit {
         &self,
         owner: &Name,
         AddEntry { action, detail }: AddEntry,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Bytes, Refusal> {
         let is_odd = |c: char| c.is_whitespace() || c.is_control();
         if action.is_empty() || action.len() > ACTION_BYTES || action.contains(is_odd) {
             return Err(bad_request(format!(
@@ -84,7 +115,7 @@ impl Audit {
         }
         let mut entry = entry(AuditKind::Client, owner, &action);
         entry.detail = detail;
-        self.record(entry).await
+        self.record(entry).await.map(|()| json(&Done {}))
     }
 
     /// The verb `audit_log`.

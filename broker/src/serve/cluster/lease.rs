@@ -19,6 +19,7 @@ use crate::serve::driver::json;
 use crate::serve::lock;
 use crate::serve::log::Log;
 use crate::serve::term::Interrupted;
+use crate::serve::rights::is_inbox;
 
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 /// A rival that is alive probes more often than this.
@@ -108,8 +109,7 @@ impl Lease {
         loop {
             let message = self.calls.next().await;
             let message = message.context("the connection is closed")?;
-            // A reply goes wherever the caller names, with the broker's rights.
-            let reply = message.reply.filter(|it| it.starts_with("_INBOX."));
+            let reply = message.reply.filter(|it| is_inbox(it));
             match (serde_json::from_slice(&message.payload), reply) {
                 (Ok(Call::Probe { load }), Some(reply)) => {
                     self.cluster.rivals.note(load);

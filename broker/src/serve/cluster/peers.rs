@@ -20,6 +20,7 @@ use super::Shard;
 use crate::serve::driver::{bad_request, json};
 use crate::serve::jetstream::RETRY;
 use crate::serve::log::unavailable;
+use crate::serve::rights::is_inbox;
 
 const MOST_QUESTIONS: usize = 1024;
 const LONGEST_ANSWER: Duration = Duration::from_secs(30);
@@ -95,8 +96,7 @@ impl Peers {
             let message = questions.next().await;
             let message = message.context("the connection is closed")?;
             while running.try_join_next().is_some() {}
-            // A reply goes wherever the caller names, with the broker's rights.
-            let reply = message.reply.filter(|it| it.starts_with("_INBOX."));
+            let reply = message.reply.filter(|it| is_inbox(it));
             let Some(reply) = reply.filter(|_| running.len() < MOST_QUESTIONS) else {
                 continue;
             };

@@ -91,13 +91,12 @@ impl Catalog {
     /// `file` is the change's upload, if it has one and that has not been `prepared`.
     pub(super) fn change(
         &mut self,
-        owner: &str,
+        owner: Name,
         declare: bool,
         change: Change,
         (file, prepared): (&[u8], Option<&mut Prepared>),
         now: Time,
     ) -> Outcome {
-        let owner: Name = parse(owner)?;
         rights::check(self.policy(), &owner, change.verb())?;
         let declare = declare && self.is_unlimited(&owner);
         self.fresh.note_change();

@@ -53,7 +53,7 @@ pub(super) use self::roster::{Ahead, Roster};
 pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
-use super::Tasks;
+use super::{Tasks, audit};
 use super::cluster::Shard;
 use super::cluster::relay::{Exporter, Importer, Place};
 use super::delivery::Outbox;
@@ -360,9 +360,14 @@ impl Driver {
                     self.outbox.release(Time::MAX);
                 }
                 let file = (&body[..], prepared.as_deref_mut());
-                let mut answer =
-                    self.catalog
-                        .change(&owner, declare, change, file, self.arrival)?;
+                let owner = parse(&owner)?;
+                let entry = audit::of_change(&owner, &change);
+                let outcome = self.catalog.change(owner, declare, change, file, self.arrival);
+                self.outbox.audit(match &outcome {
+                    Ok(_) => entry,
+                    Err(refusal) => audit::refused(entry, refusal),
+                });
+                let mut answer = outcome?;
                 if let Some(cohort) = self.catalog.note_cohort(sequence) {
                     answer.cohort = Some(cohort.id().number());
                     // A result that waits in a batch would be in neither the past nor the live flow.

@@ -3,6 +3,7 @@
 //! | module | decides |
 //! |---|---|
 //! | `verbs` | who may call what |
+//! | `reply` | where an answer may go |
 //! | `figures` | what an owner is told of the broker and its sources |
 //! | `sight` | what an archive job may read, and for how long |
 //!
@@ -10,6 +11,7 @@
 //! gets the same answer whether or not something exists that she may not know of.
 
 mod figures;
+mod reply;
 mod sight;
 mod verbs;
 
@@ -20,6 +22,7 @@ use harken_lang::{Code, Diagnostic, Name, Pattern, Subscription, Topic};
 use harken_sdk::Refusal;
 
 pub(super) use self::figures::{source_for, status_for};
+pub(super) use self::reply::{is_inbox, may_reply};
 pub(super) use self::sight::Sight;
 pub(super) use self::verbs::check;
 

@@ -8,7 +8,7 @@ use harken_lang::policy::Policy;
 use harken_sdk::Refusal;
 use harken_sdk::wire::archive::verb as archive;
 use harken_sdk::wire::request::verb;
-use harken_sdk::wire::{cost, load, model, policy};
+use harken_sdk::wire::{audit, cost, gateway, load, model, policy, user};
 
 use self::Who::{Admins, Owners};
 use super::forbidden;
@@ -76,6 +76,15 @@ const RIGHTS: &[(&str, Who)] = &[
     (policy::REMOVE_POLICY, Admins),
     (policy::POLICY, Admins),
     (policy::EXPLAIN_POLICY, Admins),
+    // Logins. An owner resets only her own password.
+    (user::USERS, Admins),
+    (user::ADD_USER, Admins),
+    (user::REMOVE_USER, Admins),
+    (user::RESET_PASSWORD, Owners),
+    // The audit stream and the gateway
+    (audit::AUDIT, Owners),
+    (audit::AUDIT_LOG, Admins),
+    (gateway::ASK_GATEWAY, Owners),
 ];
 
 /// With no policy, all is open.
