@@ -7,5 +7,6 @@ mod gateway;
 mod permissions;
 mod secret;
 mod serve;
+mod text;
 
 pub use cli::main;

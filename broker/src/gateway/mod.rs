@@ -33,6 +33,7 @@ use harken_sdk::Connector;
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::desk::Desk;
@@ -97,7 +98,7 @@ impl Gateway {
             desk.importers
                 .insert((import.peer.clone(), import.export.clone()), importer);
         }
-        let (mut askers, mut turns) = (Vec::new(), BTreeMap::<_, Arc<_>>::new());
+        let (mut askers, mut turns) = (Vec::new(), BTreeMap::<_, Arc<Mutex<()>>>::new());
         for question in &file.questions {
             let target = match &question.peer {
                 Some(peer) => Target::Watchlist {
@@ -197,13 +198,7 @@ fn digest(value: &impl Serialize) -> Result<String> {
     Ok(format!("{:x}", Sha256::digest(serde_json::to_vec(value)?)))
 }
 
-/// No more than `bytes` of the text.
-fn clipped(text: &str, bytes: usize) -> &str {
-    let end = (0..=bytes.min(text.len())).rfind(|end| text.is_char_boundary(*end));
-    &text[..end.unwrap_or(0)]
-}
-
 /// Others' text, made fit for a log line or an audit entry.
 fn printable(text: &str) -> String {
-    clipped(text, 300).replace(char::is_control, "\u{fffd}")
+    crate::text::clipped(text, 300).replace(char::is_control, "\u{fffd}")
 }

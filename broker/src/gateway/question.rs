@@ -26,7 +26,8 @@ use super::topic::Topic;
 use super::total::Party;
 use super::watchlist::{self, KEY_BYTES};
 use super::wire::Period;
-use super::{clipped, printable};
+use super::printable;
+use crate::text::clipped;
 
 /// What an analyst asks.
 #[derive(Default, Serialize, Deserialize)]
@@ -123,7 +124,7 @@ impl Asker {
     /// Leaves the answer in the state.
     async fn answer(&self, position: ResultId, event: Result<Value>, link: &Link) -> Result<()> {
         let id = event.as_ref().ok().and_then(|event| event["id"].as_str());
-        let id = id.map_or(position.to_string(), |id| clipped(id, 64).to_owned());
+        let id = id.map_or(position.to_string(), |id| clipped(id, 64));
         let asked = event.and_then(|event| Ok(serde_json::from_value::<Asked>(event)?));
         let mut entry =
             json!({"question": self.question.name, "id": id, "export": self.question.export});

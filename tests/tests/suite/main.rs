@@ -14,6 +14,8 @@ mod docs;
 mod end_to_end;
 mod faults;
 mod formats;
+mod gateway;
+mod identity;
 mod inspect;
 mod live;
 mod live_conformance;

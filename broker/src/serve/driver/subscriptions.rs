@@ -364,8 +364,5 @@ pub(in crate::serve) fn to_wire(diagnostic: &Diagnostic) -> harken_sdk::Diagnost
 
 /// Keeps a reply within one message, however long the text that it quotes.
 pub(in crate::serve) fn clip(text: &str) -> String {
-    match text.char_indices().find(|(at, _)| *at >= DIAGNOSTIC_BYTES) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    crate::text::clipped(text, DIAGNOSTIC_BYTES)
 }

@@ -2,6 +2,7 @@
 
 use futures_util::TryStreamExt;
 use harken_sdk::{Client, Refusal, SubscriptionInfo};
+use harken_tests::http_get;
 use serde_json::{Value, json};
 
 use super::{Office, forbidden, masked, refusal, staff, take};
@@ -283,7 +284,7 @@ async fn the_pages_that_ask_for_no_login_name_no_owner_subject_or_value() {
     made.send().await.unwrap();
     office.publish("staff", &staff()).await;
     for (path, known) in [("/metrics", "harken_events_total"), ("/healthz", "ready")] {
-        let (_, page) = office.broker.get(path);
+        let (_, page) = http_get(office.broker.http_port(), path).unwrap();
         assert!(page.contains(known), "{page}");
         for secret in [
             "_desk", "root", "sleuth", "staff", "vault", "cleared", "SECRET",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use harken_sdk::Refusal;
+use harken_sdk::{AuditKind, Refusal};
 use serde_json::json;
 
 use super::{Office, forbidden, owner, refusal};
@@ -10,7 +10,8 @@ use crate::live::{Plain, body, caught_up, header};
 use crate::shell::repository;
 
 const FOR_ADMINS: &str = "add_source remove_source list_all top_all quotas set_quota remove_quota \
-    import retain flush archive apply_policy remove_policy policy explain_policy";
+    import retain flush archive apply_policy remove_policy policy explain_policy \
+    add_user remove_user users audit_log";
 
 /// The first column of each table of verbs in `docs/protocol.md`.
 fn documented_verbs() -> BTreeSet<String> {
@@ -55,7 +56,7 @@ async fn each_verb_is_for_owners_or_admins_and_any_other_is_denied() {
 }
 
 #[tokio::test]
-async fn a_denied_change_does_not_reach_the_log() {
+async fn of_a_denied_change_only_an_audit_entry_reaches_the_log() {
     let office = Office::open().await;
     let before = caught_up(&office.root).await.position;
     let fraud = &office.fraud;
@@ -64,7 +65,12 @@ async fn a_denied_change_does_not_reach_the_log() {
     forbidden(fraud.remove_source("staff").await);
     forbidden(fraud.set_quota("audit_desk").work(1).send().await);
     forbidden(fraud.declare("new").await);
-    assert_eq!(caught_up(&office.root).await.position, before);
+    assert_eq!(caught_up(&office.root).await.position, before + 5);
+    let mut denied = office.root.audit_entries().kind(AuditKind::Denied);
+    let denied = denied.next_page().await.unwrap().unwrap();
+    let verbs = ["apply_policy", "add_source", "remove_source", "set_quota", "declare"];
+    assert_eq!(Vec::from_iter(denied.iter().map(|it| &it.verb)), verbs);
+    assert!(denied.iter().all(|it| it.detail.is_null()));
 }
 
 /// As when an admin's request passes the API's check while her removal waits in the log.
