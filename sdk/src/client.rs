@@ -46,7 +46,12 @@ impl Client {
         Connector::new(url.into())
     }
 
-    pub(crate) fn new(nats: async_nats::Client, denials: Denials, owner: String, url: String) -> Self {
+    pub(crate) fn new(
+        nats: async_nats::Client,
+        denials: Denials,
+        owner: String,
+        url: String,
+    ) -> Self {
         Self {
             nats,
             denials,
@@ -159,14 +164,14 @@ impl Client {
             denied = denial => return Err(denied),
         };
         let reply = reply.map_err(|error| match error.kind() {
-                RequestErrorKind::NoResponders => self.no_broker(),
-                RequestErrorKind::MaxPayloadExceeded => {
-                    let limit = self.nats.max_payload();
-                    let message = format!("the request has {size} bytes, and NATS takes {limit}");
-                    Refusal::new(Refusal::TOO_LARGE, message).into()
-                }
-                _ => unanswered(&error),
-            })?;
+            RequestErrorKind::NoResponders => self.no_broker(),
+            RequestErrorKind::MaxPayloadExceeded => {
+                let limit = self.nats.max_payload();
+                let message = format!("the request has {size} bytes, and NATS takes {limit}");
+                Refusal::new(Refusal::TOO_LARGE, message).into()
+            }
+            _ => unanswered(&error),
+        })?;
         if reply
             .headers
             .is_some_and(|headers| headers.get("Nats-Service-Error").is_some())

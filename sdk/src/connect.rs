@@ -170,7 +170,11 @@ impl Connector {
         if !self.broker_optional {
             client.find_broker().await?;
         } else if inbox != SHARED_INBOX
-            && let Err(denied @ Error::Denied { action: SUBSCRIBE, .. }) = client.ping().await
+            && let Err(
+                denied @ Error::Denied {
+                    action: SUBSCRIBE, ..
+                },
+            ) = client.ping().await
         {
             return Err(denied);
         }

@@ -18,8 +18,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::client::{
-    annotator, archive, audit, block_on, model, policy, publish, query, quota, source, status, sub, table,
-    tail, trace, user,
+    annotator, archive, audit, block_on, model, policy, publish, query, quota, source, status, sub,
+    table, tail, trace, user,
 };
 
 /// Adds content and time to NATS: say which events you want, and read them on a new topic.

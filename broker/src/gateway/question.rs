@@ -21,12 +21,12 @@ use super::feed::Feed;
 use super::file::Question;
 use super::home::{Home, all_of, audit, text_of};
 use super::link::Link;
+use super::printable;
 use super::store::{Durable, Store};
 use super::topic::Topic;
 use super::total::Party;
 use super::watchlist::{self, KEY_BYTES};
 use super::wire::Period;
-use super::printable;
 use crate::text::clipped;
 
 /// What an analyst asks.

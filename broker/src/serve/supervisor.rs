@@ -213,7 +213,10 @@ impl Server {
             wait()?;
             log.read_to_end(&mut news)?;
             for line in String::from_utf8_lossy(&news).lines() {
-                ensure!(!line.contains("Failed to reload"), "nats-server says: {line}");
+                ensure!(
+                    !line.contains("Failed to reload"),
+                    "nats-server says: {line}"
+                );
                 if line.contains("Reloaded server configuration") {
                     return Ok(());
                 }

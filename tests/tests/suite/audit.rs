@@ -45,7 +45,9 @@ async fn a_client_adds_entries_of_bounded_size_under_its_own_name() {
 async fn each_change_and_read_is_recorded_once_and_without_rows_or_parameters() {
     let mut broker = broker();
     let shell = Shell::connected(broker.url());
-    shell.write("t.csv", "id\nSECRET\n").write("p", "admin root; allow ann on e;");
+    shell
+        .write("t.csv", "id\nSECRET\n")
+        .write("p", "admin root; allow ann on e;");
     let work = "harken source add e --owner root && harken policy apply p --owner root
         export NATS_USER=ann NATS_PASSWORD=SECRET
         harken sub add s 'from e where a = $a' --set a=SECRET && harken table put t t.csv
@@ -68,11 +70,14 @@ async fn each_change_and_read_is_recorded_once_and_without_rows_or_parameters() 
         assert!(!listed.stdout.contains("SECRET"), "{}", listed.stdout);
         let mut entries = listed.json();
         assert_eq!(entries.remove(1)["verb"], "apply_policy");
-        let brief = |it: &Value| ["kind", "owner", "verb", "detail", "refused"].map(|key| it[key].clone());
+        let brief =
+            |it: &Value| ["kind", "owner", "verb", "detail", "refused"].map(|key| it[key].clone());
         assert_eq!(json!(Vec::from_iter(entries.iter().map(brief))), expected);
         broker.restart();
     }
     let reads = shell.bash("harken audit --of ann --kind read --owner root");
     assert_eq!(reads.ok().stdout.lines().count(), 2);
-    shell.bash("harken audit --owner ann").fails(1, "for admins");
+    shell
+        .bash("harken audit --owner ann")
+        .fails(1, "for admins");
 }

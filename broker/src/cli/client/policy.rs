@@ -98,7 +98,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 Some(file) => read(&file, POLICY_BYTES)?,
                 None => {
                     let policy = connect().await?.policy().await?;
-                    let policy = policy.context("there is no policy; apply one, or name its file")?;
+                    let policy =
+                        policy.context("there is no policy; apply one, or name its file")?;
                     ("the policy".to_owned(), policy.text)
                 }
             };
@@ -157,7 +158,9 @@ async fn print(client: &Client, format: Format) -> anyhow::Result<()> {
 
 fn nats_config(origin: &str, text: &str, broker: &Name) -> anyhow::Result<()> {
     let policy = Policy::parse(origin, text).map_err(|errors| {
-        errors.iter().for_each(|error| note(harmless_lines(error.render(false).trim_end())));
+        errors
+            .iter()
+            .for_each(|error| note(harmless_lines(error.render(false).trim_end())));
         Exit::BadQuery
     })?;
     if policy.owners().any(|it| it == broker) {

@@ -49,7 +49,12 @@ struct Whose {
     format: Format,
 }
 
-pub(crate) async fn run(Args { command, connection }: Args) -> anyhow::Result<()> {
+pub(crate) async fn run(
+    Args {
+        command,
+        connection,
+    }: Args,
+) -> anyhow::Result<()> {
     let client = connection.connect().await?;
     match command {
         Command::Add(Whose { name, format }) => {
@@ -76,7 +81,10 @@ pub(crate) async fn run(Args { command, connection }: Args) -> anyhow::Result<()
 }
 
 async fn hand_over(login: Login, format: Format, connection: &Connection) -> anyhow::Result<()> {
-    note(format_args!("the password of {} is shown only this once", login.name));
+    note(format_args!(
+        "the password of {} is shown only this once",
+        login.name
+    ));
     match format.json {
         true => json_lines([&login])?,
         false => print_line(&login.password)?,

@@ -29,8 +29,14 @@ impl Api {
         owner: &Name,
         request: request::Source,
     ) -> Result<Bytes, Refusal> {
-        let found = self.source_of(owner, source_subject(&request.subject)?).await;
-        match self.audit.note_forbidden(owner, verb::DECLARE, found).await? {
+        let found = self
+            .source_of(owner, source_subject(&request.subject)?)
+            .await;
+        match self
+            .audit
+            .note_forbidden(owner, verb::DECLARE, found)
+            .await?
+        {
             Some(source) => Ok(source),
             None => self.commit(owner, Change::Declare(request)).await,
         }

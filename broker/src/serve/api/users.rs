@@ -62,7 +62,8 @@ impl Api {
             return Ok(());
         };
         let enforced = logins.enforce(&self.driver).await;
-        enforced.map_err(|error| unavailable(error.context("the change is made, but NATS lacks it")))
+        enforced
+            .map_err(|error| unavailable(error.context("the change is made, but NATS lacks it")))
     }
 
     fn logins(&self) -> Result<&Logins, Refusal> {

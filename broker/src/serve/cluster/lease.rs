@@ -18,8 +18,8 @@ use super::{Cluster, Report, Seat, Shard};
 use crate::serve::driver::json;
 use crate::serve::lock;
 use crate::serve::log::Log;
-use crate::serve::term::Interrupted;
 use crate::serve::rights::is_inbox;
+use crate::serve::term::Interrupted;
 
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 /// A rival that is alive probes more often than this.

@@ -53,12 +53,12 @@ pub(super) use self::roster::{Ahead, Roster};
 pub(super) use self::sources::{Wanted, source_subject};
 pub(super) use self::state::{Part, State};
 pub(super) use self::subscriptions::{clip, precheck, refused, script, to_wire};
-use super::{Tasks, audit};
 use super::cluster::Shard;
 use super::cluster::relay::{Exporter, Importer, Place};
 use super::delivery::Outbox;
 use super::log::{Change, Content, Copied, Entry, Mark, Record, Whereabouts};
 use super::metrics::Metrics;
+use super::{Tasks, audit};
 
 /// What came of a record.
 pub(super) type Outcome = Result<Answer, Refusal>;
@@ -362,7 +362,9 @@ impl Driver {
                 let file = (&body[..], prepared.as_deref_mut());
                 let owner = parse(&owner)?;
                 let entry = audit::of_change(&owner, &change);
-                let outcome = self.catalog.change(owner, declare, change, file, self.arrival);
+                let outcome = self
+                    .catalog
+                    .change(owner, declare, change, file, self.arrival);
                 self.outbox.audit(match &outcome {
                     Ok(_) => entry,
                     Err(refusal) => audit::refused(entry, refusal),

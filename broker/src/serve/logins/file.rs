@@ -104,7 +104,10 @@ mod tests {
     #[test]
     fn format_1_reads_and_is_written_the_same() {
         let hashes = decode(FIXTURE).unwrap();
-        assert_eq!(Vec::from_iter(hashes.keys().map(Name::as_str)), ["ann", "root"]);
+        assert_eq!(
+            Vec::from_iter(hashes.keys().map(Name::as_str)),
+            ["ann", "root"]
+        );
         let dir = tempfile::tempdir().unwrap();
         save(dir.path(), &hashes).unwrap();
         assert_eq!(fs::read_to_string(dir.path().join(USERS)).unwrap(), FIXTURE);

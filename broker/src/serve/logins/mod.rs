@@ -46,7 +46,10 @@ impl Logins {
     pub(super) fn open(dir: &Path, server: Reloader) -> Result<Self> {
         let (hashes, broker_password) = (file::load(dir)?, file::broker_password(dir)?);
         let mut loaded = file::read(&dir.join(PERMISSIONS))?;
-        if loaded.as_ref().is_none_or(|it| (it == OPEN) != hashes.is_empty()) {
+        if loaded
+            .as_ref()
+            .is_none_or(|it| (it == OPEN) != hashes.is_empty())
+        {
             // The policy is not known yet, so only the broker gets in for now.
             let text = match hashes.is_empty() {
                 true => OPEN.to_owned(),
@@ -89,7 +92,8 @@ impl Logins {
         }
         self.change(|hashes| {
             if hashes.contains_key(name) {
-                let message = format!("`{name}` is a user; `harken user reset` gives a new password");
+                let message =
+                    format!("`{name}` is a user; `harken user reset` gives a new password");
                 return Err(Refusal::new(Refusal::CONFLICT, message));
             }
             if hashes.len() >= MOST_USERS {
@@ -123,7 +127,10 @@ impl Logins {
                 (false, true) => "cannot remove her own login; another admin can",
                 (false, false) => return Ok(()),
             };
-            Err(Refusal::new(Refusal::CONFLICT, format!("`{name}` {problem}")))
+            Err(Refusal::new(
+                Refusal::CONFLICT,
+                format!("`{name}` {problem}"),
+            ))
         })
         .await
     }
@@ -145,7 +152,11 @@ impl Logins {
         let mut state = self.state.lock().await;
         let text = match state.hashes.is_empty() {
             true => OPEN.to_owned(),
-            false => authorization(driver.policy().as_deref(), &self.broker_password, &state.hashes)?,
+            false => authorization(
+                driver.policy().as_deref(),
+                &self.broker_password,
+                &state.hashes,
+            )?,
         };
         if state.loaded.as_ref() != Some(&text) {
             state.loaded = None;

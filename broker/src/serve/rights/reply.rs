@@ -35,10 +35,22 @@ mod tests {
     fn under_a_policy_a_reply_goes_only_to_an_inbox_that_is_no_other_owner_s() {
         let policy = Policy::parse("test", "admin root; allow ann on e; allow bob on e;").unwrap();
         let passes = |subject| may_reply(Some(&policy), "ann", subject);
-        for subject in ["_INBOX.a", "_INBOX_ann.a", "_INBOX_root.a", "_INBOX_app.a", "_R_.a.b"] {
+        for subject in [
+            "_INBOX.a",
+            "_INBOX_ann.a",
+            "_INBOX_root.a",
+            "_INBOX_app.a",
+            "_R_.a.b",
+        ] {
             assert!(passes(subject), "{subject}");
         }
-        for subject in ["_INBOX_bob.a", "e", "topics.ann.a", "harken.log", "$JS.API.INFO"] {
+        for subject in [
+            "_INBOX_bob.a",
+            "e",
+            "topics.ann.a",
+            "harken.log",
+            "$JS.API.INFO",
+        ] {
             assert!(!passes(subject), "{subject}");
         }
     }

@@ -48,6 +48,9 @@ impl Office {
             .engine
             .push(input.arrived(seconds(self.now)), &mut sink))
         .unwrap();
+        // Stateful results wait until the clock has passed their instant.
+        let after = Time::from_nanos(seconds(self.now).nanos() + 1);
+        self.engine.tick(after, &mut sink);
         found
     }
 

@@ -120,7 +120,7 @@ fn heard(step: &Step, engine: &mut Engine) -> Vec<String> {
     let mut heard = Vec::from_iter(hers.map(String::from));
     let is_hers = matches!(
         step,
-        Step::Apply(..) | Step::Remove(_) | Step::Pause(_) | Step::Resume(..) | Step::Work
+        Step::Apply(..) | Step::Remove(_) | Step::Pause(_) | Step::Resume(..)
     );
     heard.extend(is_hers.then_some(answer));
     let notices = engine.take_notices().into_iter().map(|it| it.to_string());

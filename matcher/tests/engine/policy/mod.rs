@@ -102,7 +102,10 @@ fn story_with_admin(rng: &mut Rng) -> Story {
     });
     let text = hers.cloned().filter(|_| rng.u8(..4) > 0);
     let text = text.unwrap_or_else(|| generate::subscriptions(rng, 5, true));
-    let text = text.replace("ion t", "ion r").replace("topic t", "topic r");
+    let renamed = |text: String, word| text.replace(&format!("{word} t"), &format!("{word} r"));
+    let text = ["subscription", "trigger", "topic"]
+        .into_iter()
+        .fold(text, renamed);
     let first_event = story.steps.iter().position(is_event).unwrap();
     let at = rng.usize(3..=first_event);
     story.steps.insert(at, Step::ApplyAsAdmin(text));

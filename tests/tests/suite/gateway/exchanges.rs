@@ -46,7 +46,10 @@ async fn all_four_run_and_nothing_raw_crosses_the_shared_server() {
     for (n, member) in league.members.iter_mut().enumerate() {
         member.declare(&(total(NAMES[n], "") + &own[n]));
         member.start();
-        let sales = [sale(&format!("ACCOUNT-{n}"), AMOUNTS[n]), sale("ACCOUNT-ALL", 0)];
+        let sales = [
+            sale(&format!("ACCOUNT-{n}"), AMOUNTS[n]),
+            sale("ACCOUNT-ALL", 0),
+        ];
         member.publish("sales", sales).await;
     }
     let [north, south, east] = &league.members;
@@ -56,7 +59,9 @@ async fn all_four_run_and_nothing_raw_crosses_the_shared_server() {
     for record in south.arrivals("visits", 100).await {
         assert_eq!(record.as_object().unwrap().len(), 4, "{record}");
         assert_eq!(record["cost"].as_f64().unwrap() % 100.0, 0.0);
-        *groups.entry(format!("{} {}", record["age"], record["city"])).or_default() += 1;
+        *groups
+            .entry(format!("{} {}", record["age"], record["city"]))
+            .or_default() += 1;
     }
     assert!(groups.values().all(|size| *size >= 5), "{groups:?}");
     assert!(groups.contains_key(r#""30..40" "France""#), "{groups:?}");
@@ -78,7 +83,10 @@ async fn all_four_run_and_nothing_raw_crosses_the_shared_server() {
         assert!((value - truth).abs() < 1.5 * (high - low), "{found}");
     }
     let is_ours = |rule: &Value| rule["given"] == json!(["bread"]) && rule["then"] == "butter";
-    assert!(found["rules"].as_array().unwrap().iter().any(is_ours), "{found}");
+    assert!(
+        found["rules"].as_array().unwrap().iter().any(is_ours),
+        "{found}"
+    );
 
     for asker in [south, east] {
         let totals = json!([[{"count": 6, "sum_amount": AMOUNTS.iter().sum::<u64>()}]]);
@@ -88,7 +96,10 @@ async fn all_four_run_and_nothing_raw_crosses_the_shared_server() {
     assert_eq!(seen.each("/seen"), json!([["ACCOUNT-0"]]));
 
     let mut secrets = Vec::from_iter(
-        ["PATIENT", "Lyon", "Nice", "Bonn", "CARD-", "UNLISTED", "ACCOUNT-"].map(Vec::from),
+        [
+            "PATIENT", "Lyon", "Nice", "Bonn", "CARD-", "UNLISTED", "ACCOUNT-",
+        ]
+        .map(Vec::from),
     );
     for amount in AMOUNTS {
         let numbers = [amount.to_le_bytes(), amount.to_be_bytes()];
@@ -105,22 +116,38 @@ async fn all_four_run_and_nothing_raw_crosses_the_shared_server() {
         readable.extend(opened.to_string().into_bytes());
         unwrap_blobs(&opened, &mut readable);
     }
-    assert!(holds(&readable, b"WARD-7"), "the search sees what is released");
+    assert!(
+        holds(&readable, b"WARD-7"),
+        "the search sees what is released"
+    );
     for secret in secrets {
         assert!(!holds(&readable, &secret), "{}", secret.escape_ascii());
     }
     shares.sort();
     shares.dedup();
-    assert_eq!(shares.len(), 4, "north's figures are masked anew for each asker");
+    assert_eq!(
+        shares.len(),
+        4,
+        "north's figures are masked anew for each asker"
+    );
 
-    let (sent, taken) = (north.audited("release").await, south.audited("receipt").await);
-    assert_eq!((&*sent[0].owner, &sent[0].detail["records"]), ("liaison", &json!(100)));
+    let (sent, taken) = (
+        north.audited("release").await,
+        south.audited("receipt").await,
+    );
+    assert_eq!(
+        (&*sent[0].owner, &sent[0].detail["records"]),
+        ("liaison", &json!(100))
+    );
     assert_eq!(sent[0].detail["sha256"], taken[0].detail["sha256"]);
     assert_eq!(east.audited("release").await[0].detail["baskets"], 20_000);
     assert_eq!(north.audited("share").await.len(), 2);
     assert_eq!(north.audited("lookup").await[0].detail["keys"], 8);
     let asked = format!("{:?}", south.audited("question").await);
-    assert!(asked.contains("suspects") && !asked.contains("ACCOUNT"), "{asked}");
+    assert!(
+        asked.contains("suspects") && !asked.contains("ACCOUNT"),
+        "{asked}"
+    );
 }
 
 struct Itemset {
@@ -163,7 +190,9 @@ async fn an_export_gives_only_what_the_policy_shows_its_owner() {
     let policy = "admin root; allow liaison on visits where consent hide ward;
         allow liaison on sales where amount > 5;";
     north.root.apply_policy("north", policy).await.unwrap();
-    let rights = south.shell.bash("harken gateway check gateway.toml --rights root");
+    let rights = south
+        .shell
+        .bash("harken gateway check gateway.toml --rights root");
     let applied = south.root.apply_policy("south", rights.ok().stdout);
     applied.await.unwrap();
     north.start();
@@ -173,12 +202,19 @@ async fn an_export_gives_only_what_the_policy_shows_its_owner() {
     let visits = (0..100).flat_map(|n| [withheld.clone(), visit(n)]);
     north.publish("visits", visits).await;
     for record in south.arrivals("visits", 100).await {
-        assert!(record["ward"].is_null() && record["cost"].as_f64() < Some(20_000.0), "{record}");
+        assert!(
+            record["ward"].is_null() && record["cost"].as_f64() < Some(20_000.0),
+            "{record}"
+        );
     }
-    north.publish("sales", [sale("small", 5), sale("large", 6)]).await;
+    north
+        .publish("sales", [sale("small", 5), sale("large", 6)])
+        .await;
     let seen = south.ask("suspects small large").ok();
     assert_eq!(seen.each("/seen"), json!([["large"]]));
-    let others = south.shell.bash("harken gateway ask suspects large --owner bob");
+    let others = south
+        .shell
+        .bash("harken gateway ask suspects large --owner bob");
     others.fails(2, "no gateway has declared a question `suspects` for bob");
 }
 
@@ -201,7 +237,12 @@ async fn a_release_outlasts_kills_and_replays_and_arrives_once() {
     }
     let [north, south, _] = &mut league.members;
     let refusal = south.until_audited("refusal").await;
-    assert!(refusal.detail["reason"].as_str().unwrap().contains("replay"));
+    assert!(
+        refusal.detail["reason"]
+            .as_str()
+            .unwrap()
+            .contains("replay")
+    );
     south.start();
     north.publish("visits", (150..200).map(visit)).await;
     let records = south.arrivals("visits", 200).await;

@@ -7,7 +7,14 @@ fn file(shell: &Shell) -> String {
     let key = |name| shell.harken(&["gateway", "key", "--dir", name]).ok().stdout;
     let peers = ["south", "east"].map(|name| format!("{name} = {:?}\n", key(name).trim()));
     let head = "name = \"north\"\nshared.url = \"nats://127.0.0.1:1\"\n[peers]\n";
-    [head, &peers.concat(), VISITS, WATCHLIST, &total("north", "")].concat()
+    [
+        head,
+        &peers.concat(),
+        VISITS,
+        WATCHLIST,
+        &total("north", ""),
+    ]
+    .concat()
 }
 
 #[test]
@@ -17,18 +24,32 @@ fn a_slip_of_the_pen_is_an_error_with_its_place() {
     for (from, to, saying) in [
         ("k = 5", "kk = 5", "g.toml:13:1: unknown field `kk`"),
         ("k = 5", "k = 1", "g.toml:12:"),
-        ("batch = 100", "batch = 4", "no batch of 4 has 5 records alike"),
+        (
+            "batch = 100",
+            "batch = 4",
+            "no batch of 4 has 5 records alike",
+        ),
         ("bands = 10", "bands = 0", "g.toml:15:"),
         ("from visits", "from visits where", "g.toml:10:"),
         (r#"to = ["south"]"#, r#"to = ["suoth"]"#, "g.toml:11:7"),
-        (r#"with = ["south", "east"]"#, r#"with = ["south"]"#, "each would learn the other's part"),
-        ("count = true", "count = true\nepsilon = 1", "both `epsilon` and `budget`"),
+        (
+            r#"with = ["south", "east"]"#,
+            r#"with = ["south"]"#,
+            "each would learn the other's part",
+        ),
+        (
+            "count = true",
+            "count = true\nepsilon = 1",
+            "both `epsilon` and `budget`",
+        ),
         ("limit = 16, ", "", "missing field `limit`"),
         ("nats://", "nats://me:secret@", "no place for a secret"),
     ] {
         assert!(good.contains(from), "{from}");
         shell.write("g.toml", good.replacen(from, to, 1));
-        shell.harken(&["gateway", "check", "g.toml"]).fails(2, saying);
+        shell
+            .harken(&["gateway", "check", "g.toml"])
+            .fails(2, saying);
     }
 }
 
@@ -36,7 +57,9 @@ fn a_slip_of_the_pen_is_an_error_with_its_place() {
 fn a_file_saved_on_windows_means_the_same() {
     let shell = Shell::new();
     let check = |bytes: &[u8]| {
-        let done = shell.write("g.toml", bytes).harken(&["gateway", "check", "g.toml"]);
+        let done = shell
+            .write("g.toml", bytes)
+            .harken(&["gateway", "check", "g.toml"]);
         done.ok().stdout
     };
     let text = file(&shell);
@@ -44,5 +67,8 @@ fn a_file_saved_on_windows_means_the_same() {
     let wide = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes));
     let clean = check(text.as_bytes());
     assert!(clean.contains("Planning"), "{clean}");
-    assert_eq!([check(saved.as_bytes()), check(&wide)], [clean.clone(), clean]);
+    assert_eq!(
+        [check(saved.as_bytes()), check(&wide)],
+        [clean.clone(), clean]
+    );
 }

@@ -52,7 +52,10 @@ impl League {
             let root = Client::builder(broker.url()).owner("root").connect();
             members.push(Member {
                 root: root.await.unwrap(),
-                head: format!("name = {name:?}\nshared.url = {:?}\n[peers]\n", shared.url()),
+                head: format!(
+                    "name = {name:?}\nshared.url = {:?}\n[peers]\n",
+                    shared.url()
+                ),
                 gateway: None,
                 shell,
                 broker,
@@ -71,7 +74,8 @@ impl League {
     pub(super) async fn traffic(&self) -> Vec<Message> {
         self.tap.call("$JS.API.INFO", "").await;
         let traffic = self.traffic.lock().unwrap();
-        let is_taps = |it: &&Message| it.subject.starts_with("$JS") || it.subject.starts_with("_INBOX");
+        let is_taps =
+            |it: &&Message| it.subject.starts_with("$JS") || it.subject.starts_with("_INBOX");
         traffic.iter().filter(|it| !is_taps(it)).cloned().collect()
     }
 
@@ -100,7 +104,9 @@ impl Member {
     /// Kills the gateway if it runs, and starts it.
     pub(super) fn start(&mut self) {
         self.stop();
-        let gateway = self.shell.spawn(&["gateway", "run", "gateway.toml", "--owner", "root"]);
+        let gateway = self
+            .shell
+            .spawn(&["gateway", "run", "gateway.toml", "--owner", "root"]);
         loop {
             let note = gateway.next_note();
             assert!(!note.starts_with("error"), "{note}");
@@ -126,7 +132,8 @@ impl Member {
 
     /// As the analyst `ann`.
     pub(super) fn ask(&self, words: &str) -> Done {
-        self.shell.bash(&format!("harken gateway ask {words} --owner ann"))
+        self.shell
+            .bash(&format!("harken gateway ask {words} --owner ann"))
     }
 
     /// The first results on a topic of `ann`'s.

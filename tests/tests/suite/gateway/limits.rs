@@ -36,17 +36,24 @@ async fn a_watchlist_answers_only_its_peers_and_within_a_limit_that_survives_a_r
     let mut league = League::found().await;
     let [north, south, east] = &mut league.members;
     north.publish("sales", [sale("a", 10)]).await;
-    for (member, sections) in [(&mut *north, WATCHLIST), (south, ASK_WATCHLIST), (east, ASK_WATCHLIST)] {
+    for (member, sections) in [
+        (&mut *north, WATCHLIST),
+        (south, ASK_WATCHLIST),
+        (east, ASK_WATCHLIST),
+    ] {
         member.declare(sections);
         member.start();
     }
-    east.ask("suspects a").fails(1, "north refused: it declares no such export for you");
+    east.ask("suspects a")
+        .fails(1, "north refused: it declares no such export for you");
     assert_eq!(north.until_audited("refusal").await.detail["peer"], "east");
     south.ask("suspects").fails(1, "this has 0");
     south.ask("suspects a b").ok();
     south.ask("suspects c").ok();
     north.start();
-    south.ask("suspects a").fails(1, "the limit is 16 keys in 1d");
+    south
+        .ask("suspects a")
+        .fails(1, "the limit is 16 keys in 1d");
 }
 
 /// The fixture is north's folder, with its budget spent, a release unsent and a list of baskets begun.
@@ -76,16 +83,34 @@ async fn tmp_write_fixture() {
     let mut league = League::found().await;
     let [north, south, east] = &mut league.members;
     let baskets = "[export.tills]\npurpose = \"A\"\nowner = \"liaison\"\nquery = \"from tills\"\nto = [\"north\"]\nbaskets = { field = \"items\", catalogue = [\"a\", \"b\"], max_items = 2, prior = 0.05, posterior = 0.5, batch = 10 }\n";
-    north.declare(&(everything_of_north() + "[import.tills]\nowner = \"ann\"\npeer = \"east\"\nexport = \"tills\"\n"));
+    north.declare(
+        &(everything_of_north()
+            + "[import.tills]\nowner = \"ann\"\npeer = \"east\"\nexport = \"tills\"\n"),
+    );
     south.declare(&(total("south", NOISE) + ASK_WATCHLIST));
     east.declare(&(total("east", NOISE) + baskets));
-    for m in [&mut *north, south, east] { m.publish("sales", [sale("a", 10)]).await; m.start(); }
-    north.ask("sales").ok(); south.ask("sales").ok();
-    south.ask("suspects a").ok(); south.ask("suspects a").ok();
-    east.publish("tills", (0..10).map(|_| serde_json::json!({"items": ["a"]}))).await;
+    for m in [&mut *north, south, east] {
+        m.publish("sales", [sale("a", 10)]).await;
+        m.start();
+    }
+    north.ask("sales").ok();
+    south.ask("sales").ok();
+    south.ask("suspects a").ok();
+    south.ask("suspects a").ok();
+    east.publish(
+        "tills",
+        (0..10).map(|_| serde_json::json!({"items": ["a"]})),
+    )
+    .await;
     north.arrivals("tills", 1).await;
     north.publish("visits", (0..100).map(super::visit)).await;
     north.until_audited("release").await;
     let fixture = repository().join("broker/src/gateway/fixtures/1");
-    north.shell.bash(&format!("sleep 1; mkdir -p {0:?}; cp harken-gateway/*.json {0:?}", fixture.to_str().unwrap())).ok();
+    north
+        .shell
+        .bash(&format!(
+            "sleep 1; mkdir -p {0:?}; cp harken-gateway/*.json {0:?}",
+            fixture.to_str().unwrap()
+        ))
+        .ok();
 }

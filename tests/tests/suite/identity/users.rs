@@ -49,14 +49,20 @@ async fn permissions_follow_the_policy_before_its_change_is_answered() {
     let (broker, password) = guarded();
     let root = log_in(broker.url(), "root", &password).await.unwrap();
     let door = root.add_user("door").await.unwrap().password;
-    let mut publisher = log_in(broker.url(), "door", &door).await.unwrap().publisher();
+    let mut publisher = log_in(broker.url(), "door", &door)
+        .await
+        .unwrap()
+        .publisher();
     publisher.publish("staff", &json!({})).await.unwrap();
     publisher.flush().await.unwrap();
 
     root.apply_policy("p", "admin root;").await.unwrap();
     publisher.publish("staff", &json!({})).await.unwrap();
     let denied = publisher.flush().await.unwrap_err().to_string();
-    assert!(denied.contains("does not let this user publish on `staff`"), "{denied}");
+    assert!(
+        denied.contains("does not let this user publish on `staff`"),
+        "{denied}"
+    );
 
     root.remove_policy().await.unwrap();
     let door = User::log_in(broker.url(), "door", &door).await.nats;
@@ -69,10 +75,22 @@ async fn a_password_is_reset_and_a_user_removed_but_nobody_is_locked_out() {
     let (url, shell) = (broker.url(), Shell::connected(broker.url()));
     let root = log_in(url, "root", &password).await.unwrap();
     let code = |error: Error| error.code().unwrap().to_owned();
-    assert_eq!(code(root.remove_user("root").await.unwrap_err()), Refusal::CONFLICT);
-    assert_eq!(code(root.add_user("root").await.unwrap_err()), Refusal::CONFLICT);
-    assert_eq!(code(root.add_user("harken").await.unwrap_err()), Refusal::BAD_REQUEST);
-    assert_eq!(code(root.remove_user("ann").await.unwrap_err()), Refusal::NOT_FOUND);
+    assert_eq!(
+        code(root.remove_user("root").await.unwrap_err()),
+        Refusal::CONFLICT
+    );
+    assert_eq!(
+        code(root.add_user("root").await.unwrap_err()),
+        Refusal::CONFLICT
+    );
+    assert_eq!(
+        code(root.add_user("harken").await.unwrap_err()),
+        Refusal::BAD_REQUEST
+    );
+    assert_eq!(
+        code(root.remove_user("ann").await.unwrap_err()),
+        Refusal::NOT_FOUND
+    );
 
     let old = root.add_user("ann").await.unwrap().password;
     let reset = |name| shell.harken(&["user", "reset", name, "--user", "ann", "--password", &old]);
@@ -83,14 +101,31 @@ async fn a_password_is_reset_and_a_user_removed_but_nobody_is_locked_out() {
     root.remove_user("ann").await.unwrap();
     assert!(log_in(url, "ann", new.trim()).await.is_err());
 
-    let entries = root.audit_entries().kind(AuditKind::User).read().await.unwrap();
+    let entries = root
+        .audit_entries()
+        .kind(AuditKind::User)
+        .read()
+        .await
+        .unwrap();
     let verbs = Vec::from_iter(entries.iter().map(|it| &it.verb));
-    assert_eq!(verbs, ["add_user", "add_user", "reset_password", "remove_user"]);
+    assert_eq!(
+        verbs,
+        ["add_user", "add_user", "reset_password", "remove_user"]
+    );
     assert!(!format!("{entries:?}").contains(&old));
 
     let own = std::fs::read_to_string(broker.dir().join("broker.password")).unwrap();
-    let rescue = Client::builder(url).user("harken").password(own.trim()).owner("root");
-    let login = rescue.connect().await.unwrap().reset_password("root").await.unwrap();
+    let rescue = Client::builder(url)
+        .user("harken")
+        .password(own.trim())
+        .owner("root");
+    let login = rescue
+        .connect()
+        .await
+        .unwrap()
+        .reset_password("root")
+        .await
+        .unwrap();
     assert_ne!(login.password, password);
 }
 
@@ -106,9 +141,14 @@ async fn a_broker_that_listens_beyond_loopback_warns_until_it_is_guarded() {
         ["with no policy", "with no logins"].map(|it| output.contains(it))
     };
     assert_eq!(warnings(&mut broker), [true, true]);
-    let applied = connect(&broker).await.apply_policy("p", "admin default;").await;
+    let applied = connect(&broker)
+        .await
+        .apply_policy("p", "admin default;")
+        .await;
     applied.unwrap();
     assert_eq!(warnings(&mut broker), [false, true]);
-    Shell::connected(broker.url()).bash("harken user add default").ok();
+    Shell::connected(broker.url())
+        .bash("harken user add default")
+        .ok();
     assert_eq!(warnings(&mut broker), [false, false]);
 }

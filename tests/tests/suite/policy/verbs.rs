@@ -68,7 +68,13 @@ async fn of_a_denied_change_only_an_audit_entry_reaches_the_log() {
     assert_eq!(caught_up(&office.root).await.position, before + 5);
     let mut denied = office.root.audit_entries().kind(AuditKind::Denied);
     let denied = denied.next_page().await.unwrap().unwrap();
-    let verbs = ["apply_policy", "add_source", "remove_source", "set_quota", "declare"];
+    let verbs = [
+        "apply_policy",
+        "add_source",
+        "remove_source",
+        "set_quota",
+        "declare",
+    ];
     assert_eq!(Vec::from_iter(denied.iter().map(|it| &it.verb)), verbs);
     assert!(denied.iter().all(|it| it.detail.is_null()));
 }
