@@ -74,3 +74,10 @@ need_python_packages() {
     "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
     PATH=$venv/bin:$PATH
 }
+
+# need_node_packages FOLDER: installs what the folder's package-lock.json pins.
+need_node_packages() {
+    need node nodejs
+    need npm
+    npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error >&2
+}
