@@ -1,4 +1,4 @@
-# Three NATS servers, three brokers and Prometheus: docker compose -f deploy/compose.yaml up --build
+# Three NATS servers, three brokers, Prometheus and Grafana: docker compose -f deploy/compose.yaml up --build
 name: harken
 
 x-nats: &nats
@@ -51,13 +51,38 @@ services:
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
-    configs: [{ source: prometheus, target: /etc/prometheus/prometheus.yml }]
+    configs:
+      - { source: prometheus, target: /etc/prometheus/prometheus.yml }
+      - { source: alerts, target: /etc/prometheus/alerts.yml }
     volumes: ["prometheus:/prometheus"]
     ports: ["127.0.0.1:9090:9090"]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      # Anyone who reaches it may look. Nobody can sign in, so the default password opens nothing.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/harken.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+    configs:
+      - { source: datasources, target: /etc/grafana/provisioning/datasources/harken.yml }
+      - { source: dashboards, target: /etc/grafana/provisioning/dashboards/harken.yml }
+      - { source: dashboard, target: /etc/grafana/dashboards/harken.json }
+    ports: ["127.0.0.1:3000:3000"]
 
 configs:
   nats: { file: nats.conf }
   prometheus: { file: prometheus.yml }
+  alerts: { file: alerts.yml }
+  datasources: { file: grafana/datasources.yml }
+  dashboards: { file: grafana/dashboards.yml }
+  dashboard: { file: grafana/harken.json }
 
 volumes:
   nats-1:
