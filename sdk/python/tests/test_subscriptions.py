@@ -181,7 +181,7 @@ def test_a_result_becomes_a_dataclass_or_says_what_does_not_fit(client, subject)
     client.publish_many(subject, [trade, {"price": 1, "at": trade.at, "tags": ["a", 2]}])
     good, bad = results.take(2)
     assert good.into(Trade) == trade
-    assert "price" in bad and "note" not in bad
+    assert "price" in bad and "note" not in bad and (bad.get("price"), bad.get("note")) == (1, None)
     with pytest.raises(harken.DecodeError, match=r"`Trade.tags\[1\]` is 2"):
         bad.into(Trade)
 

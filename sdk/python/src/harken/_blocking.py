@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
@@ -36,7 +37,14 @@ def _giving(
     def blocking(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return wrap(drive(method(self._twin, *args, **kwargs)))
 
+    if isinstance(wrap, type):
+        _show_as_giving(blocking, wrap)
     return blocking
+
+
+def _show_as_giving(function: Any, kind: type) -> None:
+    """Or `help` would name the async class."""
+    function.__signature__ = inspect.signature(function).replace(return_annotation=kind)
 
 
 def _blocking(
@@ -230,6 +238,7 @@ def _connecting(opening: Callable[P, Coroutine[Any, Any, AsyncClient]]) -> Calla
     def connect(*args: P.args, **kwargs: P.kwargs) -> Client:
         return Client(drive(background().run(opening, *args, **kwargs)))
 
+    _show_as_giving(connect, Client)
     return connect
 
 

@@ -30,6 +30,10 @@ class Dated:
     def __contains__(self, field: str) -> bool:
         return field in self.data
 
+    def get(self, field: str, default: Any = None) -> Any:
+        """A field of the data, or `default` if it is missing."""
+        return self.data.get(field, default)
+
     def into(self, kind: type[T]) -> T:
         """The data as a dataclass or a pydantic model. Raises `DecodeError`."""
         return decode(kind, self.data)

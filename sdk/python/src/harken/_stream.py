@@ -1,7 +1,7 @@
 """What all streams share: a buffer, and reading that can be interrupted.
 
 Invariant: an item leaves the buffer only as the call that asked for it returns. The buffer is
-filled by a task of its own, so a timeout, a cancellation or Ctrl-C loses nothing.
+filled by a task of its own, so a timeout, a cancellation or Ctrl-C loses nothing while it waits.
 """
 
 from __future__ import annotations
@@ -140,8 +140,13 @@ class AsyncStream(Generic[T]):
         converted = convert(items)
         if has_ended and len(items) == len(self._ready):
             self._note_end()
-        for _ in items:
-            self._ready.popleft()
+        removed: list[Any] = []
+        try:
+            # No Python code runs in this call, so Ctrl-C comes before it or after it.
+            removed.extend(map(deque.popleft, itertools.repeat(self._ready, len(items))))
+        except KeyboardInterrupt:
+            self._ready.extendleft(reversed(removed))
+            raise
         return converted
 
     async def close(self) -> None:
