@@ -225,6 +225,6 @@ fn spelled(owner: &str) -> String {
         && owner.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     match is_word {
         true => owner.to_owned(),
-        false => Value::from(owner).to_string(),
+        false => format!("`{}`", owner.replace('`', "``")),
     }
 }

@@ -305,6 +305,8 @@ impl Converter {
             Record::Tick { .. } if is_fenced => return Ok(()),
             // It only repeats what the archive holds.
             Record::Past { .. } => return Ok(()),
+            // The audit stream has a retention of its own.
+            Record::Audit(_) => return Ok(()),
             Record::Tick { until, drained } => {
                 cursor.now = cursor.now.max(until);
                 for id in drained {

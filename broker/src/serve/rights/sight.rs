@@ -73,11 +73,9 @@ impl Sight {
         self.clearance.may_see(subject)
     }
 
-    /// Like `may_see`, for a subject that may reach her own topics with a wildcard.
+    /// Like `may_see`, for a subject that may reach topics with a wildcard.
     pub(in crate::serve) fn may_export(&self, subject: &Pattern) -> bool {
-        let own = format!("topics.{}.*", self.owner).parse::<Pattern>();
-        self.may_see(subject)
-            || (subject.as_str().starts_with("topics.") && own.is_ok_and(|it| it.overlaps(subject)))
+        self.may_see(subject) || subject.as_str().starts_with("topics.") && subject.has_wildcard()
     }
 
     pub(in crate::serve) fn sees_all(&self, subject: &Pattern) -> bool {

@@ -6,7 +6,7 @@ use harken_matcher::{Engine, Input, Notice, Output, Timing};
 use super::{apply_as, clear, name, parse};
 use crate::drive::seconds;
 
-const COUNT: &str = "subscription count = from a window rows 9 select count() as n;";
+const COUNT: &str = "subscription count = from a window sliding 1h select count() as n;";
 
 struct Office {
     engine: Engine,

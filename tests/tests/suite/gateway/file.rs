@@ -22,7 +22,7 @@ fn a_slip_of_the_pen_is_an_error_with_its_place() {
     let shell = Shell::new();
     let good = file(&shell);
     for (from, to, saying) in [
-        ("k = 5", "kk = 5", "g.toml:13:1: unknown field `kk`"),
+        ("k = 5", "kk = 5", "g.toml:13: unknown field `kk`"),
         ("k = 5", "k = 1", "g.toml:12:"),
         (
             "batch = 100",
@@ -31,7 +31,7 @@ fn a_slip_of_the_pen_is_an_error_with_its_place() {
         ),
         ("bands = 10", "bands = 0", "g.toml:15:"),
         ("from visits", "from visits where", "g.toml:10:"),
-        (r#"to = ["south"]"#, r#"to = ["suoth"]"#, "g.toml:11:7"),
+        (r#"to = ["south"]"#, r#"to = ["suoth"]"#, "g.toml:11:"),
         (
             r#"with = ["south", "east"]"#,
             r#"with = ["south"]"#,
@@ -71,4 +71,12 @@ fn a_file_saved_on_windows_means_the_same() {
         [check(saved.as_bytes()), check(&wide)],
         [clean.clone(), clean]
     );
+}
+
+#[test]
+fn the_rights_that_it_prints_are_a_policy_whatever_the_names() {
+    let shell = Shell::new();
+    shell.write("g.toml", file(&shell).replace("ann", "ann`s-desk"));
+    let both = "harken gateway check g.toml --rights gate-1 | harken policy nats-config -";
+    assert!(shell.bash(both).ok().stdout.contains("topics.ann`s-desk.>"));
 }

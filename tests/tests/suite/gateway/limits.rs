@@ -1,7 +1,7 @@
 //! Budgets, rate limits and refusals.
 
 use super::league::{League, NAMES};
-use super::{ASK_WATCHLIST, WATCHLIST, sale, total};
+use super::{ASK_WATCHLIST, TAKE_VISITS, VISITS, WATCHLIST, sale, total};
 use crate::shell::repository;
 
 const NOISE: &str = "epsilon = 0.5\nbudget = 1.0";
@@ -56,7 +56,7 @@ async fn a_watchlist_answers_only_its_peers_and_within_a_limit_that_survives_a_r
         .fails(1, "the limit is 16 keys in 1d");
 }
 
-/// The fixture is north's folder, with its budget spent, a release unsent and a list of baskets begun.
+/// The fixture is north's folder, with its budget spent, a release unsent and some baskets counted.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_folder_of_format_1_opens_with_its_budget_and_its_unsent_release() {
     let mut league = League::found().await;
@@ -64,53 +64,13 @@ async fn a_folder_of_format_1_opens_with_its_budget_and_its_unsent_release() {
     let fixture = repository().join("broker/src/gateway/fixtures/1");
     let copy = format!("cp {:?}/*.json harken-gateway", fixture.to_str().unwrap());
     north.shell.bash(&copy).ok();
-    north.declare(&everything_of_north());
-    south.declare(&format!("{}{ASK_WATCHLIST}", super::TAKE_VISITS));
+    let watchlist = WATCHLIST.replace("1d", "36500d");
+    let import = "[import.tills]\nowner = 'ann'\npeer = 'east'\nexport = 'tills'";
+    north.declare(&[&total("north", NOISE), VISITS, &watchlist, import].concat());
+    south.declare(&format!("{TAKE_VISITS}{ASK_WATCHLIST}"));
     north.start();
     south.start();
     north.ask("sales").fails(1, "budget");
     assert_eq!(south.arrivals("visits", 100).await[0]["ward"], "WARD-7");
     south.ask("suspects a").fails(1, "the limit is 16 keys");
-}
-
-fn everything_of_north() -> String {
-    let watchlist = WATCHLIST.replace("1d", "36500d");
-    total("north", NOISE) + super::VISITS + &watchlist
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn tmp_write_fixture() {
-    let mut league = League::found().await;
-    let [north, south, east] = &mut league.members;
-    let baskets = "[export.tills]\npurpose = \"A\"\nowner = \"liaison\"\nquery = \"from tills\"\nto = [\"north\"]\nbaskets = { field = \"items\", catalogue = [\"a\", \"b\"], max_items = 2, prior = 0.05, posterior = 0.5, batch = 10 }\n";
-    north.declare(
-        &(everything_of_north()
-            + "[import.tills]\nowner = \"ann\"\npeer = \"east\"\nexport = \"tills\"\n"),
-    );
-    south.declare(&(total("south", NOISE) + ASK_WATCHLIST));
-    east.declare(&(total("east", NOISE) + baskets));
-    for m in [&mut *north, south, east] {
-        m.publish("sales", [sale("a", 10)]).await;
-        m.start();
-    }
-    north.ask("sales").ok();
-    south.ask("sales").ok();
-    south.ask("suspects a").ok();
-    south.ask("suspects a").ok();
-    east.publish(
-        "tills",
-        (0..10).map(|_| serde_json::json!({"items": ["a"]})),
-    )
-    .await;
-    north.arrivals("tills", 1).await;
-    north.publish("visits", (0..100).map(super::visit)).await;
-    north.until_audited("release").await;
-    let fixture = repository().join("broker/src/gateway/fixtures/1");
-    north
-        .shell
-        .bash(&format!(
-            "sleep 1; mkdir -p {0:?}; cp harken-gateway/*.json {0:?}",
-            fixture.to_str().unwrap()
-        ))
-        .ok();
 }

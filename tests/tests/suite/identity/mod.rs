@@ -3,8 +3,6 @@
 mod permissions;
 mod users;
 
-use std::time::Duration;
-
 use async_nats::{ConnectOptions, Event, ServerError};
 use harken_sdk::Client;
 use harken_tests::PATIENCE;
@@ -32,7 +30,7 @@ impl User {
         let (complain, complaints) = mpsc::unbounded_channel();
         let options = ConnectOptions::with_user_and_password(user.into(), password.into())
             .custom_inbox_prefix(format!("_INBOX_{user}"))
-            .request_timeout(Some(PATIENCE.min(Duration::from_secs(20))))
+            .request_timeout(Some(PATIENCE))
             .event_callback(move |event| {
                 if let Event::ServerError(ServerError::Other(complaint)) = event {
                     let _ = complain.send(complaint);

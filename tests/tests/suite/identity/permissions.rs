@@ -1,10 +1,8 @@
 //! A server of the user's own, with the permissions that `harken policy nats-config` prints.
 
-use std::time::Duration;
-
 use futures_util::StreamExt;
 use harken_sdk::{Client, Error, Refusal};
-use harken_tests::{Broker, NatsServer};
+use harken_tests::{Broker, NatsServer, PATIENCE};
 use serde_json::{Value, json};
 
 use super::{POLICY, User, log_in};
@@ -163,10 +161,8 @@ async fn a_request_whose_reply_is_aimed_elsewhere_is_not_carried_out() {
 #[tokio::test]
 async fn names_and_subjects_stay_text_in_the_configuration() {
     let odd = r#"a"},{user:"\$é#"#;
-    let policy = format!(
-        "admin root; allow {0} on staff; allow {0} to publish on \"x$y\\\"\";",
-        json!(odd)
-    );
+    let policy =
+        format!("admin root; allow `{odd}` on staff; allow `{odd}` to publish on 'x$y\"';");
     let site = Site::open(&printed(&policy), &policy).await;
     let subscribed = site
         .client(odd)
@@ -205,7 +201,7 @@ async fn a_publisher_in_another_account_cannot_aim_her_acknowledgement_at_the_br
     publisher.publish("staff", &json!({"n": 2})).await.unwrap();
     publisher.flush().await.unwrap();
     let results = stored(&site.root, "all").await.take(2).collect::<Vec<_>>();
-    let results = tokio::time::timeout(Duration::from_secs(30), results).await;
+    let results = tokio::time::timeout(PATIENCE, results).await;
     assert!(results.unwrap().iter().all(Result::is_ok));
     broker
         .publish("topics.bob.pay", "end".into())

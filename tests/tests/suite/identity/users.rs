@@ -3,11 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 
 use harken_sdk::{AuditKind, Client, Error, Refusal};
-use harken_tests::Broker;
+use harken_tests::{Broker, free_port};
 use serde_json::json;
 
 use super::{POLICY, User, log_in};
-use crate::live::{broker, connect};
+use crate::live::broker;
 use crate::shell::Shell;
 
 /// A broker under `POLICY`, and the password of its one user, `root`.
@@ -129,26 +129,24 @@ async fn a_password_is_reset_and_a_user_removed_but_nobody_is_locked_out() {
     assert_ne!(login.password, password);
 }
 
-#[tokio::test]
-async fn a_broker_that_listens_beyond_loopback_warns_until_it_is_guarded() {
-    let mut broker = broker();
-    assert!(!broker.process().output().contains("beyond loopback"));
-    let port = broker.url().rsplit(':').next().unwrap().to_owned();
-    broker.add_args(&["--listen", &format!("0.0.0.0:{port}")]);
-    let warnings = |broker: &mut Broker| {
-        broker.restart();
-        let output = broker.process().output();
-        ["with no policy", "with no logins"].map(|it| output.contains(it))
+#[test]
+fn a_broker_that_listens_beyond_loopback_warns_until_it_is_guarded() {
+    let port = free_port();
+    let shell = Shell::connected(format!("nats://127.0.0.1:{port}"));
+    let warnings_and_then = |host: &str, line: &str| {
+        let listen = format!("{host}:{port}");
+        let broker = shell.spawn(&["serve", "--listen", &listen, "--http", "127.0.0.1:0"]);
+        let notes = std::iter::repeat_with(|| broker.next_note());
+        let notes = String::from_iter(notes.take_while(|it| !it.contains("ready on")));
+        shell.bash(line).ok();
+        ["with no policy", "with no logins"].map(|it| notes.contains(it))
     };
-    assert_eq!(warnings(&mut broker), [true, true]);
-    let applied = connect(&broker)
-        .await
-        .apply_policy("p", "admin default;")
-        .await;
-    applied.unwrap();
-    assert_eq!(warnings(&mut broker), [false, true]);
-    Shell::connected(broker.url())
-        .bash("harken user add default")
-        .ok();
-    assert_eq!(warnings(&mut broker), [false, false]);
+    assert_eq!(warnings_and_then("127.0.0.1", ""), [false, false]);
+    let govern = "echo 'admin default;' | harken policy apply -";
+    assert_eq!(warnings_and_then("0.0.0.0", govern), [true, true]);
+    assert_eq!(
+        warnings_and_then("0.0.0.0", "harken user add default"),
+        [false, true]
+    );
+    assert_eq!(warnings_and_then("0.0.0.0", ""), [false, false]);
 }

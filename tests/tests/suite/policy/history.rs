@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use harken_sdk::{Client, Envelopes, Refusal};
+use harken_tests::{Broker, NatsServer};
 use serde_json::{Value, json};
 
 use super::{Office, forbidden, masked, refusal, staff, subscribe, take};
-use crate::live::{Plain, next};
+use crate::live::{HARKEN, Plain, next};
 
 async fn data(job: &mut Envelopes) -> Vec<Value> {
     let all = job.collect().await.unwrap();
@@ -109,7 +110,8 @@ async fn stored_results_of_others_need_a_rule() {
 
 #[tokio::test]
 async fn the_size_of_an_undelivered_result_needs_the_whole_topic() {
-    let office = Office::open().await;
+    let nats = NatsServer::start();
+    let office = Office::open_on(Broker::start_on(HARKEN, &nats.url())).await;
     let thrice = "from staff select id, text as a, text as b, text as c";
     let made = office.fraud.subscribe("late", thrice);
     made.send().await.unwrap();

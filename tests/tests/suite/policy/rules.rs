@@ -107,9 +107,10 @@ async fn state_from_what_is_now_forbidden_gives_no_result() {
     let shown =
         Shell::connected(office.broker.url()).bash("harken sub show pairs --owner audit_desk");
     assert!(shown.ok().stdout.contains(&format!("reset     at {when}")));
-    office.audit.unsubscribe("pairs").await.unwrap();
-    office.audit.subscribe("pairs", pairs).send().await.unwrap();
-    let info = office.audit.subscription("pairs").await.unwrap();
+    let audit = super::owner(&office.broker, "audit_desk").await;
+    audit.unsubscribe("pairs").await.unwrap();
+    audit.subscribe("pairs", pairs).send().await.unwrap();
+    let info = audit.subscription("pairs").await.unwrap();
     assert_eq!(info.reset_at, None);
 }
 
@@ -182,8 +183,15 @@ async fn every_shard_masks_and_heeds_a_change() {
     let nats = NatsServer::start();
     let broker = Broker::start_with(HARKEN, &nats.url(), &["--shards=2"]);
     let office = Office::open_on(broker).await;
+    // A rule on a table would keep her on the first shard.
+    let govern = async |hidden| {
+        let policy =
+            format!("admin root; allow fraud_desk on staff where region = 'EU' hide {hidden};");
+        office.root.apply_policy("plain", policy).await.unwrap();
+    };
+    govern("salary, notes").await;
     let mut on_shards = std::collections::BTreeMap::new();
-    for name in (0..).map(|number| format!("s{number}")) {
+    for name in (0..64).map(|number| format!("s{number}")) {
         let results = subscribe(&office.fraud, &name, "from staff").await;
         let info = office.fraud.subscription(&name).await.unwrap();
         on_shards.insert(info.shard, (name, results));
@@ -191,10 +199,9 @@ async fn every_shard_masks_and_heeds_a_change() {
             break;
         }
     }
+    assert_eq!(on_shards.len(), 2);
     office.publish("staff", &staff()).await;
-    office
-        .change_policy("hide salary, notes", "hide salary, notes, region")
-        .await;
+    govern("salary, notes, region").await;
     office.publish("staff", &staff()).await;
     for (name, results) in on_shards.values_mut() {
         assert_eq!(take(results, 2).await, [masked(), json!({"id": 3})]);

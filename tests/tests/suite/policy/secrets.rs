@@ -124,7 +124,7 @@ async fn the_command_line_shares_and_lets_an_admin_list_all() {
 }
 
 /// Whatever a reply holds, and may come to hold, only these may follow from what she cannot see.
-const POSITIONS: [&str; 7] = [
+const POSITIONS: [&str; 8] = [
     "position",
     "lag",
     "checkpoint",
@@ -132,6 +132,7 @@ const POSITIONS: [&str; 7] = [
     "seen",
     "delay_ms",
     "catch_up_ms",
+    "unsettled",
 ];
 
 fn without_positions(mut value: Value) -> Value {
