@@ -75,7 +75,6 @@ impl Upkeep {
 
     async fn checkpoint_and_purge(&self, last: &mut Last) -> Result<()> {
         let log = self.log.stream.info().await?.state;
-        self.seat.metrics.log_bytes.set(log.bytes as f64);
         let is_pressed = log.bytes > self.settings.log_size.as_u64() || self.seat.metrics.is_full();
         let mut checkpoints = self.checkpoints.lock().await;
         let position = self.driver.position();
@@ -154,6 +153,9 @@ impl Upkeep {
     }
 
     async fn trim(&self) -> Result<()> {
+        // Measured here, since a checkpoint waits behind a backlog while the log grows.
+        let log = self.log.stream.info().await?.state;
+        self.seat.metrics.log_bytes.set(log.bytes as f64);
         let archived = self.first().archived_results;
         let archived = archived.get(self.seat.shard.index()).map_or(0, |it| *it);
         let is_held_back = self.stores.trim(&self.settings, archived).await?;

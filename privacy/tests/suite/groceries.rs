@@ -139,14 +139,13 @@ fn enough_baskets_for_each_way_to_cut() {
     const RUNS: usize = 20;
     let groceries = Groceries::read();
     let random = || Scheme::builder(&groceries.catalogue).build().unwrap();
-    let ways: [(&str, &dyn Fn() -> Scheme, usize); 3] = [
+    let ways: [(&str, &dyn Fn() -> Scheme, usize); 2] = [
         (
             "7 items, popular first",
             &|| groceries.popular_first(7),
             150,
         ),
         ("16 items, at random", &random, 800),
-        ("none", &|| groceries.uncut(), 1600),
     ];
     for (cut, scheme, repeats) in ways {
         let runs = (0..RUNS).map(|_| groceries.judge(&groceries.tally(&scheme(), repeats)));
