@@ -39,10 +39,12 @@ mod connect;
 mod denial;
 mod error;
 mod gateway;
+mod inbox;
 mod job;
 mod models;
 mod origin;
 mod policy;
+mod projects;
 mod provisional;
 mod publisher;
 mod quotas;
@@ -59,9 +61,11 @@ pub use audit::AuditEntries;
 pub use client::Client;
 pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
+pub use inbox::{ListInbox, SetProfile};
 pub use job::Envelopes;
 pub use origin::Origin;
 pub use policy::Explain;
+pub use projects::{CloseProject, Recommend, SetProject};
 pub use provisional::{Follow, Provisional, Update, Updates, Withdrawal};
 pub use publisher::{Publisher, PublisherBuilder};
 pub use quotas::SetQuota;
@@ -72,9 +76,13 @@ pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
 pub use wire::audit::{AuditEntry, AuditKind};
 pub use wire::cost::{Cost, Holder, Limits, QuotaInfo, Ranked, Top, Usage};
 pub use wire::id::{ParseIdError, ResultId};
+pub use wire::inbox::{Inbox, InboxItem, Profile, Reason};
 pub use wire::load::{Load, LoadMode};
 pub use wire::model::{ModelDetail, ModelInfo};
 pub use wire::policy::{Decision, Grant, PolicyApplied, PolicyInfo};
+pub use wire::project::{
+    Definition, Offer, Omission, ProjectDetail, ProjectInfo, Recommendation, SimilarProject,
+};
 pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, ShardStatus, SourceInfo, StateAfterEdit,
     Status, Subscribed, SubscriptionInfo, TableInfo,

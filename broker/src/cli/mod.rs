@@ -58,6 +58,14 @@ enum Command {
     Pub(publish::Args),
     /// Print the results of a subscription
     Tail(tail::Args),
+    /// List the best of your newest results, ranked by your profile and what you open
+    Inbox(client::inbox::Args),
+    /// Show or set the keywords and expertise that your inbox starts from
+    Profile(client::profile::Args),
+    /// Start, share or close projects, and attach subscriptions and models to them
+    Project(client::project::Args),
+    /// Print what worked in similar projects, as a file for `sub apply`
+    Recommend(client::recommend::Args),
     /// Load, change, list or remove tables
     Table(table::Args),
     /// List, show or remove models, model types and aggregates
@@ -97,6 +105,10 @@ pub fn main() -> ExitCode {
         Command::Sub(args) => block_on(sub::run(args)),
         Command::Pub(args) => block_on(publish::run(args)),
         Command::Tail(args) => block_on(tail::run(args)),
+        Command::Inbox(args) => block_on(client::inbox::run(args)),
+        Command::Profile(args) => block_on(client::profile::run(args)),
+        Command::Project(args) => block_on(client::project::run(args)),
+        Command::Recommend(args) => block_on(client::recommend::run(args)),
         Command::Model(args) => block_on(model::run(args)),
         Command::Table(args) => block_on(table::run(args)),
         Command::Quota(args) => block_on(quota::run(args)),

@@ -255,6 +255,7 @@ impl Term {
             is_ready: services.is_ready.subscribe(),
             last_change: Default::default(),
             last_status: Default::default(),
+            listings: Default::default(),
         };
         api.start(&mut self.upstream).await?;
         Ok(services)

@@ -64,6 +64,17 @@ impl Clearance {
         self.needs_no_rule(pattern.as_str()) || self.in_force().any(|it| it.opens(pattern))
     }
 
+    /// The fields that any of her rules hides of such events, each with its keys joined by dots;
+    /// or nothing, unless one rule is about all of the pattern.
+    pub fn hidden_of(&self, pattern: &Pattern) -> Option<Vec<Text>> {
+        if self.sees_all(pattern) {
+            return Some(Vec::new());
+        }
+        self.in_force().find(|it| it.spans(pattern))?;
+        let rules = self.in_force().filter(|it| it.touches(pattern));
+        Some(rules.flat_map(|it| it.mask().places()).cloned().collect())
+    }
+
     /// Whether what she sees of such events can change with a table.
     pub fn rests_on_tables(&self, pattern: &Pattern) -> bool {
         let mut rules = self.in_force();

@@ -158,7 +158,7 @@ impl Rule {
             && self.spans(pattern)
     }
 
-    fn spans(&self, pattern: &Pattern) -> bool {
+    pub(super) fn spans(&self, pattern: &Pattern) -> bool {
         let mut sources = self.sources().iter();
         sources.any(|it| it.covers(pattern) && it.shares_events(pattern))
     }

@@ -6,6 +6,7 @@ mod expr;
 mod literal;
 pub(crate) mod policy;
 mod query;
+pub(crate) mod rewrite;
 pub(crate) mod tree;
 
 use pest::Parser;

@@ -127,6 +127,16 @@ const ALSO_COMMON_IN_ENGLISH: [&str; 14] = [
     "would", "yet",
 ];
 
+/// The English stem of a folded word, unless the word is a number, one Latin letter, or common in
+/// English. One rule for all languages lets a lone keyword meet its word in any text.
+pub fn telling_stem(word: &str) -> Option<String> {
+    let says_something = (2..=WORD_BYTES).contains(&word.len())
+        && word.starts_with(char::is_alphabetic)
+        && !is_common(ENGLISH, word)
+        && !ALSO_COMMON_IN_ENGLISH.contains(&word);
+    says_something.then(|| Stemmer::create(Algorithm::English).stem(word).into_owned())
+}
+
 /// The `count` most frequent words that say something. Of equals, the earlier comes first.
 pub(crate) fn keywords(text: &str, count: usize) -> Value {
     let (code, words) = (sure_language(text), Words::of(text));

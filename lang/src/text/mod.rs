@@ -13,6 +13,7 @@ pub(crate) use address::parse_block;
 pub use address::{block_around, parse_address};
 pub(crate) use entities::entities;
 pub use glob::Glob;
+pub use language::telling_stem;
 pub(crate) use language::{keywords, language, stems};
 pub use words::{Words, fold, fold_char};
 

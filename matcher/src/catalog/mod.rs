@@ -292,6 +292,12 @@ impl Catalog {
         targets.into_iter().map(|target| self.info(target.slot()))
     }
 
+    pub(crate) fn owned_by(&self, owner: &Name) -> impl Iterator<Item = Info<'_>> {
+        let (number, count) = (self.owners.find(owner), self.count_owned(owner, |_| true));
+        let hers = (self.entries.iter()).filter(move |(_, entry)| Some(entry.owner) == number);
+        hers.take(count as usize).map(|(slot, _)| self.info(slot))
+    }
+
     #[inline]
     pub(crate) fn is_read(&self, slot: usize) -> bool {
         self.has_readers() && self.readers.contains_key(&slot)

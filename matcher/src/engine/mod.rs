@@ -151,6 +151,11 @@ impl Engine {
         self.catalog.in_order()
     }
 
+    /// One owner's subscriptions, in no set order. Unlike all of them, they cost no sorting.
+    pub fn owned_by(&self, owner: &Name) -> impl Iterator<Item = Info<'_>> {
+        self.catalog.owned_by(owner)
+    }
+
     /// How many subscriptions run on `tier`.
     pub fn count(&self, tier: Tier) -> usize {
         self.catalog.count(tier)

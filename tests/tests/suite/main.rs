@@ -28,6 +28,7 @@ mod models;
 mod operations;
 mod ordeal;
 mod past;
+mod people;
 mod policy;
 mod quotas;
 mod recovery;

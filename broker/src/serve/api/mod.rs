@@ -5,6 +5,7 @@
 
 mod gateway;
 mod local;
+mod people;
 mod shards;
 mod sources;
 mod status;
@@ -67,6 +68,7 @@ pub(super) struct Api {
     /// No change that has been answered lies later in the log.
     pub(super) last_change: AtomicU64,
     pub(super) last_status: Mutex<Status>,
+    pub(super) listings: people::Listings,
 }
 
 impl Api {

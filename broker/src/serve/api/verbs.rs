@@ -142,6 +142,9 @@ impl Api {
             audit::AUDIT_LOG => json(&self.audit.read(decode(body)?).await?),
             gateway::ASK_GATEWAY => self.ask_gateway(&owner, decode(body)?).await?,
             _ => {
+                if let Some(reply) = self.answer_people(&owner, verb, body).await? {
+                    return Ok(reply);
+                }
                 self.audit.before_archive(&owner, verb, body).await?;
                 (self.archive.answer(&owner, verb, body).await?)
                     .ok_or_else(|| bad_request(format!("there is no verb {verb:?}")))?

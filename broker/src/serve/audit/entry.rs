@@ -49,6 +49,7 @@ pub(in crate::serve) fn of_change(owner: &Name, change: &Change) -> AuditEntry {
         Change::Declare(request::Source { subject })
         | Change::RemoveSource(request::Source { subject })
         | Change::AddSource(request::AddSource { subject, .. }) => json!({ "subject": subject }),
+        Change::People(it) => it.audited(),
         Change::SetQuota(it) => json!({
             "of": it.of,
             "subscriptions": it.subscriptions,

@@ -6,6 +6,7 @@
 mod batch;
 mod lane;
 mod message;
+mod newest;
 mod outbox;
 mod pages;
 mod retention;
@@ -22,6 +23,7 @@ pub(super) use self::batch::OpenBatch;
 pub(super) use self::lane::Receipt;
 use self::lane::{Lane, Lanes, Sent};
 pub(super) use self::message::CAUSES;
+pub(super) use self::newest::Found;
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
 pub(super) use self::writer::wall_clock;
 use self::writer::{End, Writer};

@@ -17,6 +17,7 @@ use serde::Serialize;
 use super::fresh::FreshTopics;
 use super::past::Preparation;
 use super::pending::Pending;
+use super::people::People;
 use super::prepared::Prepared;
 use super::shares::Shares;
 use super::sources::Sources;
@@ -31,6 +32,7 @@ pub(in crate::serve) struct Catalog {
     pub(in crate::serve) engine: Engine,
     pub(in crate::serve) sources: Sources,
     pub(in crate::serve) pending: Pending,
+    pub(in crate::serve) people: People,
     /// The sources as the engine has them.
     pub(super) clocked: BTreeMap<Pattern, Option<EventTime>>,
     /// The time of the last tick.
@@ -63,6 +65,7 @@ impl Catalog {
             resets: BTreeMap::new(),
             position: 0,
             pending: Pending::default(),
+            people: People::default(),
             epoch: 0,
         }
     }
@@ -130,6 +133,7 @@ impl Catalog {
             Change::RemoveModel(request) => {
                 done(self.remove_model(&owner, &parse(&request.name)?))?
             }
+            Change::People(change) => self.change_people(&owner, change, now)?,
             Change::SetQuota(request) => done(self.set_quota(&request))?,
             Change::RemoveQuota(request) => done(self.remove_quota(&request.of))?,
             Change::ApplyPolicy(request) => json(&self.apply_policy(&owner, &request, now)?),

@@ -15,6 +15,7 @@ mod messages;
 mod models;
 mod past;
 mod pending;
+mod people;
 mod policy;
 mod prepared;
 mod quotas;
@@ -47,6 +48,7 @@ use self::handle::{Job, Look, Progress};
 pub(super) use self::listing::Scope;
 pub(super) use self::past::Need;
 pub(super) use self::pending::{MOST_PENDING, Queue, Waiting, too_many_pending};
+pub(super) use self::people::{People, PeopleChange, Person, Shared, project_info, raw_values};
 pub(super) use self::policy::precheck_policy;
 pub(super) use self::prepared::{Prepared, SCRIPT_BYTES};
 pub(super) use self::roster::{Ahead, Roster};
@@ -362,13 +364,17 @@ impl Driver {
                 let file = (&body[..], prepared.as_deref_mut());
                 let owner = parse(&owner)?;
                 let entry = audit::of_change(&owner, &change);
+                // A click is a read of her own topic, and those are not recorded.
+                let is_click = matches!(change, Change::People(PeopleChange::Click { .. }));
                 let outcome = self
                     .catalog
                     .change(owner, declare, change, file, self.arrival);
-                self.outbox.audit(match &outcome {
-                    Ok(_) => entry,
-                    Err(refusal) => audit::refused(entry, refusal),
-                });
+                if !is_click {
+                    self.outbox.audit(match &outcome {
+                        Ok(_) => entry,
+                        Err(refusal) => audit::refused(entry, refusal),
+                    });
+                }
                 let mut answer = outcome?;
                 if let Some(cohort) = self.catalog.note_cohort(sequence) {
                     answer.cohort = Some(cohort.id().number());

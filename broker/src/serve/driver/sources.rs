@@ -141,6 +141,10 @@ impl Sources {
         self.by_subject.get(subject)
     }
 
+    pub(in crate::serve) fn subjects(&self) -> impl Iterator<Item = &Pattern> {
+        self.iter().map(|it| &it.subject)
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &Source> {
         self.by_subject.values()
     }

@@ -15,6 +15,7 @@ use super::Driver;
 use super::catalog::Catalog;
 use super::past::Preparation;
 use super::pending::Pending;
+use super::people::People;
 use super::shares::Shares;
 use super::sources::Sources;
 use crate::serve::cluster::{Shard, relay};
@@ -62,6 +63,9 @@ struct Saved<S, P, H> {
     paused: Vec<Paused>,
     preparing: BTreeMap<u32, Preparation>,
     batches: Vec<OpenBatch>,
+    /// Written by `with_people`.
+    #[serde(default, skip_serializing)]
+    people: People,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,11 +108,13 @@ impl Driver {
             paused: self.catalog.paused.iter().map(paused).collect(),
             preparing: self.catalog.preparing.clone(),
             batches: self.outbox.open_batches(),
+            people: self.catalog.people.clone(),
         };
         let own = serde_json::to_vec(&saved).expect("it is plain data");
+        let people = saved.people;
         let mut parts = vec![Part {
             revision: None,
-            encode: Box::new(|| own),
+            encode: Box::new(move || with_people(own, &people)),
         }];
         parts.extend(self.catalog.engine.checkpoint().parts().map(|part| Part {
             revision: Some(part.revision()),
@@ -122,6 +128,17 @@ impl Driver {
             relayed: self.exchange.receipt(),
         }
     }
+}
+
+/// Adds a last field to the JSON object `saved`. It may be large, so this is not done in the cut.
+fn with_people(mut saved: Vec<u8>, people: &People) -> Vec<u8> {
+    if !people.is_empty() {
+        saved.pop();
+        saved.extend(br#","people":"#);
+        serde_json::to_writer(&mut saved, people).expect("it is plain data");
+        saved.push(b'}');
+    }
+    saved
 }
 
 impl State {
@@ -161,6 +178,7 @@ impl State {
         catalog.ticked = saved.ticked;
         catalog.paused = BTreeMap::from_iter(paused);
         catalog.preparing = saved.preparing;
+        catalog.people = saved.people;
         catalog.epoch = saved.epoch;
         Ok(Self {
             catalog,

@@ -280,6 +280,30 @@ impl Stream {
             .await
     }
 
+    /// How many messages at or after `sequence` match `filter`. Only a consumer is told that.
+    pub(super) async fn count_from(&self, sequence: u64, filter: &str) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Created {
+            name: String,
+            num_pending: u64,
+        }
+        let config = json!({
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": sequence,
+            "filter_subject": filter,
+            "ack_policy": "none",
+            "mem_storage": true,
+            "num_replicas": 1,
+        });
+        let request = json!({ "stream_name": self.name(), "config": config });
+        let Created { name, num_pending } = self.call("CONSUMER.CREATE", request).await?;
+        // Should this not get through, the consumer expires within seconds.
+        let subject = format!("$JS.API.CONSUMER.DELETE.{}.{name}", self.name);
+        let nats = self.nats.clone();
+        tokio::spawn(async move { nats.request(subject, "".into()).await });
+        Ok(num_pending)
+    }
+
     /// Whether this is a later stream than the one that held `sequence` at `time`. A young stream
     /// alone does not prove it: a restored one keeps its messages, and their stamps.
     pub(super) async fn is_replaced(&self, sequence: u64, time: Time) -> Result<bool> {

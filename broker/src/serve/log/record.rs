@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Published;
 use crate::serve::cluster::Shard;
+use crate::serve::driver::PeopleChange;
 use crate::serve::stored;
 
 pub(super) const FORMAT: &str = "1";
@@ -86,6 +87,7 @@ pub(in crate::serve) enum Change {
     RemoveRow(request::RemoveRow),
     RemoveTable(request::Named),
     RemoveModel(request::Named),
+    People(PeopleChange),
     SetQuota(cost::SetQuota),
     RemoveQuota(cost::RemoveQuota),
     ApplyPolicy(policy::ApplyPolicy),
@@ -112,6 +114,7 @@ impl Change {
             Self::RemoveRow(_) => verb::REMOVE_ROW,
             Self::RemoveTable(_) => verb::REMOVE_TABLE,
             Self::RemoveModel(_) => model::REMOVE_MODEL,
+            Self::People(change) => change.verb(),
             Self::SetQuota(_) => cost::SET_QUOTA,
             Self::RemoveQuota(_) => cost::REMOVE_QUOTA,
             Self::ApplyPolicy(_) => policy::APPLY_POLICY,

@@ -9,6 +9,7 @@ use harken_sdk::Refusal;
 use harken_sdk::wire::archive::verb as archive;
 use harken_sdk::wire::request::verb;
 use harken_sdk::wire::{audit, cost, gateway, load, model, policy, user};
+use harken_sdk::wire::{inbox, project};
 
 use self::Who::{Admins, Owners};
 use super::forbidden;
@@ -49,6 +50,20 @@ const RIGHTS: &[(&str, Who)] = &[
     (model::MODELS, Owners),
     (model::MODEL, Owners),
     (model::REMOVE_MODEL, Owners),
+    // Profiles, inboxes and projects
+    (inbox::PROFILE, Owners),
+    (inbox::SET_PROFILE, Owners),
+    (inbox::INBOX, Owners),
+    (inbox::OPEN_ITEM, Owners),
+    (inbox::DISMISS_ITEM, Owners),
+    (inbox::RESET_INBOX, Owners),
+    (project::PROJECTS, Owners),
+    (project::PROJECT, Owners),
+    (project::ADD_PROJECT, Owners),
+    (project::EDIT_PROJECT, Owners),
+    (project::CLOSE_PROJECT, Owners),
+    (project::REMOVE_PROJECT, Owners),
+    (project::RECOMMEND, Owners),
     // Sources. For an owner, `declare` only finds one.
     (verb::SOURCES, Owners),
     (verb::DECLARE, Owners),
