@@ -219,6 +219,21 @@ class Client:
     audit_entries = _streaming(AsyncClient.audit_entries)
     ask_gateway = _blocking(AsyncClient.ask_gateway)
 
+    add_project = _blocking(AsyncClient.add_project)
+    edit_project = _blocking(AsyncClient.edit_project)
+    close_project = _blocking(AsyncClient.close_project)
+    remove_project = _blocking(AsyncClient.remove_project)
+    project = _blocking(AsyncClient.project)
+    projects = _blocking(AsyncClient.projects)
+    recommend = _blocking(AsyncClient.recommend)
+
+    profile = _blocking(AsyncClient.profile)
+    set_profile = _blocking(AsyncClient.set_profile)
+    inbox = _blocking(AsyncClient.inbox)
+    open_item = _blocking(AsyncClient.open_item)
+    dismiss_item = _blocking(AsyncClient.dismiss_item)
+    reset_inbox = _blocking(AsyncClient.reset_inbox)
+
     def publisher(self, *, batch: int = 1000) -> Publisher:
         """A publisher that gathers up to `batch` events into a message."""
         return Publisher(self._twin.publisher(batch=batch))

@@ -11,12 +11,14 @@ from ._subjects import is_token
 from ._types import Json, Status
 from ._verbs.archive import Archive
 from ._verbs.governance import Governance
+from ._verbs.inbox import Ranking
+from ._verbs.projects import Projects
 from ._verbs.sources import Sources
 from ._verbs.subscriptions import Subscriptions
 from ._verbs.tables import Tables
 
 
-class AsyncClient(Subscriptions, Sources, Tables, Archive, Governance):
+class AsyncClient(Ranking, Projects, Subscriptions, Sources, Tables, Archive, Governance):
     """A connection to a broker, acting for one owner. `connect_async` makes it."""
 
     def __init__(self, api: Api) -> None:

@@ -8,7 +8,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -162,6 +162,11 @@ def milliseconds_or_never(period: Period | None) -> int | None:
     if period is None:
         return None
     return 0 if period == math.inf else max(milliseconds(period) or 0, 1)
+
+
+def texts(some: Iterable[str] | None) -> list[str] | None:
+    """A string is one text, and not its letters."""
+    return None if some is None else [some] if isinstance(some, str) else list(some)
 
 
 def result_id(id: ResultId | str) -> ResultId:

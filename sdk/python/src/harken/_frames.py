@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import InvalidError
 from ._events import Dated, Envelope, Match
-from ._types import Json
+from ._types import Json, ResultId
 
 if TYPE_CHECKING:
     import pandas
@@ -58,7 +58,11 @@ def _unused(name: str, taken: Mapping[str, None]) -> str:
 def _fields(item: Any) -> Json:
     if isinstance(item, Dated):
         return item.data
-    return dataclasses.asdict(item) if dataclasses.is_dataclass(type(item)) else dict(item)
+    if not dataclasses.is_dataclass(type(item)):
+        return dict(item)
+    given = ((field.name, getattr(item, field.name)) for field in dataclasses.fields(item))
+    ids = {name: str(it) for name, it in given if isinstance(it, ResultId)}
+    return dataclasses.asdict(item) | ids
 
 
 def _flat(row: Json) -> Json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from .._encode import Period, milliseconds, milliseconds_or_never
+from .._encode import Period, milliseconds, milliseconds_or_never, texts
 from .._publisher import AsyncPublisher
 from .._types import SourceInfo
 from . import Verbs
@@ -68,7 +68,7 @@ class Sources(Verbs):
             idle_ms=milliseconds_or_never(idle),
             max_skew_ms=milliseconds(max_skew),
             reading={**(reading or {}), **({"format": format} if format else {})},
-            annotators=[annotators] if isinstance(annotators, str) else list(annotators),
+            annotators=texts(annotators),
             annotator_timeout_ms=milliseconds(annotator_timeout),
         )
 
