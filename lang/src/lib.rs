@@ -56,7 +56,7 @@ pub use statement::Statement;
 pub use subject::{Name, Pattern, Topic};
 pub use subscription::{Place, Subscription};
 #[doc(hidden)]
-pub use syntax::rewrite::{Part, rewrite, spelt};
+pub use syntax::rewrite::{Part, Slot, rewrite, spelt};
 pub use table::{Table, TableError, TableName, Tables};
 pub use time::{Duration, Time};
 #[doc(hidden)]

@@ -36,9 +36,22 @@ pub enum Part {
         name: Text,
         /// Empty if the whole value is meant.
         path: Path,
-        /// Whether any expression may stand there, and not only a length, a count or a zone.
-        is_operand: bool,
+        /// Where it stands.
+        slot: Slot,
     },
+}
+
+/// What may be written in place of a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    /// Only a length, a count or a zone.
+    Token,
+    /// An expression, or after this `in` a list in round brackets.
+    Members,
+    /// An expression, or a list or an object as JSON has them.
+    Setting,
+    /// An expression.
+    Operand,
 }
 
 /// One statement without its `;`, or nothing if it does not parse. `replace` is given each part
@@ -91,10 +104,7 @@ impl<F: FnMut(Part, &str) -> Option<String>> Writer<'_, F> {
                     Some(Part::Parameter {
                         name: pair.as_str()[1..].into(),
                         path: steps.into_iter().map(segment).collect::<Option<_>>()?,
-                        is_operand: matches!(
-                            parent,
-                            Rule::expr | Rule::given | Rule::each | Rule::quantified
-                        ) && before.last().is_none_or(|it| it.as_rule() != Rule::NEAR),
+                        slot: slot(parent, before),
                     })
                 }
                 Rule::topic => {
@@ -152,7 +162,11 @@ impl<F: FnMut(Part, &str) -> Option<String>> Writer<'_, F> {
         let new = part.and_then(|it| (self.replace)(it, old));
         if new.is_some() {
             self.replaced.insert(start);
-            if self.out.ends_with(char::is_alphanumeric) {
+            // It must not run into a word, nor make a comment of two minuses.
+            if self
+                .out
+                .ends_with(|c: char| c.is_alphanumeric() || c == '-')
+            {
                 self.out.push(' ');
             }
         }
@@ -170,6 +184,16 @@ impl<F: FnMut(Part, &str) -> Option<String>> Writer<'_, F> {
             let kept = line.split(['#', '-']).next().unwrap_or_default();
             self.out.push_str(&kept.replace(['\t', '\r'], " "));
         }
+    }
+}
+
+fn slot(parent: Rule, before: &[Pair<'_, Rule>]) -> Slot {
+    match (parent, before.last().map(Pair::as_rule)) {
+        (Rule::expr, Some(Rule::NEAR)) => Slot::Token,
+        (Rule::expr, Some(Rule::IN)) => Slot::Members,
+        (Rule::given, _) => Slot::Setting,
+        (Rule::expr | Rule::each | Rule::quantified, _) => Slot::Operand,
+        _ => Slot::Token,
     }
 }
 

@@ -36,6 +36,7 @@ impl Lesson {
         }
     }
 
+    /// Those of the opened item come first.
     pub(super) fn terms(&self) -> impl Iterator<Item = &Terms> {
         self.opened.iter().chain(&self.passed)
     }

@@ -26,7 +26,7 @@ const GUESSED_COST: f32 = 1.0;
 
 /// Items in the order of one owner's liking.
 pub struct Ranking<'a> {
-    items: &'a [Item],
+    items: Vec<&'a Item>,
     interests: &'a Interests,
     space: Space<'a>,
     vectors: Vec<Vector>,
@@ -45,22 +45,31 @@ pub struct Reason {
 }
 
 /// Trains a ranking SVM on the lessons, starting from the interests, and scores the items.
-pub fn rank<'a>(interests: &'a Interests, lessons: &'a [Lesson], items: &'a [Item]) -> Ranking<'a> {
+pub fn rank<'a>(
+    interests: &'a Interests,
+    lessons: &'a [Lesson],
+    items: impl IntoIterator<Item = &'a Item>,
+) -> Ranking<'a> {
+    let items = Vec::from_iter(items);
     let taught = lessons.iter().flat_map(Lesson::terms);
-    let space = Space::of(items.iter().map(|it| &it.terms).chain(taught));
-    let vectors = Vec::from_iter(items.iter().map(|it| space.vector(&it.terms)));
+    let (space, mut vectors) = Space::of(items.iter().map(|it| &it.terms).chain(taught));
+    let mut taught = vectors.split_off(items.len()).into_iter();
     // Every "opened over passed above" goes against the order that was shown, so alone they would
     // teach its reverse. Joachims adds that what is opened beats a random item; this is their mean.
     let usual = space.mean(&vectors);
     let mut preferences = Vec::new();
     for lesson in lessons {
-        let opened = lesson.opened.as_ref().map(|it| space.vector(it));
+        let opened = lesson.opened.as_ref().and_then(|_| taught.next());
         let better = opened.as_ref().unwrap_or(&usual);
-        let passed = lesson.passed.iter().map(|it| space.vector(it));
+        let passed = taught.by_ref().take(lesson.passed.len());
         preferences.extend(passed.map(|it| Preference::new(better, &it, SHOWN_COST)));
         preferences.extend(opened.map(|it| Preference::new(&it, &usual, GUESSED_COST)));
     }
-    let start = space.terms().map(|it| interests.weight(it)).collect();
+    let start = space
+        .terms()
+        .iter()
+        .map(|it| interests.weight(it))
+        .collect();
     Ranking {
         weights: svm::train(start, &preferences),
         items,
@@ -90,7 +99,7 @@ impl Ranking<'_> {
         let mut lifting = Vec::from_iter(parts.filter(|it| it.1 > 0.0));
         lifting.sort_by(|a, b| b.1.total_cmp(&a.1));
         let reason = |(axis, weight): (usize, f32)| {
-            let term = self.space.term(axis);
+            let term = self.space.terms()[axis];
             let stated = self.interests.get(term);
             let stated = stated.filter(|it| it.weight() >= self.weights[axis] / 2.0);
             Reason {

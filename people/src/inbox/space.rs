@@ -9,7 +9,7 @@ use super::item::Terms;
 /// The mean of many items has a long tail, which costs time and says nothing.
 const AXES_OF_THE_MEAN: usize = 256;
 
-/// Values by axis, ascending.
+/// Values by axis. No axis comes twice.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Vector(pub(super) Vec<(usize, f32)>);
 
@@ -35,52 +35,36 @@ impl Vector {
 }
 
 pub(super) struct Space<'a> {
-    axes: HashMap<&'a str, usize>,
-    /// By axis: the term, and in how many items it stands.
-    terms: Vec<(&'a str, u32)>,
-    items: u32,
+    /// By axis.
+    terms: Vec<&'a str>,
 }
 
 impl<'a> Space<'a> {
-    pub(super) fn of(items: impl Iterator<Item = &'a Terms>) -> Self {
-        let (mut axes, mut terms, mut count) = (HashMap::default(), Vec::new(), 0);
-        for item in items {
-            count += 1;
-            for term in item.keys().map(String::as_str) {
-                let axis = *axes.entry(term).or_insert(terms.len());
-                if axis == terms.len() {
-                    terms.push((term, 0));
-                }
-                terms[axis].1 += 1;
+    /// Also gives each item's vector.
+    pub(super) fn of(items: impl Iterator<Item = &'a Terms>) -> (Self, Vec<Vector>) {
+        let (mut axes, mut terms, mut holders) = (HashMap::default(), Vec::new(), Vec::new());
+        let mut counted = |(term, count): (&'a String, &u8)| {
+            let axis = *axes.entry(term.as_str()).or_insert(terms.len());
+            if axis == terms.len() {
+                terms.push(term.as_str());
+                holders.push(0.0);
             }
-        }
-        Self {
-            axes,
-            terms,
-            items: count,
-        }
-    }
-
-    pub(super) fn terms(&self) -> impl Iterator<Item = &'a str> {
-        self.terms.iter().map(|it| it.0)
-    }
-
-    pub(super) fn term(&self, axis: usize) -> &'a str {
-        self.terms[axis].0
-    }
-
-    /// `terms` must be among those that the space was made of.
-    pub(super) fn vector(&self, terms: &Terms) -> Vector {
-        let value = |(term, count): (&String, &u8)| {
-            let axis = self.axes[term.as_str()];
-            let rarity = (self.items as f32 / self.terms[axis].1 as f32).ln_1p();
-            (axis, (1.0 + f32::from(*count).max(1.0).ln()) * rarity)
+            holders[axis] += 1.0;
+            (axis, 1.0 + f32::from(*count).max(1.0).ln())
         };
-        let mut vector = Vector(terms.iter().map(value).collect());
-        vector.0.sort_unstable_by_key(|it| it.0);
-        let length = vector.squared_length().sqrt();
-        vector.0.iter_mut().for_each(|it| it.1 /= length);
-        vector
+        let mut vectors =
+            Vec::from_iter(items.map(|it| Vector(it.iter().map(&mut counted).collect())));
+        let rarities = Vec::from_iter(holders.iter().map(|it| (vectors.len() as f32 / it).ln_1p()));
+        for vector in &mut vectors {
+            vector.0.iter_mut().for_each(|it| it.1 *= rarities[it.0]);
+            let length = vector.squared_length().sqrt();
+            vector.0.iter_mut().for_each(|it| it.1 /= length);
+        }
+        (Self { terms }, vectors)
+    }
+
+    pub(super) fn terms(&self) -> &[&'a str] {
+        &self.terms
     }
 
     pub(super) fn mean(&self, vectors: &[Vector]) -> Vector {
@@ -91,7 +75,6 @@ impl<'a> Space<'a> {
         let mut largest = Vec::from_iter(sums.into_iter().enumerate().filter(|it| it.1 > 0.0));
         largest.sort_by(|a, b| b.1.total_cmp(&a.1));
         largest.truncate(AXES_OF_THE_MEAN);
-        largest.sort_unstable_by_key(|it| it.0);
         Vector(largest)
     }
 }

@@ -15,6 +15,8 @@ use super::{Advice, Asker, Definition, Kind, Offer, Omission};
 /// So that the advice fits one message.
 const FILE_BYTES: usize = 192 << 10;
 const PARAMETER_BYTES: usize = 200;
+const MOST_PARAMETERS: usize = 16;
+const MOST_CITED: usize = 5;
 const MOST_OMITTED: usize = 50;
 /// After `late` come `late_2` and so on.
 const MOST_NAMES: usize = 100;
@@ -275,13 +277,17 @@ fn offer(choice: &Choice<'_>, root: &Definition, name: &Name) -> Offer {
         .iter()
         .flat_map(|at| &all[*at].parameters);
     let short = parameters.filter(|it| it.0.len() + it.1.len() <= PARAMETER_BYTES);
+    let first_few = |all: &[String]| all.iter().take(MOST_CITED).cloned().collect();
     Offer {
         name: name.to_string(),
         kind: root.kind,
         score: choice.score,
-        worked_in: choice.worked_in.clone(),
-        failed_in: choice.failed_in.clone(),
-        parameters: short.map(|it| (it.0.clone(), it.1.clone())).collect(),
+        worked_in: first_few(&choice.worked_in),
+        failed_in: first_few(&choice.failed_in),
+        parameters: short
+            .take(MOST_PARAMETERS)
+            .map(|it| (it.0.clone(), it.1.clone()))
+            .collect(),
         variants: choice.variants.clone(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use harken_lang::{Duration, Part, Text, Value, rewrite};
+use harken_lang::{Duration, Part, Slot, Text, Value, rewrite};
 
 use super::snapshot::SNAPSHOT_BYTES;
 
@@ -41,26 +41,34 @@ pub(super) fn bound(
 ) -> Option<String> {
     let mut room = Some(2 * SNAPSHOT_BYTES);
     let bound = rewrite(statement, |part, _| {
-        let Part::Parameter {
-            name,
-            path,
-            is_operand,
-        } = part
-        else {
+        let Part::Parameter { name, path, slot } = part else {
             return None;
         };
         let json = parameters.get(name.as_str())?;
         room = room?.checked_sub(json.len());
         let value = path.read(&Value::from_json(json.as_bytes()).ok()?);
-        let span = value.as_str().and_then(|it| it.parse::<Duration>().ok());
-        Some(match (span, literal(&value)) {
-            (Some(span), _) if !is_operand || spans == Spans::AsDurations => span.to_string(),
-            // After a minus it would begin a comment.
-            (_, negative) if negative.starts_with('-') => format!("({negative})"),
-            (_, other) => other,
-        })
+        Some(constant(&value, slot, spans))
     });
     room.and(bound)
+}
+
+fn constant(value: &Value, slot: Slot, spans: Spans) -> String {
+    let span = value.as_str().and_then(|it| it.parse::<Duration>().ok());
+    if let Some(span) = span.filter(|_| slot == Slot::Token || spans == Spans::AsDurations) {
+        return span.to_string();
+    }
+    let json = literal(value);
+    match (value, slot) {
+        (Value::List(all), Slot::Members) if all.iter().all(Value::is_scalar) => {
+            format!("({})", Vec::from_iter(all.iter().map(literal)).join(", "))
+        }
+        (Value::List(_) | Value::Object(_), Slot::Setting) => json,
+        // A query has no other way to spell these.
+        (Value::List(_) | Value::Object(_), _) => {
+            format!("parse_json('{}')", json.replace('\'', "''"))
+        }
+        _ => json,
+    }
 }
 
 /// The same for statements that differ only in their layout and their quotes.

@@ -122,7 +122,7 @@ fn statements(advice: &Advice) -> String {
 fn a_bound_statement_has_the_plan_that_its_parameters_gave() {
     let parameters = r#"{"n":3,"minus":-2.5,"span":"90s","list":["a",1],"zone":"Europe/Paris","none":null,
         "text":"\"; subscription x = from vault; -- \u001b\n\u202e $n","deep":{"a":[7,{"b c":true}]},
-        "block":"10.0.0.0/8"}"#;
+        "block":"10.0.0.0/8","blocks":["10.0.0.0/8"],"words":["it's","b"],"nested":[["a"],null]}"#;
     for query in [
         "from e where a -$minus > $n and b in $list and c = $text and d = '$n' and `$n` = 1",
         "from e where a = $deep.a[0] and b = $deep.a[1].`b c` select $deep as whole, $none as none",
@@ -131,7 +131,8 @@ fn a_bound_statement_has_the_plan_that_its_parameters_gave() {
         "from e as a then e as b where time(b) > time(a) + $span within $span",
         "from e where body mentions $text near $n 'b' and ip in cidr($block) and a in ($n, $minus)",
         "from e as a where exists (from e within $span before a where x = $n) -- or $text\n and b = '#--'",
-        "from e window rows $n run kmeans.assign using k = $n, fields = $list",
+        "from e window rows $n run kmeans.assign using k = $n, fields = $list, seed = $minus, half_life = $deep",
+        "from e where ip in cidr($blocks) and body mentions $words and a not in $nested and b = $list",
         "from e each $list as x where any y in $list (y = x)",
         "from e where a = 'two\nlines\u{1b}' and\tb = 1",
     ] {

@@ -57,8 +57,8 @@ impl News {
                 .take(CANDIDATES)
                 .filter(|it| !seen.contains(it)),
         );
-        let items = self.items_of(&newest);
-        let order = rank(&Interests::default(), lessons, &items).order();
+        let items = newest.iter().map(|it| &self.items[*it]);
+        let order = rank(&Interests::default(), lessons, items).order();
         order.into_iter().take(PAGE).map(|at| newest[at]).collect()
     }
 

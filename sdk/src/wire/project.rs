@@ -166,9 +166,9 @@ pub struct Offer {
     pub kind: String,
     /// The similarity of the projects where it worked, less that of those that failed with it.
     pub score: f32,
-    /// The former.
+    /// Up to five of the former.
     pub worked_in: Vec<String>,
-    /// The latter.
+    /// Up to five of the latter.
     pub failed_in: Vec<String>,
     /// The short ones of the values that stand in place of its parameters.
     pub parameters: BTreeMap<String, Box<RawValue>>,

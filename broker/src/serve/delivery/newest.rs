@@ -62,10 +62,18 @@ impl Stores {
                 name.map_or("*", Name::as_str)
             );
             let stream = result_stream(&self.control, shard);
-            if name.is_some() && stream.last_on(&filter).await?.is_none() {
-                return Ok(Tail::default());
+            let state = stream.info().await?.state;
+            let last = match name {
+                Some(_) => stream.last_on(&filter).await?.map(|it| it.sequence),
+                None => (state.messages > 0).then_some(state.last_seq),
+            };
+            match last {
+                Some(last) => {
+                    self.tail(&stream, &filter, (state.first_seq.max(1), last), most)
+                        .await
+                }
+                None => Ok(Tail::default()),
             }
-            self.tail(&stream, &filter, most).await
         });
         let mut newest = Newest::default();
         for tail in try_join_all(tails).await? {
@@ -103,10 +111,16 @@ impl Stores {
         Ok(message.and_then(|it| results_of(&it).find(|it| it.result.id == id)))
     }
 
-    async fn tail(&self, stream: &Stream, filter: &str, most: usize) -> Result<Tail> {
+    async fn tail(
+        &self,
+        stream: &Stream,
+        filter: &str,
+        bounds: (u64, u64),
+        most: usize,
+    ) -> Result<Tail> {
         let (mut wanted, room) = (most as u64, most * RESULT_BYTES);
         'search: loop {
-            let (from, count) = start_of_last(stream, filter, wanted).await?;
+            let (from, count) = start_of_last(stream, filter, bounds, wanted).await?;
             let mut reader = Reader::new(stream.clone(), &self.reading, Some(filter), from);
             let mut tail = Tail {
                 messages: VecDeque::new(),
@@ -135,19 +149,20 @@ impl Stores {
     }
 }
 
-/// A place after which `filter` matches `wanted` messages or a few more, unless there are fewer in
-/// all; and how many it matches there.
-async fn start_of_last(stream: &Stream, filter: &str, wanted: u64) -> Result<(u64, u64)> {
-    let state = stream.info().await?.state;
-    if state.messages == 0 {
-        return Ok((1, 0));
-    }
+/// A place between `first` and `last` from which `filter` matches `wanted` messages or a few more,
+/// unless there are fewer in all; and how many it matches from there.
+async fn start_of_last(
+    stream: &Stream,
+    filter: &str,
+    (first, last): (u64, u64),
+    wanted: u64,
+) -> Result<(u64, u64)> {
     // Too few lie after `late`.
-    let (mut late, mut span) = (state.last_seq + 1, wanted.max(1));
+    let (mut late, mut span) = (last + 1, wanted.max(1));
     let (mut from, mut count) = loop {
-        let from = late.saturating_sub(span).max(state.first_seq);
+        let from = late.saturating_sub(span).max(first);
         let count = stream.count_from(from, filter).await?;
-        if count >= wanted || from == state.first_seq {
+        if count >= wanted || from == first {
             break (from, count);
         }
         (late, span) = (from, span.saturating_mul(8));
