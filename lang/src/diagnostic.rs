@@ -220,6 +220,12 @@ impl Diagnostic {
         }
     }
 
+    /// How many characters it points at.
+    pub fn length(&self) -> usize {
+        let marked = self.source.text.get(self.details.span.range());
+        marked.map_or(0, |it| it.chars().count())
+    }
+
     fn before(&self) -> &str {
         &self.source.text[..self.details.span.start as usize]
     }

@@ -65,6 +65,16 @@ impl Client {
         &self.owner
     }
 
+    /// Whether the connection to NATS is up. While it is not, the client tries to make it again.
+    pub fn is_connected(&self) -> bool {
+        self.nats.connection_state() == async_nats::connection::State::Connected
+    }
+
+    /// Whether the NATS server asks for a login. One that does not takes any name and password.
+    pub fn server_checks_logins(&self) -> bool {
+        self.nats.server_info().auth_required
+    }
+
     /// The broker's sources, clocks, lag and size.
     pub async fn status(&self) -> Result<Status> {
         self.send(verb::STATUS, Bytes::new()).await

@@ -9,6 +9,7 @@ use async_nats::{ConnectErrorKind, ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 
 use crate::denial::{Denials, SUBSCRIBE};
+use crate::error::WRONG_LOGIN;
 use crate::wire::subject;
 use crate::{Client, Error, Result};
 
@@ -105,6 +106,16 @@ impl Connector {
             authority: self.authority.or(path("NATS_CA")),
             ..self
         }
+    }
+
+    /// The same servers and TLS authority, and nothing that says who connects: no owner, user,
+    /// password, token, key or certificate, in the URL either.
+    pub fn without_login(&self) -> Result<Self> {
+        Ok(Self {
+            url: without_secrets(&self.servers()?),
+            authority: self.authority.clone(),
+            ..Self::default()
+        })
     }
 
     /// Connects even if no broker answers. For publishers: NATS stores the events of a declared
@@ -265,7 +276,7 @@ async fn open(options: ConnectOptions, servers: &[ServerAddr]) -> Result<async_n
     let reason = match tokio::time::timeout(limit, options.connect(servers)).await {
         Ok(Ok(nats)) => return Ok(nats),
         Ok(Err(error)) if error.kind() == ConnectErrorKind::AuthorizationViolation => {
-            "authorization violation: the login is missing or wrong".to_owned()
+            WRONG_LOGIN.to_owned()
         }
         Ok(Err(error)) => std::error::Error::source(&error)
             .unwrap_or(&error)

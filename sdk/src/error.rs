@@ -5,6 +5,8 @@ use crate::{Diagnostic, Refusal, ResultId};
 /// The outcome of a call of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+pub(crate) const WRONG_LOGIN: &str = "authorization violation: the login is missing or wrong";
+
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -94,6 +96,11 @@ impl Error {
             Self::Refused(refusal) => &refusal.diagnostics,
             _ => &[],
         }
+    }
+
+    /// Whether NATS turned the client away for its login, or for having none.
+    pub fn is_wrong_login(&self) -> bool {
+        matches!(self, Self::Connect { reason, .. } if reason == WRONG_LOGIN)
     }
 
     /// The code of the broker's refusal, if this is one.

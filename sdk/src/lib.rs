@@ -34,6 +34,7 @@
 
 mod archive;
 mod audit;
+mod browse;
 mod client;
 mod connect;
 mod denial;
@@ -58,6 +59,7 @@ pub mod wire;
 
 pub use archive::{Export, Import, Query, Retention};
 pub use audit::AuditEntries;
+pub use browse::{Check, Search};
 pub use client::Client;
 pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
@@ -74,6 +76,9 @@ pub use sources::AddSource;
 pub use subscriptions::{Apply, Subscribe};
 pub use wire::archive::{ArchiveStatus, Envelope, Imported, Shelf, Trace};
 pub use wire::audit::{AuditEntry, AuditKind};
+pub use wire::browse::{
+    Checked, Found, Graph, Outline, Problem, Reject, Rejects, Standing, Verdict,
+};
 pub use wire::cost::{Cost, Holder, Limits, QuotaInfo, Ranked, Top, Usage};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::inbox::{Inbox, InboxItem, Profile, Reason};

@@ -89,7 +89,7 @@ enum Command {
     /// Show the broker's sources, clocks and lag
     Status(status::Args),
     /// Watch a throwaway broker match made-up events
-    Demo,
+    Demo(demo::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -120,7 +120,7 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Gateway(args) => block_on(client::gateway::run(args)),
         Command::Status(args) => block_on(status::run(args)),
-        Command::Demo => block_on(demo::run()),
+        Command::Demo(args) => block_on(demo::run(args)),
     })
 }
 

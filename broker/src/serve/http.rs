@@ -1,7 +1,8 @@
-//! `/metrics` and `/healthz`.
+//! The HTTP port: `/metrics` and `/healthz`, beside the console.
 //!
 //! Invariant: both answer quickly, even while the engine is busy or NATS is away.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::serve::ListenerExt;
 use futures_util::future::join_all;
 use harken_sdk::Load;
 use tokio::net::TcpListener;
@@ -24,11 +26,19 @@ use super::{Process, driver};
 /// How long a scrape waits for fresh gauges before it gives the last ones.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub(super) async fn serve(process: Arc<Process>, listener: TcpListener) -> anyhow::Result<()> {
+pub(super) async fn serve(
+    process: Arc<Process>,
+    console: Router,
+    listener: TcpListener,
+) -> anyhow::Result<()> {
     let routes = Router::new()
         .route("/healthz", get(health))
         .route("/metrics", get(scrape));
-    Ok(axum::serve(listener, routes.with_state(process)).await?)
+    let routes = routes.with_state(process).merge(console);
+    let service = routes.into_make_service_with_connect_info::<SocketAddr>();
+    // Results and progress go out in small pieces.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    Ok(axum::serve(listener, service).await?)
 }
 
 async fn health(State(process): State<Arc<Process>>) -> (StatusCode, &'static str) {

@@ -16,6 +16,7 @@ mod archive;
 mod audit;
 mod checkpoint;
 mod cluster;
+mod console;
 mod delivery;
 mod driver;
 mod http;
@@ -48,6 +49,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use self::cluster::{Balancer, Cluster, Shard};
+use self::console::Console;
 use self::jetstream::{Silence, is_clustered};
 use self::logins::Logins;
 pub(crate) use self::settings::Settings;
@@ -60,8 +62,10 @@ const PING_EVERY: Duration = Duration::from_secs(1);
 /// Where a broker runs.
 pub(crate) struct Config {
     pub(crate) nats: Nats,
-    /// Where `/metrics` and `/healthz` are served, if anywhere.
+    /// Where the console, `/metrics` and `/healthz` are served, if anywhere.
     pub(crate) http: Option<String>,
+    /// Further names by which browsers may reach the console.
+    pub(crate) http_hosts: Vec<String>,
     /// The most entries of state that one subscription may hold.
     pub(crate) state_cap: usize,
     pub(crate) settings: Settings,
@@ -158,9 +162,12 @@ impl Broker {
         broker.site.spawn(cluster.exporter.keep_folded());
         (broker.site).spawn(api::stand_by(process.nats.control.clone()));
         if let Some(listener) = listener {
-            broker
-                .site
-                .spawn(http::serve(Arc::clone(&process), listener));
+            let hosts = config.http.iter().chain(&config.http_hosts);
+            let port = listener.local_addr()?.port();
+            let console = Console::new(&process.connector, hosts, port)?;
+            broker.site.spawn(Arc::clone(&console).reap());
+            let routes = console.routes();
+            (broker.site).spawn(http::serve(Arc::clone(&process), routes, listener));
         }
         broker.terms.spawn(Balancer::new(process).run(stopped));
         tokio::select! {
@@ -175,8 +182,13 @@ impl Broker {
         self.supervisor.as_ref().map(Supervisor::url)
     }
 
-    pub(crate) fn http(&self) -> Option<SocketAddr> {
-        self.http
+    /// Where a browser on this machine finds the console.
+    pub(crate) fn console_url(&self) -> Option<String> {
+        let mut address = self.http?;
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        Some(format!("http://{address}/"))
     }
 
     /// Waits until the broker cannot go on, and says why.

@@ -189,7 +189,19 @@ impl<'a> Info<'a> {
         }
     }
 
-    pub(crate) fn topics(&self) -> impl Iterator<Item = &'a Topic> + use<'a> {
+    /// Grows with its place in the order of evaluation, and so mostly with its youth.
+    pub fn order(&self) -> u64 {
+        self.entry.target.serial()
+    }
+
+    /// Whether it reads a topic or a table, or names a declaration.
+    pub fn is_linked(&self) -> bool {
+        let links = self.entry.links.as_ref();
+        links.is_some_and(|it| it.topics.len() + it.tables.len() + it.uses.len() > 0)
+    }
+
+    /// The topics that it reads.
+    pub fn topics(&self) -> impl Iterator<Item = &'a Topic> + use<'a> {
         self.entry.links.iter().flat_map(|links| &links.topics)
     }
 
@@ -248,6 +260,20 @@ impl Catalog {
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = usize> {
         self.entries.iter().map(|(slot, _)| slot)
+    }
+
+    pub(crate) fn end(&self) -> usize {
+        self.entries.end()
+    }
+
+    pub(crate) fn get(&self, slot: usize) -> Option<Info<'_>> {
+        self.entries.contains(slot).then(|| self.info(slot))
+    }
+
+    /// Those that read `slot` directly.
+    pub(crate) fn direct_readers(&self, slot: usize) -> impl Iterator<Item = Info<'_>> {
+        let readers = self.readers.get(&slot).into_iter().flatten();
+        readers.map(|it| self.info(*it))
     }
 
     pub(crate) fn bytes(&self) -> usize {

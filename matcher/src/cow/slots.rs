@@ -35,6 +35,11 @@ impl<T: Clone, const PAGE: usize> Slots<T, PAGE> {
         self.len
     }
 
+    /// No thing has this number or a greater one.
+    pub(crate) fn end(&self) -> usize {
+        self.len + self.free.len()
+    }
+
     /// The number that the next thing will get.
     pub(crate) fn vacant_key(&self) -> usize {
         self.free.peek().map_or(self.len, |it| it.0 as usize)

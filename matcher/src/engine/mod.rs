@@ -156,6 +156,26 @@ impl Engine {
         self.catalog.owned_by(owner)
     }
 
+    /// Each subscription keeps a slot below this while it lasts.
+    pub fn slots(&self) -> usize {
+        self.catalog.end()
+    }
+
+    /// The subscriptions in these slots, so that a pass over all can be made a part at a time.
+    pub fn subscriptions_in(
+        &self,
+        slots: std::ops::Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = Info<'_>> {
+        slots.filter_map(|slot| self.catalog.get(slot))
+    }
+
+    /// The subscriptions that read a topic directly.
+    pub fn readers(&self, topic: &Topic) -> impl Iterator<Item = Info<'_>> + use<'_> {
+        let slot = self.catalog.find(topic);
+        slot.into_iter()
+            .flat_map(|it| self.catalog.direct_readers(it))
+    }
+
     /// How many subscriptions run on `tier`.
     pub fn count(&self, tier: Tier) -> usize {
         self.catalog.count(tier)

@@ -22,6 +22,7 @@ fn assert_cleaned_up(shell: &Shell, done: &Done) {
 fn the_demo_shows_results_of_every_subscription_and_cleans_up() {
     let shell = Shell::new();
     let done = shell.bash("mkdir tmp; TMPDIR=$PWD/tmp harken demo").ok();
+    assert!(done.stdout.contains("its console at http://127.0.0.1:"));
     let (_, results) = done.stdout.split_once("The results:").unwrap();
     for name in ["large", "complaints", "stolen", "review", "hourly", "quiet"] {
         assert!(

@@ -9,6 +9,7 @@ mod changes;
 mod client;
 mod cluster;
 mod conformance;
+mod console;
 mod demo;
 mod docs;
 mod end_to_end;

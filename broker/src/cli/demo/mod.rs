@@ -23,9 +23,19 @@ const EVENTS: usize = 30_000;
 /// Events go out in bursts, so that there is time to watch the results come.
 const BURST: usize = 200;
 const BURST_EVERY: Duration = Duration::from_millis(20);
+/// Likewise for those that follow, for as long as the demo stays.
+const TRICKLE: usize = 20;
+const TRICKLE_EVERY: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) async fn run() -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Go on publishing until Ctrl-C, so that there is time to look at the console
+    #[arg(long)]
+    stay: bool,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
@@ -40,14 +50,16 @@ pub(super) async fn run() -> anyhow::Result<()> {
     };
     let mut broker = Broker::start(Config {
         nats,
-        http: None,
+        http: Some("127.0.0.1:0".to_owned()),
+        http_hosts: Vec::new(),
         state_cap: StateCap::default().entries(),
         settings: Settings::default().below(folder.path()),
     })
     .await?;
     let url = broker.own_url().context("the broker has no server")?;
+    let console = broker.console_url().context("the broker has no console")?;
     let outcome = tokio::select! {
-        outcome = show(&url) => outcome,
+        outcome = show(&url, &console, args.stay) => outcome,
         error = broker.failure() => Err(error),
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
@@ -56,10 +68,10 @@ pub(super) async fn run() -> anyhow::Result<()> {
     outcome
 }
 
-async fn show(url: &str) -> anyhow::Result<()> {
+async fn show(url: &str, console: &str, stays: bool) -> anyhow::Result<()> {
     let client = Client::connect(url).await?;
     print_styled(format_args!(
-        "A broker is running at {url}, with these subscriptions:\n"
+        "A broker is running at {url}, with its console at {console} and these subscriptions:\n"
     ))?;
     client
         .put_table(shop::TABLE, shop::TABLE_KEY, shop::table_rows())
@@ -103,7 +115,29 @@ async fn show(url: &str) -> anyhow::Result<()> {
     tokio::try_join!(publish(&client), watch)?;
     print_styled(format_args!(
         "\n{EVENTS} events gave {expected} results. Next, try `harken run` on a file of yours, or `harken serve`."
-    ))
+    ))?;
+    if !stays {
+        return print_styled(format_args!(
+            "`harken demo --stay` keeps this broker running, with its console."
+        ));
+    }
+    print_styled(format_args!(
+        "More events follow. Open {} to watch them; Ctrl-C ends it.",
+        style(console).cyan()
+    ))?;
+    keep_publishing(&client).await
+}
+
+async fn keep_publishing(client: &Client) -> anyhow::Result<()> {
+    let mut publisher = client.publisher();
+    for (sent, (subject, event)) in shop::events().skip(EVENTS).enumerate() {
+        if sent % TRICKLE == 0 {
+            publisher.flush().await?;
+            tokio::time::sleep(TRICKLE_EVERY).await;
+        }
+        publisher.publish(subject, &event).await?;
+    }
+    Ok(())
 }
 
 async fn publish(client: &Client) -> anyhow::Result<()> {

@@ -39,9 +39,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR", default_value = "harken-data")]
     dir: PathBuf,
 
-    /// Where /metrics and /healthz are served
+    /// Where the console, /metrics and /healthz are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8722")]
     http: String,
+
+    /// Host names, with commas between, by which browsers may reach the console [default: only
+    /// localhost and addresses]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    http_hosts: Vec<String>,
 
     #[command(flatten)]
     state_cap: StateCap,
@@ -71,6 +76,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let outcome = runtime.block_on(serve(Config {
         nats,
         http: Some(args.http),
+        http_hosts: args.http_hosts,
         state_cap: args.state_cap.entries(),
         settings,
     }));
@@ -96,8 +102,8 @@ async fn serve(config: Config) -> Result<()> {
     // The user's URL may hold a password.
     let nats = broker.own_url().unwrap_or("your NATS server".into());
     let http = broker
-        .http()
-        .map(|address| format!(", with metrics at http://{address}/metrics"));
+        .console_url()
+        .map(|url| format!(", with the console at {url} and metrics at {url}metrics"));
     tracing::info!("ready on {nats}{}", http.unwrap_or_default());
     let outcome = tokio::select! {
         error = broker.failure() => Err(error),

@@ -3,6 +3,7 @@
 //! Invariant: every request that may be answered is, with JSON that fits one message. Requests wait
 //! in bounded numbers, and a ping never waits behind them.
 
+mod browse;
 mod gateway;
 mod local;
 mod people;

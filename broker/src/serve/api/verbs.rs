@@ -27,7 +27,7 @@ const LIST_BYTES: usize = 1 << 20;
 /// Bounds the threads that compile, and the files and pages that are held, in the whole process.
 static COMPILERS: Semaphore = Semaphore::const_new(4);
 static PREPARERS: Semaphore = Semaphore::const_new(2);
-static READERS: Semaphore = Semaphore::const_new(32);
+pub(super) static READERS: Semaphore = Semaphore::const_new(32);
 
 impl Api {
     pub(super) async fn dispatch(
@@ -145,6 +145,9 @@ impl Api {
                 if let Some(reply) = self.answer_people(&owner, verb, body).await? {
                     return Ok(reply);
                 }
+                if let Some(answer) = self.browse(&owner, verb, body).await? {
+                    return Ok(answer);
+                }
                 self.audit.before_archive(&owner, verb, body).await?;
                 (self.archive.answer(&owner, verb, body).await?)
                     .ok_or_else(|| bad_request(format!("there is no verb {verb:?}")))?
@@ -251,7 +254,7 @@ async fn precheck(
 }
 
 /// Compiles on a thread of its own, which has the stack for it and may safely panic.
-async fn compiled<T: Send + 'static>(
+pub(super) async fn compiled<T: Send + 'static>(
     compile: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     let _turn = COMPILERS.acquire().await;

@@ -9,6 +9,7 @@ mod message;
 mod newest;
 mod outbox;
 mod pages;
+mod rejects;
 mod retention;
 mod writer;
 

@@ -30,6 +30,8 @@ const PAGE_BYTES: usize = 1 << 20;
 const RESULT_OVERHEAD: usize = 160;
 /// How long a page that has something waits for more.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// Of the pages that are tried to find a topic's newest results.
+const MOST_PROBES: usize = 24;
 
 /// A topic's part of one shard's stream.
 struct Shelf {
@@ -89,6 +91,57 @@ impl Stores {
         } = self.shelf(self.shard, topic);
         let last = stream.last_on(&subject).await?;
         last.as_ref().map_or(Ok(None), message::last_id)
+    }
+
+    /// Up to `limit` of the topic's newest stored results, from the stream that has the last.
+    ///
+    /// A stream is read only forwards, so this looks for a place from which one page holds enough
+    /// and reaches the end: in growing steps back, and by halves once a page has overflowed.
+    pub(in crate::serve) async fn latest(
+        &self,
+        topic: &Topic,
+        limit: usize,
+        shards: u16,
+    ) -> Result<Vec<reply::Stored>> {
+        let mut ends = Vec::new();
+        for shelf in Shard::all(shards).map(|shard| self.shelf(shard, topic)) {
+            if let Some(last) = shelf.stream.last_on(&shelf.subject).await? {
+                ends.push((message::last_id(&last)?, shelf, last));
+            }
+        }
+        let Some((_, shelf, last)) = ends.into_iter().max_by_key(|it| it.0) else {
+            return Ok(Vec::new());
+        };
+        let headers = last.headers.as_ref();
+        let found = headers.and_then(|it| reply::Stored::from_message(it, &last.payload));
+        let mut found = found.unwrap_or_default();
+        let oldest = shelf.stream.info().await?.state.first_seq.max(1);
+        let (mut near, mut too_far, mut step) = (last.sequence, None, limit as u64);
+        for _ in 0..MOST_PROBES {
+            let from = match too_far {
+                Some(far) => near.midpoint(far + 1),
+                None => near.saturating_sub(step).max(oldest),
+            };
+            if found.len() >= limit || from >= near {
+                break;
+            }
+            step = step.saturating_mul(8);
+            let first = shelf.stream.next_from(from, &shelf.subject).await?;
+            let Some(first) = first.filter(|it| it.sequence < near) else {
+                near = from;
+                continue;
+            };
+            let mut page = Page {
+                cursor: vec![0; shards.into()],
+                ..Page::default()
+            };
+            self.fill(&mut page, &shelf, first, None).await;
+            match page.cursor[shelf.shard.index()] >= last.sequence {
+                true => (near, found) = (from, page.results),
+                false => too_far = Some(from),
+            }
+        }
+        Ok(found.split_off(found.len().saturating_sub(limit)))
     }
 
     fn shelf(&self, shard: Shard, topic: &Topic) -> Shelf {

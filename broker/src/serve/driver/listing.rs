@@ -59,16 +59,12 @@ impl Catalog {
         from: u64,
         mut room: usize,
     ) -> Subscriptions {
-        let is_whole = |info: &Info<'_>| matches!(scope, Scope::All) || info.owner() == viewer;
         let listed = (self.engine.subscriptions())
-            .filter(|it| is_whole(it) || self.shares.has(it.owner(), it.name(), viewer))
+            .filter(|it| self.is_listed(it, viewer, scope))
             .skip(usize::try_from(from).unwrap_or(usize::MAX));
         let mut subscriptions = Vec::new();
         for (info, place) in listed.zip(from..) {
-            let info = match is_whole(&info) {
-                true => self.describe(&info, viewer),
-                false => shared(&info),
-            };
+            let info = self.listed(&info, viewer, scope);
             let size = json(&info).len() + 1;
             if size > room && !subscriptions.is_empty() {
                 return Subscriptions {
@@ -85,6 +81,18 @@ impl Catalog {
         }
     }
 
+    pub(super) fn is_listed(&self, info: &Info<'_>, viewer: &Name, scope: Scope) -> bool {
+        is_whole(info, viewer, scope) || self.shares.has(info.owner(), info.name(), viewer)
+    }
+
+    /// One that `is_listed`, as a listing has it.
+    pub(super) fn listed(&self, info: &Info<'_>, viewer: &Name, scope: Scope) -> SubscriptionInfo {
+        match is_whole(info, viewer, scope) {
+            true => self.describe(info, viewer),
+            false => shared(info),
+        }
+    }
+
     fn describe(&self, info: &Info<'_>, viewer: &Name) -> SubscriptionInfo {
         let mut reply = definition(info, viewer != info.owner());
         reply.preparing = info.is_preparing();
@@ -93,6 +101,10 @@ impl Catalog {
         reply.shared_with = readers.cloned().collect();
         reply
     }
+}
+
+fn is_whole(info: &Info<'_>, viewer: &Name, scope: Scope) -> bool {
+    matches!(scope, Scope::All) || info.owner() == viewer
 }
 
 fn shared(info: &Info<'_>) -> SubscriptionInfo {

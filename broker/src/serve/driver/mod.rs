@@ -5,6 +5,7 @@
 //! tasks look at the state through [`Handle`].
 
 mod annotation;
+mod browse;
 mod catalog;
 mod clocks;
 mod exchange;
@@ -39,6 +40,7 @@ use harken_sdk::Refusal;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub(super) use self::annotation::Annotation;
+pub(super) use self::browse::Definition;
 use self::catalog::conflict;
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
 use self::exchange::Exchange;

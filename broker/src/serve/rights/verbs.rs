@@ -8,7 +8,7 @@ use harken_lang::policy::Policy;
 use harken_sdk::Refusal;
 use harken_sdk::wire::archive::verb as archive;
 use harken_sdk::wire::request::verb;
-use harken_sdk::wire::{audit, cost, gateway, load, model, policy, user};
+use harken_sdk::wire::{audit, browse, cost, gateway, load, model, policy, user};
 use harken_sdk::wire::{inbox, project};
 
 use self::Who::{Admins, Owners};
@@ -41,6 +41,16 @@ const RIGHTS: &[(&str, Who)] = &[
     (load::PROGRESS, Owners),
     (policy::SHARE, Owners),
     (policy::UNSHARE, Owners),
+    // Editors and consoles. Rejected input is whole and unmasked.
+    (browse::WHOAMI, Owners),
+    (browse::CHECK, Owners),
+    (browse::WHY, Owners),
+    (browse::SEARCH, Owners),
+    (browse::SEARCH_ALL, Admins),
+    (browse::GRAPH, Owners),
+    (browse::GRAPH_ALL, Admins),
+    (browse::LATEST, Owners),
+    (browse::REJECTS, Admins),
     // Tables and models
     (verb::PUT_TABLE, Owners),
     (verb::SET_ROW, Owners),

@@ -177,6 +177,14 @@ class Client:
     results = _giving(Results, AsyncClient.results)
     updates = _streaming(AsyncClient.updates)
 
+    whoami = _blocking(AsyncClient.whoami)
+    check = _blocking(AsyncClient.check)
+    why = _blocking(AsyncClient.why)
+    search = _blocking(AsyncClient.search)
+    graph = _blocking(AsyncClient.graph)
+    latest = _blocking(AsyncClient.latest)
+    rejects = _blocking(AsyncClient.rejects)
+
     publish = _blocking(AsyncClient.publish)
     publish_many = _blocking(AsyncClient.publish_many)
     add_source = _blocking(AsyncClient.add_source)

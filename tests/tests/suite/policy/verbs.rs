@@ -10,6 +10,7 @@ use crate::live::{Plain, body, caught_up, header};
 use crate::shell::repository;
 
 const FOR_ADMINS: &str = "add_source remove_source list_all top_all quotas set_quota remove_quota \
+    search_all graph_all rejects \
     import retain flush archive apply_policy remove_policy policy explain_policy \
     add_user remove_user users audit_log";
 
