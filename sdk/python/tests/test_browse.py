@@ -1,32 +1,42 @@
-import time
+import itertools
 
-from servers import PATIENCE
+import pytest
+from servers import until
 
-
-def test_a_text_is_checked_and_an_event_explained(client):
-    assert client.whoami().admin
-    assert client.check("from e where n > $n", {"n": 1}).statements[0].tier == "filter"
-    assert client.check("from e wher").errors[0].code == "H0001"
-    assert client.why("from e where n > 1", {"n": 1})[0].detail["matched"] is False
+import harken
 
 
-def test_subscriptions_and_their_newest_results_are_found(client, subject):
+def test_a_query_is_checked_and_an_event_explained(client, subject):
+    assert client.whoami() == harken.Standing(owner=client.owner, policy=False, admin=True)
+    query = f"from {subject} where n > $least"
+    (outline,) = client.check(query, {"least": 5}, name="big").statements
+    assert (outline.name, outline.tier, outline.sources) == ("big", "filter", [subject])
+    (problem,) = client.check("from e wher n").errors
+    assert (problem.column, problem.length) == (8, 4)
+
+    client.subscribe("big", query, {"least": 5})
+    (passing,), (failing,) = (client.why({"n": n}, name="big", at="2026-01-01") for n in (7, 3))
+    assert (passing.detail["matched"], failing.detail["matched"]) == (True, False)
+    assert "n is 7" in client.why({"n": 7}, query=query, parameters={"least": 9})[0].text
+    with pytest.raises(harken.InvalidError):
+        client.why({})
+
+
+def test_subscriptions_are_searched_and_drawn(client, subject):
     client.subscribe("first", f"from {subject}")
     client.subscribe("second", "from topic first")
-    assert [it.name for it in client.search(limit=1, start=1).subscriptions] == ["first"]
-    assert client.search(f"{subject} from", all_owners=True).total >= 1
-    assert [it.sources for it in client.graph("first").subscriptions] == [[subject], []]
-    assert client.graph(limit=1, all_owners=True).more
-    client.publish_many(subject, [{"n": n} for n in range(5)])
-    assert len(list(client.results("first"))) == 5
-    assert [it["n"] for it in client.latest("first", 2)] == [3, 4]
+    found = client.search(skip=1)
+    assert (found.total, [it.name for it in found.subscriptions]) == (2, ["first"])
+    assert client.search(f"first {subject}", all_owners=True).total == 1
+    for graph in (client.graph("first"), client.graph(f"{client.owner}.first", all_owners=True)):
+        reads = {it.name: it.sources + it.topics for it in graph.subscriptions}
+        assert reads == {"first": [subject], "second": [f"{client.owner}.first"]}
 
 
-def test_rejects_are_listed(client, subject):
-    client.add_source(subject, time="at")
-    client.publish(subject, {"at": "never"})
-    deadline = time.monotonic() + PATIENCE
-    while not (found := [it for it in client.rejects().rejects if it.subject == subject]):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    assert "never" in found[0].text
+def test_the_newest_results_and_rejects_are_listed(client, subject):
+    client.subscribe("all", f"from {subject}")
+    client.publish_many(subject, [*({"n": n} for n in range(5)), *itertools.repeat(b"{oops}", 60)])
+    stored = client.results("all").take()
+    assert client.latest("all", 2).take() == stored[3:]
+    until(lambda: sum(it.subject == subject for it in client.rejects()) == 60)
+    assert client.rejects().next().text == "{oops}"

@@ -73,7 +73,7 @@ from ._types import (
     Usage,
     UserInfo,
 )
-from ._verbs.browse import Checked, Found, Graph, Outline, Reject, Rejects, Standing, Verdict
+from ._verbs.browse import Checked, Found, Graph, Outline, Problem, Reject, Standing, Verdict
 from ._verbs.inbox import Inbox, InboxItem, Profile, Reason
 from ._verbs.projects import (
     Definition,
@@ -142,6 +142,7 @@ __all__ = [
     "Period",
     "PolicyApplied",
     "PolicyInfo",
+    "Problem",
     "Profile",
     "Progress",
     "ProjectDetail",
@@ -156,7 +157,6 @@ __all__ = [
     "Recommendation",
     "RefusedError",
     "Reject",
-    "Rejects",
     "ResultId",
     "Results",
     "ShardStatus",

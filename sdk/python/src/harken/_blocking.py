@@ -177,14 +177,6 @@ class Client:
     results = _giving(Results, AsyncClient.results)
     updates = _streaming(AsyncClient.updates)
 
-    whoami = _blocking(AsyncClient.whoami)
-    check = _blocking(AsyncClient.check)
-    why = _blocking(AsyncClient.why)
-    search = _blocking(AsyncClient.search)
-    graph = _blocking(AsyncClient.graph)
-    latest = _blocking(AsyncClient.latest)
-    rejects = _blocking(AsyncClient.rejects)
-
     publish = _blocking(AsyncClient.publish)
     publish_many = _blocking(AsyncClient.publish_many)
     add_source = _blocking(AsyncClient.add_source)
@@ -241,6 +233,14 @@ class Client:
     open_item = _blocking(AsyncClient.open_item)
     dismiss_item = _blocking(AsyncClient.dismiss_item)
     reset_inbox = _blocking(AsyncClient.reset_inbox)
+
+    whoami = _blocking(AsyncClient.whoami)
+    check = _blocking(AsyncClient.check)
+    why = _blocking(AsyncClient.why)
+    search = _blocking(AsyncClient.search)
+    graph = _blocking(AsyncClient.graph)
+    latest = _giving(Results, AsyncClient.latest)
+    rejects = _streaming(AsyncClient.rejects)
 
     def publisher(self, *, batch: int = 1000) -> Publisher:
         """A publisher that gathers up to `batch` events into a message."""

@@ -10,7 +10,7 @@ from ._settings import File, settle
 from ._subjects import is_token
 from ._types import Json, Status
 from ._verbs.archive import Archive
-from ._verbs.browse import Browse
+from ._verbs.browse import Browsing
 from ._verbs.governance import Governance
 from ._verbs.inbox import Ranking
 from ._verbs.projects import Projects
@@ -19,7 +19,7 @@ from ._verbs.subscriptions import Subscriptions
 from ._verbs.tables import Tables
 
 
-class AsyncClient(Ranking, Projects, Subscriptions, Sources, Tables, Archive, Browse, Governance):
+class AsyncClient(Browsing, Ranking, Projects, Subscriptions, Sources, Tables, Archive, Governance):
     """A connection to a broker, acting for one owner. `connect_async` makes it."""
 
     def __init__(self, api: Api) -> None:

@@ -20,7 +20,7 @@ from ._events import Match
 from ._link import Listener
 from ._loop import wait_for
 from ._subjects import is_token
-from ._types import ResultId
+from ._types import Json, ResultId
 
 _SILENCE = 1.0
 # For another owner's topic, which NATS does not let this client hear.
@@ -130,12 +130,9 @@ class Reader:
         if page["expired"]:
             message = f"results of `{self.topic}` may have expired before they were read"
             items.append(LaggedError(message))
-        for stored in page["results"]:
-            id = ResultId.parse(stored["id"])
-            self._shard = id.shard
-            items.append(
-                _result(id, stored["time"], stored["data"], stored["suppressed"], stored["failed"])
-            )
+        items += map(stored_result, page["results"])
+        if page["results"]:
+            self._shard = ResultId.parse(page["results"][-1]["id"]).shard
         self._cursor, self._seen = page["cursor"], page.get("seen", [])
         self._refreshed, self.is_behind = time.monotonic(), page["more"]
         return items
@@ -153,6 +150,11 @@ def skip_space(text: str, at: int) -> int:
     while at < len(text) and text[at] in " \t\r\n":
         at += 1
     return at
+
+
+def stored_result(stored: Json) -> Match | Error:
+    id = ResultId.parse(stored["id"])
+    return _result(id, stored["time"], stored["data"], stored["suppressed"], stored["failed"])
 
 
 def _result(

@@ -43,6 +43,10 @@ class AsyncResults(AsyncStream[Match]):
         self._is_endless, self._enough = is_live, enough
         self._add(self._noting_the_end(await self._reader.start(position, is_live)))
 
+    def _end_with(self, items: Sequence[Match | Error]) -> None:
+        self._add(items)
+        self._has_ended = True
+
     async def _step(self) -> Sequence[Match | Error]:
         return self._noting_the_end(await self._reader.step())
 

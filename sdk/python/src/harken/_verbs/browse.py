@@ -1,14 +1,17 @@
 """Questions for an editor or a console, which stay quick however much the broker holds."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from .._encode import Moment, object_as_json, optional_timestamp
-from .._events import Match
-from .._types import Diagnostic, Json, ResultId, SubscriptionInfo
+from .._encode import Moment, optional_timestamp
+from .._errors import InvalidError
+from .._reader import stored_result
+from .._results import AsyncResults
+from .._stream import AsyncStream, Listing
+from .._types import Diagnostic, SubscriptionInfo
+from .._upload import Text, read_text
 from . import Verbs
 
 
@@ -22,35 +25,42 @@ class Standing:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Problem(Diagnostic):
+    """A diagnostic, and how many characters it covers."""
+
+    length: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Outline:
-    """What a statement is, and what it reads. Topics are written `owner.name`."""
+    """What a statement is, what it reads, and whether the broker has one of its name."""
 
     owner: str
     name: str
     kind: str
     tier: str | None = None
-    sources: list[str]
-    topics: list[str]
-    tables: list[str]
-    views: list[str]
-    models: list[str]
+    sources: list[str] = field(default_factory=list)
+    topics: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    views: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
     runs: str | None = None
-    exists: bool
-    plan: Json | None = None
+    exists: bool = False
+    plan: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checked:
-    """The statements of a text that compile, and its problems."""
+    """The first statements of a text that compile, and its first errors and warnings."""
 
     statements: list[Outline]
-    errors: list[Diagnostic]
-    warnings: list[Diagnostic]
+    errors: list[Problem]
+    warnings: list[Problem]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """Which tests of a query an event passes and fails, in words and as `harken why --json`."""
+    """Which tests of a query an event passes. `note` says what could not be taken into account."""
 
     text: str
     detail: Any
@@ -59,7 +69,7 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Found:
-    """A page of a search, newest first, and how many fit in all."""
+    """Some subscriptions, with long queries cut short, and how many fit in all."""
 
     subscriptions: list[SubscriptionInfo]
     total: int
@@ -67,7 +77,7 @@ class Found:
 
 @dataclass(frozen=True, kw_only=True)
 class Graph:
-    """What some subscriptions read, and whether there are more."""
+    """What subscriptions read, and whether there are `more`."""
 
     subscriptions: list[Outline]
     more: bool
@@ -84,43 +94,45 @@ class Reject:
     bytes: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rejects:
-    """A page of rejects, newest first. `next` is the `start` of the page of older ones."""
-
-    rejects: list[Reject]
-    total: int
-    next: int | None
-
-
-class Browse(Verbs):
+class Browsing(Verbs):
     async def whoami(self) -> Standing:
         """Whether a policy is in force, and whether it limits this owner."""
         return await self._api.ask("whoami", Standing)
 
-    async def check(self, query: str, parameters: Mapping[str, object] | None = None) -> Checked:
-        """Compiles a query or a script, and keeps nothing. A bad one raises no error."""
-        return await self._api.ask("check", Checked, query=query, parameters=parameters)
+    async def check(
+        self,
+        query: Text,
+        parameters: Mapping[str, object] | None = None,
+        *,
+        name: str | None = None,
+    ) -> Checked:
+        """Compiles a query or a script, and keeps nothing. A bad one is an answer, and no error."""
+        text = read_text(query)
+        return await self._api.ask("check", Checked, query=text, parameters=parameters, name=name)
 
     async def why(
         self,
-        query: str,
         event: object,
-        parameters: Mapping[str, object] | None = None,
         *,
+        name: str | None = None,
+        query: str | None = None,
+        parameters: Mapping[str, object] | None = None,
         subject: str | None = None,
-        time: Moment | None = None,
+        at: Moment | None = None,
     ) -> list[Verdict]:
-        """Tests one event against each subscription of a text, with the owner's tables."""
+        """Which tests an event would pass: of the subscription `name`, or of each in a `query`."""
+        if name is None and query is None:
+            raise InvalidError("give the `name` of a subscription, or a `query`")
         return await self._api.ask_list(
             "why",
             "verdicts",
             Verdict,
+            event=event,
+            name=name,
             query=query,
             parameters=parameters,
-            event=json.loads(object_as_json("the event", event)),
             subject=subject,
-            time=optional_timestamp(time),
+            time=optional_timestamp(at),
         )
 
     async def search(
@@ -128,12 +140,12 @@ class Browse(Verbs):
         text: str = "",
         *,
         tier: str | None = None,
-        start: int = 0,
+        skip: int = 0,
         limit: int = 50,
         all_owners: bool = False,
     ) -> Found:
-        """The newest subscriptions whose name or query holds each word, from the `start`th on."""
-        request = {"text": text, "tier": tier, "from": start, "limit": limit}
+        """The subscriptions whose name or query holds each word of `text`; 500 at most."""
+        request = {"text": text, "tier": tier, "from": skip, "limit": limit}
         if all_owners:
             return await self._api.ask("search_all", Found, **request)
         return await self._api.ask("search", Found, **request)
@@ -141,20 +153,18 @@ class Browse(Verbs):
     async def graph(
         self, around: str | None = None, *, limit: int = 50, all_owners: bool = False
     ) -> Graph:
-        """What subscriptions read: the linked and the newest, or those linked to one."""
+        """What her subscriptions read, or only those that are linked to the one `around`."""
         if all_owners:
             return await self._api.ask("graph_all", Graph, around=around, limit=limit)
         return await self._api.ask("graph", Graph, around=around, limit=limit)
 
-    async def latest(self, name: str, limit: int = 50) -> list[Match]:
-        """A topic's newest stored results, oldest first, without any that was too large."""
+    async def latest(self, name: str, limit: int = 50) -> AsyncResults:
+        """A topic's newest stored results, oldest first; 500 at most, and what fits a message."""
+        results = AsyncResults(self._api, name)
         reply = await self._api.call("latest", name=name, limit=limit)
-        return [
-            Match(ResultId.parse(it["id"]), it["time"], it["data"], it["suppressed"])
-            for it in reply["results"]
-            if not it["failed"]
-        ]
+        results._end_with([stored_result(stored) for stored in reply["results"]])
+        return results
 
-    async def rejects(self, start: int | None = None, *, limit: int = 50) -> Rejects:
-        """A page of rejected input. Under a policy it is for admins."""
-        return await self._api.ask("rejects", Rejects, limit=limit, **{"from": start})
+    async def rejects(self) -> AsyncStream[Reject]:
+        """Rejected input, newest first."""
+        return await Listing(self._api, "rejects", "rejects", Reject).start()
