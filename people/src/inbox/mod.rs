@@ -19,6 +19,7 @@ use self::space::{Space, Vector};
 use self::svm::Preference;
 
 const MOST_REASONS: usize = 5;
+const BY_SCORE_ALONE: usize = 10;
 /// What it costs to go against a preference that she has shown.
 const SHOWN_COST: f32 = 0.5;
 /// Likewise for the guess that what she opens is better than the usual item.
@@ -85,6 +86,23 @@ impl Ranking<'_> {
         let mut scored = Vec::from_iter((0..self.items.len()).map(|at| (at, self.score(at))));
         scored.sort_by(|a, b| b.1.total_cmp(&a.1));
         scored.into_iter().map(|it| it.0).collect()
+    }
+
+    /// The first `most` to show of items that were given newest first. Below the best ten, every
+    /// other is the newest that is left: she can only teach what she is shown, so a few stray clicks
+    /// would otherwise shut out all else for good.
+    pub fn page(&self, most: usize) -> Vec<usize> {
+        let (mut best, mut newest) = (self.order().into_iter(), 0..self.items.len());
+        let mut page = Vec::new();
+        while page.len() < most.min(self.items.len()) {
+            let is_left = |at: &usize| !page.contains(at);
+            let next = match page.len().checked_sub(BY_SCORE_ALONE) {
+                Some(below) if below % 2 == 0 => newest.find(is_left),
+                _ => best.find(is_left),
+            };
+            page.extend(next);
+        }
+        page
     }
 
     /// That of the item at this place. It is 0 with no interest and no lesson.

@@ -58,8 +58,8 @@ impl News {
                 .filter(|it| !seen.contains(it)),
         );
         let items = newest.iter().map(|it| &self.items[*it]);
-        let order = rank(&Interests::default(), lessons, items).order();
-        order.into_iter().take(PAGE).map(|at| newest[at]).collect()
+        let order = rank(&Interests::default(), lessons, items).page(PAGE);
+        order.into_iter().map(|at| newest[at]).collect()
     }
 
     fn items_of(&self, stories: &[usize]) -> Vec<Item> {

@@ -130,3 +130,15 @@ fn a_stored_lesson_keeps_its_form() {
     let stored = r#"{"opened":{"at = \"JFK\"":1,"jfk":1,"n from 4 to 8":1,"oil":2,"ok = true":1,"price":1,"topic news":1},"passed":[{"topic b":1}]}"#;
     assert_eq!(serde_json::to_string(&lesson).unwrap(), stored);
 }
+
+#[test]
+fn below_the_best_ten_every_other_item_is_the_newest() {
+    let topic = |at| if at < 5 { "new" } else { "liked" };
+    let items = Vec::from_iter((0..20).map(|at| item(topic(at), json!({}))));
+    let mut interests = Interests::default();
+    interests.add_topic("liked", &Because::Project("p".into()));
+    let ranking = rank(&interests, &[], &items);
+    assert!(ranking.page(10).into_iter().eq(5..15));
+    assert_eq!(ranking.page(14)[10..], [0, 15, 1, 16]);
+    assert_eq!(ranking.page(99)[14..], [2, 17, 3, 18, 4, 19]);
+}

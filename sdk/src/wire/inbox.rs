@@ -68,7 +68,7 @@ pub struct ListInbox {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Inbox {
-    /// In order.
+    /// The best ten by score, and then by turns the newest and the best that are left.
     pub items: Vec<InboxItem>,
     /// How many results were ranked.
     pub candidates: u64,

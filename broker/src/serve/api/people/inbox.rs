@@ -5,6 +5,7 @@
 //! Cost: bounded by the candidates and the lessons, on a thread of its own.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use harken_lang::{Name, Topic, Value};
@@ -24,10 +25,11 @@ const USUAL_ITEMS: usize = 20;
 const MOST_ITEMS: usize = 100;
 const CANDIDATES: usize = 1000;
 const MOST_NAMED_TOPICS: usize = 16;
-/// So that a busy topic does not hide the rest, this many others each add their newest few.
-const QUIET_TOPICS: usize = 32;
+/// So that a busy topic does not hide the rest, those of her profile each add their newest few.
 const OF_A_QUIET_TOPIC: usize = 10;
-const READS_AT_ONCE: usize = 8;
+/// After this no further one is begun. A look-up is slow in a stream of very many topics.
+const FOR_QUIET_TOPICS: Duration = Duration::from_millis(200);
+const READS_AT_ONCE: usize = 4;
 /// For the data of all items together.
 const DATA_BYTES: usize = 1 << 20;
 
@@ -106,7 +108,10 @@ impl Api {
         if newest.has_more {
             let count = |name: &Name| results.iter().filter(|it| it.name == name.as_str()).count();
             let quiet = background.names().filter(|it| count(it) < OF_A_QUIET_TOPIC);
-            let quiet = Vec::from_iter(quiet.take(QUIET_TOPICS).cloned());
+            let (quiet, begun) = (Vec::from_iter(quiet.cloned()), Instant::now());
+            let quiet = quiet
+                .into_iter()
+                .take_while(move |_| begun.elapsed() < FOR_QUIET_TOPICS);
             results.extend(self.newest_of_each(owner, quiet, OF_A_QUIET_TOPIC).await?);
         }
         Ok(results)
@@ -115,7 +120,7 @@ impl Api {
     async fn newest_of_each(
         &self,
         owner: &Name,
-        names: Vec<Name>,
+        names: impl IntoIterator<Item = Name>,
         most: usize,
     ) -> Result<Vec<Found>, Refusal> {
         let (stores, shards) = (&self.local.stores, self.driver.shards());
@@ -149,11 +154,10 @@ fn ranked(
         .collect();
     let interests = background.interests();
     let ranking = harken_people::rank(&interests, &lessons, &items);
-    let mut order = match request.newest {
-        true => Vec::from_iter(0..items.len()),
-        false => ranking.order(),
+    let order = match request.newest {
+        true => Vec::from_iter(0..most.min(items.len())),
+        false => ranking.page(most),
     };
-    order.truncate(most);
     let mut inbox = Inbox::default();
     (inbox.candidates, inbox.lessons) = (items.len() as u64, lessons.len() as u64);
     for &at in &order {
