@@ -126,7 +126,7 @@ impl Search {
         self
     }
 
-    /// Passes over the newest `from`, and lists `limit`. By default, the newest 50.
+    /// Passes over the first `from`, and lists `limit`. By default, the first 50.
     pub fn page(mut self, from: usize, limit: usize) -> Self {
         (self.request.from, self.request.limit) = (from, Some(limit));
         self

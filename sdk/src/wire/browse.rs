@@ -168,7 +168,7 @@ pub struct Search {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Found {
-    /// Newest first, with long queries cut short and no parameters.
+    /// Those whose names fit come first, and then the newest, with long queries cut short and no parameters.
     pub subscriptions: Vec<SubscriptionInfo>,
     /// How many fit, listed or not.
     pub total: u64,

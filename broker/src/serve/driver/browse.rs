@@ -52,8 +52,8 @@ impl Definition {
     }
 }
 
-/// Whether one goes ahead of all that are newer, and its place in the order of evaluation.
-type Rank = (bool, u64);
+/// A merit, and among equals the place in the order of evaluation.
+type Rank = (u8, u64);
 
 /// The first of those that a pass has met, and how many it has met.
 struct Leaders {
@@ -80,10 +80,10 @@ impl Leaders {
 }
 
 impl Handle {
-    /// The `room` best of those that `judge` takes. It says whether one goes ahead.
+    /// The `room` best of those that `judge` takes. It gives each its merit.
     async fn leaders<J>(&self, room: usize, judge: J) -> Result<Leaders, Refusal>
     where
-        J: FnMut(&Catalog, &Info<'_>) -> Option<bool> + Send + 'static,
+        J: FnMut(&Catalog, &Info<'_>) -> Option<u8> + Send + 'static,
     {
         let leaders = Leaders {
             best: BinaryHeap::new(),
@@ -97,8 +97,8 @@ impl Handle {
                 let end = end.min(catalog.engine.slots());
                 let start = end.saturating_sub(SLICE);
                 for info in catalog.engine.subscriptions_in(start..end).rev() {
-                    if let Some(goes_ahead) = (pass.1)(catalog, &info) {
-                        pass.0.offer(&info, (goes_ahead, info.order()));
+                    if let Some(merit) = (pass.1)(catalog, &info) {
+                        pass.0.offer(&info, (merit, info.order()));
                     }
                 }
                 (pass, start)
@@ -121,17 +121,16 @@ impl Handle {
     ) -> Result<Found, Refusal> {
         if from.saturating_add(limit) > DEEPEST {
             return Err(bad_request(format!(
-                "a search lists the newest {DEEPEST} that fit; add a word to find older ones"
+                "a search lists the first {DEEPEST} that fit; add a word to find others"
             )));
         }
         let tier = tier.as_deref().map(tier_named).transpose()?;
         let mut words = Words::new(&text)?;
         let owner = viewer.clone();
         let judge = move |catalog: &Catalog, info: &Info<'_>| {
-            let fits = tier.is_none_or(|it| it == info.tier())
-                && catalog.is_listed(info, &owner, scope)
-                && words.occur_in(info, info.owner() != &owner);
-            fits.then_some(false)
+            let fits =
+                tier.is_none_or(|it| it == info.tier()) && catalog.is_listed(info, &owner, scope);
+            fits.then(|| words.merit(info, info.owner() != &owner))?
         };
         let leaders = self.leaders(from + limit, judge).await?;
         self.glance(move |catalog| {
@@ -183,7 +182,8 @@ impl Handle {
             return look.await?;
         }
         let takes = is_drawn.clone();
-        let judge = move |_: &Catalog, info: &Info<'_>| takes(info).then(|| info.is_linked());
+        let judge =
+            move |_: &Catalog, info: &Info<'_>| takes(info).then(|| info.is_linked().into());
         let leaders = self.leaders(limit + 1, judge).await?;
         self.glance(move |it| it.with_upstream(leaders.in_order().collect(), &is_drawn, limit))
             .await
@@ -297,10 +297,11 @@ impl Words {
         Ok(Self { finders, lowered })
     }
 
-    /// The viewer's own name would be found in all that is hers.
-    fn occur_in(&mut self, info: &Info<'_>, with_owner: bool) -> bool {
+    /// `None` unless all occur. It is more if the name has them all, and most if it is one of them.
+    /// The viewer's own name is left out, as it would be found in all that is hers.
+    fn merit(&mut self, info: &Info<'_>, with_owner: bool) -> Option<u8> {
         if self.finders.is_empty() {
-            return true;
+            return Some(0);
         }
         let owner = if with_owner {
             info.owner().as_str()
@@ -312,6 +313,12 @@ impl Words {
             self.lowered.extend_from_slice(part.as_bytes());
         }
         self.lowered.make_ascii_lowercase();
-        (self.finders.iter()).all(|it| it.find(&self.lowered).is_some())
+        let name = owner.len() + 1..owner.len() + 1 + info.name().len();
+        let (mut are_in_name, mut is_name) = (true, false);
+        for word in &self.finders {
+            are_in_name &= word.find(&self.lowered)? < name.end;
+            is_name |= word.needle() == &self.lowered[name.clone()];
+        }
+        Some(u8::from(are_in_name) + 2 * u8::from(is_name))
     }
 }

@@ -84,7 +84,10 @@ async fn search_and_graph_find_a_few_among_many_and_none_of_anothers() {
         (17_004, vec!["last", "s16999"])
     );
     let found = ann.search("iD s169").page(109, 5).send().await.unwrap();
-    assert_eq!((found.total, names(&found)), (111, vec!["s1690", "s169"]));
+    assert_eq!((found.total, names(&found)), (111, vec!["s1691", "s1690"]));
+    // The name itself, a name that has it, and only then a newer query that has it.
+    let found = ann.search("a").page(0, 3).send().await.unwrap();
+    assert_eq!(names(&found), ["a", "last", "s16999"]);
     let found = ann.search("").tier("window").send().await.unwrap();
     assert_eq!(names(&found), ["c"]);
     assert_eq!(ann.search("his").send().await.unwrap().total, 0);
