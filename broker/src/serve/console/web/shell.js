@@ -59,7 +59,12 @@ function switchOwner(begin) {
     title: "Act as another owner",
     action: "Switch",
     body: field("Owner", name, "With no policy and no logins, anyone may use any name."),
-    submit: async () => begin(await enter(name.value.trim())),
+    submit: async () => {
+      const me = await enter(name.value.trim());
+      // What the address names was the last owner's.
+      history.replaceState(null, "", link(address().path));
+      begin(me);
+    },
   });
 }
 

@@ -95,6 +95,7 @@ export class Editor {
     const { start, end } = this.#stretch(problem);
     this.input.focus();
     this.input.setSelectionRange(start, end);
+    this.#lines.children[problem.line - 1]?.scrollIntoView({ block: "nearest" });
   }
 
   /**

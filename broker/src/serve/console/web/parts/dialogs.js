@@ -60,6 +60,7 @@ export function ask({ title, action, kind = "primary", body, submit }) {
     };
     const actions = h("div", "row end", button("Cancel", close), send);
     const form = h("form", { class: "stack", onsubmit, onkeydown }, h("h2", {}, title), body, problem, actions);
+    send.autofocus = kind !== "danger" && !form.querySelector("input, textarea");
     return form;
   });
 }

@@ -1,6 +1,6 @@
 // The pieces that every page is made of.
 
-import { Failure, isAbort } from "../lib/api.js";
+import { Failure, hasCode, isAbort } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { MOD, sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
@@ -115,6 +115,17 @@ export const failure = (error) => notice(reason(error), "bad");
 export const loading = () => h("div", { class: "loading", role: "status", "aria-label": "Loading" });
 
 /**
+ * @param {unknown} error
+ * @param {() => unknown} retry
+ */
+function setback(error, retry) {
+  const why = `${sentence(reason(error))}.`;
+  if (hasCode(error, "not_found")) return empty("search", "Not found", why);
+  if (hasCode(error, "forbidden")) return empty("lock", "Not allowed", why);
+  return empty("reject", "That did not work", why, button("Try again", retry));
+}
+
+/**
  * Shows what `load` gives, or why it has failed.
  * @param {() => Promise<Child>} load
  */
@@ -123,7 +134,7 @@ export function later(load) {
   const run = () => {
     load().then(
       (loaded) => fill(place, loaded),
-      (error) => isAbort(error) || fill(place, failure(error), h("div", "pad", button("Try again", run))),
+      (error) => isAbort(error) || fill(place, setback(error, run)),
     );
   };
   run();
