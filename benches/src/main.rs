@@ -16,6 +16,7 @@ mod rate;
 mod recovery;
 mod shards;
 mod shedding;
+mod similar;
 mod spike;
 mod state;
 mod table;
@@ -65,6 +66,8 @@ enum Part {
     Mining(mining::Options),
     /// How much of a join is kept under a budget: at random, by PROB, and at best
     Shedding(shedding::Options),
+    /// Finding the subscriptions that are like one, by the index and by a scan
+    Similar(similar::Options),
     #[command(hide = true)]
     Child { job: String },
 }
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
             Part::Shards(defaults()),
             Part::Archive(defaults()),
             Part::Shedding(defaults()),
+            Part::Similar(defaults()),
         ],
     };
     if !matches!(parts[..], [Part::Child { .. }]) {
@@ -105,6 +109,7 @@ fn main() -> ExitCode {
             Part::Shards(options) => shards::run(&options),
             Part::Mining(options) => mining::run(&options),
             Part::Shedding(options) => shedding::run(&options),
+            Part::Similar(options) => similar::run(&options),
             Part::Child { job } => child::serve(&job),
         };
         if let Err(reason) = outcome {

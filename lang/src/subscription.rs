@@ -228,7 +228,8 @@ impl Subscription {
         &self.0.plan
     }
 
-    pub(crate) fn checked(&self) -> &Query {
+    #[doc(hidden)]
+    pub fn checked(&self) -> &Query {
         &self.0.checked
     }
 

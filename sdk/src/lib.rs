@@ -36,6 +36,7 @@ mod archive;
 mod audit;
 mod browse;
 mod client;
+mod collab;
 mod connect;
 mod denial;
 mod error;
@@ -61,6 +62,7 @@ pub use archive::{Export, Import, Query, Retention};
 pub use audit::AuditEntries;
 pub use browse::{Check, Search};
 pub use client::Client;
+pub use collab::FindSimilar;
 pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
 pub use inbox::{ListInbox, SetProfile};
@@ -79,6 +81,7 @@ pub use wire::audit::{AuditEntry, AuditKind};
 pub use wire::browse::{
     Checked, Found, Graph, Outline, Problem, Reject, Rejects, Standing, Verdict,
 };
+pub use wire::collab::{Collaboration, LinkNotice, Relation, Similar, SimilarPage};
 pub use wire::cost::{Cost, Holder, Limits, QuotaInfo, Ranked, Top, Usage};
 pub use wire::id::{ParseIdError, ResultId};
 pub use wire::inbox::{Inbox, InboxItem, Profile, Reason};

@@ -66,6 +66,10 @@ enum Command {
     Project(client::project::Args),
     /// Print what worked in similar projects, as a file for `sub apply`
     Recommend(client::recommend::Args),
+    /// Find the subscriptions that are like one of yours
+    Similar(client::collab::SimilarArgs),
+    /// Opt in to finding like work among owners, and read the notices of it
+    Collab(client::collab::Args),
     /// Load, change, list or remove tables
     Table(table::Args),
     /// List, show or remove models, model types and aggregates
@@ -109,6 +113,8 @@ pub fn main() -> ExitCode {
         Command::Profile(args) => block_on(client::profile::run(args)),
         Command::Project(args) => block_on(client::project::run(args)),
         Command::Recommend(args) => block_on(client::recommend::run(args)),
+        Command::Similar(args) => block_on(client::collab::similar(args)),
+        Command::Collab(args) => block_on(client::collab::run(args)),
         Command::Model(args) => block_on(model::run(args)),
         Command::Table(args) => block_on(table::run(args)),
         Command::Quota(args) => block_on(quota::run(args)),

@@ -17,6 +17,7 @@ mod audit;
 mod checkpoint;
 mod cluster;
 mod console;
+mod collab;
 mod delivery;
 mod driver;
 mod http;

@@ -17,6 +17,7 @@ use super::audit::Audit;
 use super::checkpoint::Checkpoints;
 use super::cluster::relay::{Exporter, Importer, Relay};
 use super::cluster::{Lease, Peers, Role, Seat};
+use super::collab::Collab;
 use super::delivery::Stores;
 use super::driver::{self, Driver, Wiring};
 use super::intake::Intake;
@@ -96,6 +97,7 @@ struct Term {
 struct Services {
     intake: Arc<Intake>,
     past: Past,
+    collab: Collab,
     archive: Archive,
     is_ready: watch::Sender<bool>,
 }
@@ -235,6 +237,7 @@ impl Term {
                 archive.clone(),
                 Arc::clone(metrics),
             ),
+            collab: Collab::new(log.clone(), driver.clone(), local.stores.clone()),
             archive,
             is_ready: watch::Sender::new(false),
         };
@@ -250,6 +253,7 @@ impl Term {
             driver: driver.clone(),
             intake: Arc::clone(&services.intake),
             past: services.past.clone(),
+            collab: services.collab.clone(),
             archive: services.archive.clone(),
             metrics: Arc::clone(metrics),
             is_ready: services.is_ready.subscribe(),
@@ -278,6 +282,7 @@ impl Term {
         reconciled.context("cannot open the sources")?;
         self.upstream.spawn(services.intake.keep_reconciled());
         self.upstream.spawn(services.past.run());
+        self.upstream.spawn(services.collab.run());
         let analyses = Analyses {
             log: log.clone(),
             driver: driver.clone(),

@@ -81,7 +81,7 @@ impl Comparison {
     }
 
     /// The comparison that says the same with its sides swapped.
-    pub(crate) fn flipped(self) -> Comparison {
+    pub fn flipped(self) -> Comparison {
         use Comparison::*;
         [Equal, Greater, AtLeast, Less, AtMost][self as usize]
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Mask, Outline, Rule};
-use crate::{Event, Name, Pattern, Tables, Text, Time, Topic, Value};
+use crate::{Event, Name, Path, Pattern, Tables, Text, Time, Topic, Value};
 
 /// One owner's rules, with the tables that they rest on. Later changes do not reach it.
 #[derive(Clone, Debug, Default)]
@@ -73,6 +73,16 @@ impl Clearance {
         self.in_force().find(|it| it.spans(pattern))?;
         let rules = self.in_force().filter(|it| it.touches(pattern));
         Some(rules.flat_map(|it| it.mask().places()).cloned().collect())
+    }
+
+    /// Whether one rule is about all of `pattern`, and hides nothing that `paths` reach.
+    pub fn may_see_fields(&self, pattern: &Pattern, paths: &[Path]) -> bool {
+        let shows = |rule: &Rule| {
+            rule.spans(pattern)
+                && (rule.tables().iter()).all(|it| self.tables.find(it).is_some())
+                && (rule.mask().is_empty() || !paths.iter().any(|it| rule.mask().touches(it)))
+        };
+        self.needs_no_rule(pattern.as_str()) || self.in_force().any(shows)
     }
 
     /// Whether what she sees of such events can change with a table.

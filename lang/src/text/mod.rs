@@ -65,7 +65,7 @@ impl TextTest {
     }
 
     /// Whether `text` passes. `words` splits it, and may remember having done so.
-    pub(crate) fn holds(&self, text: &str, words: impl FnOnce() -> Arc<Words>) -> bool {
+    pub fn holds(&self, text: &str, words: impl FnOnce() -> Arc<Words>) -> bool {
         match self {
             TextTest::StartsWith(prefix) => text.starts_with(prefix.as_str()),
             TextTest::EndsWith(suffix) => text.ends_with(suffix.as_str()),

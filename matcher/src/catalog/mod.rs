@@ -154,6 +154,11 @@ impl<'a> Info<'a> {
             .map_or(&[], |links| &links.parameters)
     }
 
+    /// Grows with its place in the order of subscriptions.
+    pub fn serial(&self) -> u64 {
+        self.entry.target.serial()
+    }
+
     /// The tier that it runs on.
     pub fn tier(&self) -> Tier {
         self.entry.tier

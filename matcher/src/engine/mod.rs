@@ -176,6 +176,11 @@ impl Engine {
             .flat_map(|it| self.catalog.direct_readers(it))
     }
 
+    /// No subscription's [serial](Info::serial) is higher, and every later one's will be.
+    pub fn last_serial(&self) -> u64 {
+        self.catalog.next_serial
+    }
+
     /// How many subscriptions run on `tier`.
     pub fn count(&self, tier: Tier) -> usize {
         self.catalog.count(tier)

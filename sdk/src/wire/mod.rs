@@ -7,6 +7,7 @@ pub mod annotator;
 pub mod archive;
 pub mod audit;
 pub mod browse;
+pub mod collab;
 pub mod cost;
 pub mod gateway;
 pub(crate) mod id;

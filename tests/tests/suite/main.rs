@@ -8,6 +8,7 @@ mod broker;
 mod changes;
 mod client;
 mod cluster;
+mod collaboration;
 mod conformance;
 mod console;
 mod demo;

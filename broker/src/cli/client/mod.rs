@@ -3,6 +3,7 @@
 pub(super) mod annotator;
 pub(super) mod archive;
 pub(super) mod audit;
+pub(super) mod collab;
 pub(super) mod gateway;
 pub(super) mod inbox;
 pub(super) mod model;

@@ -36,6 +36,7 @@ use super::Tasks;
 use super::archive::Archive;
 use super::audit::Audit;
 use super::cluster::Cluster;
+use super::collab::Collab;
 use super::driver::{self, bad_request, json, parse};
 use super::intake::Intake;
 use super::log::{Log, unavailable};
@@ -62,6 +63,7 @@ pub(super) struct Api {
     pub(super) local: Local,
     pub(super) audit: Arc<Audit>,
     pub(super) past: Past,
+    pub(super) collab: Collab,
     pub(super) archive: Archive,
     pub(super) metrics: Arc<Metrics>,
     /// Whether the replay is over. Until then the catalog is of the past.

@@ -10,7 +10,7 @@ use harken_lang::Name;
 use harken_sdk::Refusal;
 use harken_sdk::wire::reply::{Sources, Tables, Uploaded};
 use harken_sdk::wire::request::{self, verb};
-use harken_sdk::wire::{audit, cost, gateway, load, model, policy, user};
+use harken_sdk::wire::{audit, collab, cost, gateway, load, model, policy, user};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
@@ -62,6 +62,8 @@ impl Api {
             policy::REMOVE_POLICY => Change::RemovePolicy,
             policy::SHARE => Change::Share(decode(body)?),
             policy::UNSHARE => Change::Unshare(decode(body)?),
+            collab::OPT_IN => Change::OptIn,
+            collab::OPT_OUT => Change::OptOut,
             verb::ADD_SOURCE => return self.add_source(&owner, decode(body)?).await,
             verb::DECLARE => return self.declare(&owner, decode(body)?).await,
             verb::UPLOAD => {
@@ -134,6 +136,11 @@ impl Api {
                     .read(&topic, &from, &seen, self.driver.shards());
                 json(&page.await.map_err(unavailable)?)
             }
+            collab::SIMILAR => {
+                let room = self.nats.max_payload() / 2;
+                json(&self.collab.similar(owner, decode(body)?, room).await?)
+            }
+            collab::COLLABORATION => json(&self.collab.status(owner).await?),
             user::USERS => self.users().await?,
             user::ADD_USER | user::RESET_PASSWORD | user::REMOVE_USER => {
                 self.change_user(&owner, verb, body).await?

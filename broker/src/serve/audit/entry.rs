@@ -61,6 +61,7 @@ pub(in crate::serve) fn of_change(owner: &Name, change: &Change) -> AuditEntry {
         Change::ApplyPolicy(it) => {
             json!({"origin": it.origin, "sha256": format!("{:x}", Sha256::digest(&it.text))})
         }
+        Change::OptIn | Change::OptOut => Value::Null,
         Change::RemovePolicy => Value::Null,
         Change::Share(it) | Change::Unshare(it) => json!({"name": it.name, "with": it.with}),
     };

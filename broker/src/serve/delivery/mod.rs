@@ -10,6 +10,7 @@ mod newest;
 mod outbox;
 mod pages;
 mod rejects;
+mod recent;
 mod retention;
 mod writer;
 

@@ -237,6 +237,25 @@ impl Outbox {
         });
     }
 
+    /// A durable result that no subscription gives. Only the first shard sends it.
+    pub(in crate::serve) fn notice(&mut self, topic: &Topic, data: &[u8]) {
+        if !self.shard.is_first() || data.len() > self.room {
+            return;
+        }
+        let (id, released) = (self.take_ids(1), self.now);
+        self.lanes.durable.offer(id, released, || Message {
+            id,
+            subject: Settings::default().subject(&self.stored, topic),
+            payload: Bytes::copy_from_slice(data),
+            released,
+            kind: Kind::Result {
+                time: released,
+                causes: vec![id.sequence],
+                suppressed: 0,
+            },
+        });
+    }
+
     /// For a fault that every shard finds, and so only the first tells of.
     pub(in crate::serve) fn reject_input(
         &mut self,

@@ -34,10 +34,10 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const MOST_PROBES: usize = 24;
 
 /// A topic's part of one shard's stream.
-struct Shelf {
-    shard: Shard,
-    stream: Stream,
-    subject: String,
+pub(super) struct Shelf {
+    pub(super) shard: Shard,
+    pub(super) stream: Stream,
+    pub(super) subject: String,
 }
 
 /// What lies on a shelf after some place.
@@ -144,7 +144,7 @@ impl Stores {
         Ok(found.split_off(found.len().saturating_sub(limit)))
     }
 
-    fn shelf(&self, shard: Shard, topic: &Topic) -> Shelf {
+    pub(super) fn shelf(&self, shard: Shard, topic: &Topic) -> Shelf {
         Shelf {
             shard,
             stream: result_stream(&self.control, shard),
@@ -248,7 +248,7 @@ impl Shelf {
     }
 
     /// The cursor after which the topic has only messages that end after `id`.
-    async fn search(&self, id: ResultId, state: State) -> Result<u64> {
+    pub(super) async fn search(&self, id: ResultId, state: State) -> Result<u64> {
         let (mut low, mut high) = (state.before_first(), state.last_seq);
         while low < high {
             let middle = low + (high - low) / 2;

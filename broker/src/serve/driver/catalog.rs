@@ -14,6 +14,7 @@ use harken_sdk::Refusal;
 use harken_sdk::wire::reply::Done;
 use serde::Serialize;
 
+use super::collaboration::{Collaboration, Effect};
 use super::fresh::FreshTopics;
 use super::past::Preparation;
 use super::pending::Pending;
@@ -43,10 +44,11 @@ pub(in crate::serve) struct Catalog {
     pub(super) preparing: BTreeMap<u32, Preparation>,
     pub(super) fresh: FreshTopics,
     pub(super) shares: Shares,
+    pub(in crate::serve) collaboration: Collaboration,
     /// By topic: when the policy last made one of this shard's start afresh, in nanoseconds.
     pub(super) resets: BTreeMap<String, i64>,
     /// The last entry applied.
-    pub(super) position: u64,
+    pub(in crate::serve) position: u64,
     /// The first part of each result's id.
     pub(in crate::serve) epoch: u64,
 }
@@ -62,6 +64,7 @@ impl Catalog {
             preparing: BTreeMap::new(),
             fresh: FreshTopics::default(),
             shares: Shares::default(),
+            collaboration: Collaboration::default(),
             resets: BTreeMap::new(),
             position: 0,
             pending: Pending::default(),
@@ -104,6 +107,7 @@ impl Catalog {
         let declare = declare && self.is_unlimited(&owner);
         self.fresh.note_change();
         let before = self.sources.revision();
+        let (effect, serial) = (Effect::of(&owner, &change), self.engine.last_serial());
         let reply = match change {
             Change::Subscribe(request) => {
                 json(&self.subscribe(&owner, declare, &request, Mode::Add)?)
@@ -140,10 +144,19 @@ impl Catalog {
             Change::RemovePolicy => done(self.remove_policy())?,
             Change::Share(request) => done(self.share(owner, &request))?,
             Change::Unshare(request) => done(self.unshare(owner, &request))?,
+            Change::OptIn => done(self.collaboration.opt_in(&owner))?,
+            Change::OptOut => {
+                self.collaboration.opt_out(&owner);
+                json(&Done {})
+            }
             Change::RemoveTable(request) => {
                 done(self.remove_table(&owner, &parse(&request.name)?))?
             }
         };
+        if let Some(effect) = effect {
+            let serials = (serial, self.engine.last_serial());
+            self.collaboration.note(effect, self.position, serials);
+        }
         if self.sources.revision() != before {
             self.align_clocks(now);
         }

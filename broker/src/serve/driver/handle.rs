@@ -46,6 +46,7 @@ pub(super) struct Progress {
     pub(super) needed_from: AtomicU64,
     pub(super) has_jobs: tokio::sync::Notify,
     pub(super) documents_wait: tokio::sync::Notify,
+    pub(super) links_wait: tokio::sync::Notify,
 }
 
 impl Progress {
@@ -190,6 +191,11 @@ impl Handle {
     /// Returns when a source that had no document waiting for its annotator has one.
     pub(in crate::serve) async fn documents_wait(&self) {
         self.progress.documents_wait.notified().await;
+    }
+
+    /// Returns when an owner has opted in or out, or one who is in has changed her subscriptions.
+    pub(in crate::serve) async fn links_wait(&self) {
+        self.progress.links_wait.notified().await;
     }
 
     /// Waits until a batch of entries has left the engine with jobs to be done.

@@ -8,6 +8,7 @@ mod annotation;
 mod browse;
 mod catalog;
 mod clocks;
+mod collaboration;
 mod exchange;
 mod fresh;
 mod handle;
@@ -43,6 +44,7 @@ pub(super) use self::annotation::Annotation;
 pub(super) use self::browse::Definition;
 use self::catalog::conflict;
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
+pub(super) use self::collaboration::{Review, Touch};
 use self::exchange::Exchange;
 pub(super) use self::fresh::Demand;
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
@@ -190,6 +192,9 @@ impl Driver {
         progress.flushed.send_replace(flushed);
         if std::mem::take(&mut self.catalog.pending.has_news) {
             progress.documents_wait.notify_one();
+        }
+        if std::mem::take(&mut self.catalog.collaboration.has_news) {
+            progress.links_wait.notify_one();
         }
         if self.catalog.engine.has_jobs() {
             progress.has_jobs.notify_one();
@@ -417,6 +422,7 @@ impl Driver {
             Record::Rejected { subject, reason } => {
                 self.outbox.reject_input(&subject, &body, reason)
             }
+            Record::Reviewed(reviewed) => self.take_reviewed(&reviewed)?,
             Record::Audit(entry) => self.outbox.audit(entry),
             // The feed has put the record that it stands for in its place.
             Record::Spilled { .. } => {}

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Driver;
 use super::catalog::Catalog;
+use super::collaboration::Collaboration;
 use super::past::Preparation;
 use super::pending::Pending;
 use super::people::People;
@@ -42,7 +43,7 @@ pub(in crate::serve) struct State {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<S, P, H> {
+struct Saved<S, P, H, C> {
     epoch: u64,
     mark: Mark,
     #[serde(with = "stored::nanos")]
@@ -58,6 +59,8 @@ struct Saved<S, P, H> {
     pending: P,
     #[serde(default)]
     shares: H,
+    #[serde(default)]
+    collaboration: C,
     #[serde(default)]
     resets: BTreeMap<String, i64>,
     paused: Vec<Paused>,
@@ -104,6 +107,7 @@ impl Driver {
             sources: &self.catalog.sources,
             pending: &self.catalog.pending,
             shares: &self.catalog.shares,
+            collaboration: &self.catalog.collaboration,
             resets: self.catalog.resets.clone(),
             paused: self.catalog.paused.iter().map(paused).collect(),
             preparing: self.catalog.preparing.clone(),
@@ -165,7 +169,7 @@ impl State {
 
     pub(in crate::serve) fn restore(parts: Vec<Vec<u8>>) -> Result<Self> {
         let (own, engine) = parts.split_first().context("it has no parts")?;
-        let saved: Saved<Sources, Pending, Shares> = serde_json::from_slice(own)?;
+        let saved: Saved<Sources, Pending, Shares, Collaboration> = serde_json::from_slice(own)?;
         let paused = saved.paused.into_iter();
         let paused = paused.map(|it| (Topic::new(it.owner, it.name), it.reason));
         let mut catalog = Catalog::new();
@@ -174,6 +178,7 @@ impl State {
         catalog.sources = saved.sources;
         catalog.pending = saved.pending;
         catalog.shares = saved.shares;
+        catalog.collaboration = saved.collaboration;
         catalog.resets = saved.resets;
         catalog.ticked = saved.ticked;
         catalog.paused = BTreeMap::from_iter(paused);

@@ -24,7 +24,7 @@ use tokio::sync::oneshot;
 pub(super) use self::bulk::Bulk;
 pub(super) use self::feed::{Content, Entry, Published};
 pub(super) use self::past_event::PastEvent;
-pub(super) use self::record::{Annotated, Change, Copied, Record, Whereabouts};
+pub(super) use self::record::{Annotated, Change, Copied, Record, Reviewed, Told, Whereabouts};
 pub(super) use self::resume::Mark;
 use super::Connections;
 use super::cluster::Shard;

@@ -9,12 +9,13 @@ use bytes::Bytes;
 use harken_archive::Key;
 use harken_lang::{Text, Time};
 use harken_sdk::wire::request::verb;
-use harken_sdk::wire::{cost, model, policy, request};
+use harken_sdk::wire::{collab, cost, model, policy, request};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::Published;
 use crate::serve::cluster::Shard;
-use crate::serve::driver::PeopleChange;
+use crate::serve::driver::{PeopleChange, Review};
 use crate::serve::stored;
 
 pub(super) const FORMAT: &str = "1";
@@ -66,6 +67,8 @@ pub(in crate::serve) enum Record {
     Rejected { subject: String, reason: String },
     /// An entry for the audit stream, which takes its time and position from here.
     Audit(harken_sdk::AuditEntry),
+    /// New subscriptions have been searched for links with other owners' work.
+    Reviewed(Reviewed),
     /// A record too large for one message, which these bulk objects hold.
     Spilled { parts: Vec<String> },
 }
@@ -94,6 +97,8 @@ pub(in crate::serve) enum Change {
     RemovePolicy,
     Share(policy::Share),
     Unshare(policy::Share),
+    OptIn,
+    OptOut,
 }
 
 impl Change {
@@ -121,6 +126,8 @@ impl Change {
             Self::RemovePolicy => policy::REMOVE_POLICY,
             Self::Share(_) => policy::SHARE,
             Self::Unshare(_) => policy::UNSHARE,
+            Self::OptIn => collab::OPT_IN,
+            Self::OptOut => collab::OPT_OUT,
         }
     }
 
@@ -160,6 +167,24 @@ impl Copied {
             payload,
         }
     }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::serve) struct Reviewed {
+    pub(in crate::serve) review: Review,
+    /// The position whose policy said who may see what.
+    pub(in crate::serve) judged_at: u64,
+    pub(in crate::serve) told: Vec<Told>,
+}
+
+/// The notices for the owner of a review and for one other, as they are sent.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::serve) struct Told {
+    pub(in crate::serve) other: String,
+    pub(in crate::serve) to_owner: Box<RawValue>,
+    pub(in crate::serve) to_other: Box<RawValue>,
 }
 
 /// Where a published message lies in the log. Those of one source ascend.

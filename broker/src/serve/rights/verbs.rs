@@ -8,7 +8,7 @@ use harken_lang::policy::Policy;
 use harken_sdk::Refusal;
 use harken_sdk::wire::archive::verb as archive;
 use harken_sdk::wire::request::verb;
-use harken_sdk::wire::{audit, browse, cost, gateway, load, model, policy, user};
+use harken_sdk::wire::{audit, browse, collab, cost, gateway, load, model, policy, user};
 use harken_sdk::wire::{inbox, project};
 
 use self::Who::{Admins, Owners};
@@ -51,6 +51,11 @@ const RIGHTS: &[(&str, Who)] = &[
     (browse::GRAPH_ALL, Admins),
     (browse::LATEST, Owners),
     (browse::REJECTS, Admins),
+    // Like subscriptions
+    (collab::SIMILAR, Owners),
+    (collab::OPT_IN, Owners),
+    (collab::OPT_OUT, Owners),
+    (collab::COLLABORATION, Owners),
     // Tables and models
     (verb::PUT_TABLE, Owners),
     (verb::SET_ROW, Owners),
