@@ -8,7 +8,8 @@ use crate::digest::Digest;
 use crate::index::{Link, Relation};
 use crate::lower::Lowering;
 use crate::outline::{Model, Outline};
-use crate::terms::terms;
+use crate::solve::Solver;
+use crate::terms::{Term, terms};
 
 /// Of each list.
 const MOST_SENTENCES: usize = 12;
@@ -33,70 +34,97 @@ struct Facet {
 
 const REQUIRE: &str = "require";
 
-impl Account {
-    pub(crate) fn of(own: &Subscription, other: &Subscription, link: &Link) -> Account {
-        let mut account = Account::default();
-        let (ours, theirs) = (facets(own), facets(other));
-        let keys = |all: &[Facet]| HashSet::from_iter(all.iter().map(|it| it.key));
-        let (our_keys, their_keys) = (keys(&ours), keys(&theirs));
-        let rare = terms(own)
-            .into_iter()
-            .filter(|it| link.terms.contains(&it.key));
-        let rare = rare.filter_map(|it| Some(format!("both {}, which few others do", it.words?)));
-        account.shares.extend(rare.take(MOST_SENTENCES / 2));
-        if link.shares_results {
-            (account.shares).push("they have lately given many of the same results".into());
-        }
-        if link.is_through_twins {
-            (account.shares).push("the topics that they read are made by the same query".into());
-        }
-        if link.relation == Relation::Same {
-            let is_apart =
-                |it: &Facet| !(our_keys.contains(&it.key) && their_keys.contains(&it.key));
-            if (ours.iter().chain(&theirs)).any(|it| it.verb == REQUIRE && is_apart(it)) {
-                (account.shares).push("their conditions say the same in other words".into());
-            }
-        }
-        for it in ours.iter().filter(|it| their_keys.contains(&it.key)) {
-            (account.shares).push(format!("both {} {}", it.verb, it.object));
-        }
-        account.differs.extend(unless_lists(own, other, link));
-        for (whose, facets, others) in [(own, &ours, &their_keys), (other, &theirs, &our_keys)] {
-            let apart = facets.iter().filter(|it| !others.contains(&it.key));
-            let apart = apart.filter(|it| link.relation != Relation::Same || it.verb != REQUIRE);
-            let name = name_of(whose.topic(), own.topic());
-            let sentences = apart.map(|it| format!("only {name} {}s {}", it.verb, it.object));
-            account.differs.extend(sentences.take(MOST_SENTENCES / 2));
-        }
-        account.shares.truncate(MOST_SENTENCES);
-        account
-    }
+/// Gives accounts of one subscription beside many others.
+pub(crate) struct Teller {
+    topic: Topic,
+    facets: Vec<Facet>,
+    keys: HashSet<Digest>,
+    terms: Vec<Term>,
+    outline: Option<Outline>,
+    solver: Solver,
 }
 
-/// As the owner of `own` would write it.
-fn name_of(topic: &Topic, own: &Topic) -> String {
-    match topic.owner == own.owner {
-        true => topic.name.to_string(),
-        false => format!("{}.{}", topic.owner, topic.name),
+impl Teller {
+    pub(crate) fn new(own: &Subscription) -> Teller {
+        let facets = facets(own);
+        Teller {
+            topic: own.topic().clone(),
+            keys: facets.iter().map(|it| it.key).collect(),
+            facets,
+            terms: terms(own),
+            // A flow's relation also rests on its model, of which an outline knows nothing.
+            outline: Outline::of(own, &[]).filter(|_| own.plan().query.ending.is_none()),
+            solver: Solver::without_lists(),
+        }
     }
-}
 
-/// Says so if only lists stand in the way of a closer relation, which few people expect.
-fn unless_lists(own: &Subscription, other: &Subscription, link: &Link) -> Option<String> {
-    if link.relation == Relation::Same || own.plan().query.ending.is_some() {
-        return None;
+    pub(crate) fn account(
+        &mut self,
+        other: &Subscription,
+        outline: Option<&Outline>,
+        link: &Link,
+    ) -> Account {
+        let mut differs = Vec::from_iter(outline.and_then(|it| self.unless_lists(it, link)));
+        let theirs = facets(other);
+        let their_keys = HashSet::from_iter(theirs.iter().map(|it| it.key));
+        let mut is_respelled = false;
+        for (topic, facets, others) in [
+            (&self.topic, &self.facets, &their_keys),
+            (&link.topic, &theirs, &self.keys),
+        ] {
+            let (respelled, apart): (Vec<_>, Vec<_>) = (facets.iter())
+                .filter(|it| !others.contains(&it.key))
+                .partition(|it| link.relation == Relation::Same && it.verb == REQUIRE);
+            is_respelled |= !respelled.is_empty();
+            let (name, some) = (self.name_of(topic), apart.iter().take(MOST_SENTENCES / 2));
+            differs.extend(some.map(|it| format!("only {name} {}s {}", it.verb, it.object)));
+        }
+        let rare = self.terms.iter().filter(|it| link.terms.contains(&it.key));
+        let rare = rare
+            .filter_map(|it| it.words.as_ref())
+            .take(MOST_SENTENCES / 2);
+        let mut shares = Vec::from_iter(rare.map(|it| format!("both {it}, which few others do")));
+        for (is_so, sentence) in [
+            (
+                link.shares_results,
+                "they have lately given many of the same results",
+            ),
+            (
+                link.is_through_twins,
+                "the topics that they read are made by the same query",
+            ),
+            (is_respelled, "their conditions say the same in other words"),
+        ] {
+            shares.extend(is_so.then(|| sentence.to_owned()));
+        }
+        let common = self.facets.iter().filter(|it| their_keys.contains(&it.key));
+        let common = common.take(MOST_SENTENCES - shares.len());
+        shares.extend(common.map(|it| format!("both {} {}", it.verb, it.object)));
+        Account { shares, differs }
     }
-    let outcome = Outline::of(other, &[])?.compare_without_lists(&Outline::of(own, &[])?);
-    let relation = Relation::of(outcome).filter(|it| *it != link.relation)?;
-    let name = name_of(other.topic(), own.topic());
-    let article = if relation == Relation::Same {
-        "the "
-    } else {
-        ""
-    };
-    Some(format!(
-        "{name} would be {article}{relation} if no field were ever a list"
-    ))
+
+    /// As the asker would write it.
+    fn name_of(&self, topic: &Topic) -> String {
+        match topic.owner == self.topic.owner {
+            true => topic.name.to_string(),
+            false => format!("{}.{}", topic.owner, topic.name),
+        }
+    }
+
+    /// Says so if only lists stand in the way of a closer relation, which few people expect.
+    fn unless_lists(&mut self, other: &Outline, link: &Link) -> Option<String> {
+        let own = (self.outline.as_ref()).filter(|it| it.frame == other.frame)?;
+        let hopes = (link.relation != Relation::Same).then_some((true, true))?;
+        let closer = match Relation::of(other.prove(own, hopes, &mut self.solver))? {
+            closer if closer == link.relation => return None,
+            Relation::Same => "the same".to_owned(),
+            closer => closer.to_string(),
+        };
+        let name = self.name_of(&link.topic);
+        Some(format!(
+            "{name} would be {closer} if no field were ever a list"
+        ))
+    }
 }
 
 fn facets(subscription: &Subscription) -> Vec<Facet> {

@@ -11,7 +11,7 @@ use harken_lang::ir::{Expr, Meta};
 use harken_lang::policy::Clearance;
 use harken_lang::{Name, Pattern, Subscription, Topic};
 
-use crate::account::Account;
+use crate::account::{Account, Teller};
 use crate::definition::Definition;
 use crate::digest::tag;
 use crate::outline::{Model, Outline};
@@ -234,13 +234,14 @@ impl Index {
 
     /// Says what each of `links` shares with the subscription of `topic`, and how they differ.
     pub fn accounts(&self, topic: &Topic, links: &[Link]) -> Vec<Account> {
-        let compile = |topic: &Topic| self.get(topic)?.definition.compile();
-        let own = compile(topic);
-        let account = |link: &Link| Some(Account::of(own.as_ref()?, &compile(&link.topic)?, link));
-        links
-            .iter()
-            .map(|it| account(it).unwrap_or_default())
-            .collect()
+        let own = self.get(topic).and_then(|it| it.definition.compile());
+        let mut teller = own.as_ref().map(Teller::new);
+        let mut account = |link: &Link| {
+            let other = self.get(&link.topic)?;
+            let (compiled, outline) = (other.definition.compile()?, other.outline.as_ref());
+            Some(teller.as_mut()?.account(&compiled, outline, link))
+        };
+        Vec::from_iter(links.iter().map(|it| account(it).unwrap_or_default()))
     }
 
     fn id(&self, topic: &Topic) -> Option<Id> {

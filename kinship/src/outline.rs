@@ -124,13 +124,13 @@ impl Outline {
         }
     }
 
-    /// The same, if no field were ever a list.
-    pub(crate) fn compare_without_lists(&self, other: &Outline) -> (bool, bool) {
-        let hope = self.frame == other.frame;
-        self.prove(other, (hope, hope), &mut Solver::without_lists())
-    }
-
-    fn prove(&self, other: &Outline, hopes: (bool, bool), solver: &mut Solver) -> (bool, bool) {
+    /// The same for outlines of one frame, in those directions that there are hopes of.
+    pub(crate) fn prove(
+        &self,
+        other: &Outline,
+        hopes: (bool, bool),
+        solver: &mut Solver,
+    ) -> (bool, bool) {
         let mut inputs = self.inputs.iter().zip(&other.inputs);
         if hopes == (false, false) || !inputs.all(|(a, b)| solver.are_equivalent(a, b)) {
             return (false, false);

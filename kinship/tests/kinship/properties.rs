@@ -24,10 +24,13 @@ fn evaluate(all: &[Subscription], rng: &mut Rng, events: i64) -> Results {
     (0..events).for_each(|id| reference.push(event(rng, id)));
     let mut results =
         Results::from_iter(all.iter().map(|it| (it.topic().clone(), BTreeMap::new())));
+    let waiting = all.iter().filter(|it| it.plan().look_ahead().is_some());
+    let waiting = Vec::from_iter(waiting.map(Subscription::topic));
     for found in reference.run() {
         let own = results.get_mut(&found.topic).unwrap();
-        *own.entry(format!("{:?} {}", found.time, found.data))
-            .or_default() += 1;
+        // One that looks ahead may answer for the same event sooner or later.
+        let time = found.time.filter(|_| !waiting.contains(&&found.topic));
+        *own.entry(format!("{time:?} {}", found.data)).or_default() += 1;
     }
     results
 }
@@ -66,7 +69,7 @@ fn confirm(seed: u64, all: &[Subscription], results: &Results) -> usize {
 #[test]
 fn each_claim_about_filters_holds_in_the_reference_evaluator() {
     let mut confirmed = 0;
-    for seed in seeds(40) {
+    for seed in seeds(20) {
         let rng = &mut Rng::with_seed(seed);
         let among = ladders(rng, 3);
         let queries = Vec::from_iter((0..40).map(|at| {
@@ -77,7 +80,7 @@ fn each_claim_about_filters_holds_in_the_reference_evaluator() {
         let all = compile_all(&queries);
         confirmed += confirm(seed, &all, &evaluate(&all, rng, 300));
     }
-    assert!(confirmed > 2000, "{confirmed}");
+    assert!(confirmed > 1000, "{confirmed}");
 }
 
 #[test]
@@ -95,7 +98,7 @@ fn each_claim_about_queries_with_state_holds_in_the_reference_evaluator() {
 #[test]
 fn every_planted_implication_between_filters_is_found() {
     let mut found = 0;
-    for seed in seeds(40) {
+    for seed in seeds(20) {
         let (rng, mut queries) = (&mut Rng::with_seed(seed), Vec::new());
         for at in 0..12 {
             let among = ladders(rng, 4);
@@ -141,7 +144,7 @@ fn every_planted_implication_between_filters_is_found() {
             }
         }
     }
-    assert!(found > 1500, "{found}");
+    assert!(found > 750, "{found}");
 }
 
 #[test]

@@ -131,6 +131,8 @@ async fn both_are_told_once_of_a_change_however_large_and_whatever_is_killed() {
     let shell = Shell::connected(broker.url());
     let listed = shell.harken(&["collab", "notices", "--json", "--owner=ann"]);
     assert_eq!(listed.ok().each("/text"), json!(anns));
+    let inbox = shell.harken(&["inbox", "--json", "--owner=ann"]).ok();
+    assert_eq!(inbox.json().len(), anns.len());
     let similar = shell.harken(&["similar", "late", "--json", "--owner=ann"]);
     assert_eq!(similar.ok().json().len(), 151);
     let page = ann.similar("late").from(149).limit(1).send().await.unwrap();

@@ -101,9 +101,9 @@ impl Collab {
         };
         let asked = topic.clone();
         (self.driver.glance(move |it| it.definition(&asked))).await??;
-        let turn = self.turn(Some(&owner)).await?;
         let recent = self.stores.around_last(&topic, self.driver.shards());
         let recent = recent.await.map_err(unavailable)?;
+        let turn = self.turn(Some(&owner)).await?;
         // Only now, since the wait for the index can be long.
         let outlook = self.driver.glance(|it| Outlook::of(owner, it)).await?;
         let search = move |index: &mut Index| {

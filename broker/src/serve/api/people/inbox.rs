@@ -69,12 +69,13 @@ impl Api {
         }
     }
 
-    /// Those of the names that no subscription of hers has.
+    /// Those of the names that are no topic of hers.
     async fn missing(
         &self,
         owner: &Name,
         mut names: BTreeSet<Name>,
     ) -> Result<BTreeSet<Name>, Refusal> {
+        names.remove(harken_sdk::wire::collab::NOTICES);
         if names.is_empty() {
             return Ok(names);
         }
