@@ -167,12 +167,12 @@ async fn a_policy_hides_sources_fields_and_results() {
     add(&bob, "home", "from staff where home = 'EU'").await;
     add(&bob, "odd", "from staff where n % 2 = 1").await;
     let mut publisher = root.publisher();
-    publisher
-        .publish("staff", &json!({"n": 1, "region": "EU"}))
-        .await
-        .unwrap();
+    for n in [1, 3] {
+        let event = json!({"n": n, "region": "EU"});
+        publisher.publish("staff", &event).await.unwrap();
+    }
     publisher.flush().await.unwrap();
-    assert_eq!(numbers(&mut stored(&bob, "odd").await, 1).await, [1]);
+    assert_eq!(numbers(&mut stored(&bob, "odd").await, 2).await, [1, 3]);
     assert_eq!(found(&ann, "eu").await, ["bob.home overlap"]);
     assert!(found(&bob, "rich").await.contains(&"ann.eu wider".into()));
     reviewed(&bob).await;

@@ -10,6 +10,8 @@ use harken_sdk::wire::reply::Stored;
 const COMPARED: usize = 256;
 /// They overlap if one in this many results is shared, of the one that has fewer.
 const SHARE: usize = 4;
+/// One shared result is no sign: an event may have hundreds.
+const FEWEST: usize = 2;
 
 /// `recent` has the results of all topics, in the order of their ids.
 pub(super) fn sharing_results(
@@ -42,7 +44,7 @@ pub(super) fn sharing_results(
             (*all, *shared) = (*all + 1, *shared + usize::from(is_shared));
         }
     }
-    counts.retain(|_, (all, shared)| *shared > 0 && *shared * SHARE >= own.len().min(*all));
+    counts.retain(|_, (all, shared)| *shared >= FEWEST && *shared * SHARE >= own.len().min(*all));
     counts.into_keys().cloned().collect()
 }
 
