@@ -97,7 +97,7 @@ impl Turn {
         while let Some(first) = next {
             let owners = Arc::clone(&wanted);
             let slice;
-            (slice, next) = (driver.glance(move |it| it.definitions(&owners, first))).await?;
+            (slice, next) = (driver.glance(move |it| it.slice_of(&owners, first))).await?;
             if !slice.is_empty() {
                 present.extend(slice.iter().map(|it| it.topic().clone()));
                 let work = self.work(|index| slice.into_iter().for_each(|it| index.put(it)));

@@ -172,7 +172,7 @@ impl Catalog {
     }
 
     /// Those of `owners` in one slice of the catalog, and the slot at which the next slice begins.
-    pub(in crate::serve) fn definitions(
+    pub(in crate::serve) fn slice_of(
         &self,
         owners: &BTreeSet<Name>,
         first: usize,
