@@ -9,8 +9,8 @@ mod message;
 mod newest;
 mod outbox;
 mod pages;
-mod rejects;
 mod recent;
+mod rejects;
 mod retention;
 mod writer;
 

@@ -177,12 +177,13 @@ impl Catalog {
         owners: &BTreeSet<Name>,
         first: usize,
     ) -> (Vec<Definition>, Option<usize>) {
-        let (mut found, mut bytes) = (Vec::new(), 0);
-        for (count, (slot, info)) in self.engine.subscriptions_from(first).enumerate() {
-            if count == SLICE_SLOTS || bytes > SLICE_BYTES {
+        let (mut found, mut bytes, end) = (Vec::new(), 0, self.engine.slots());
+        for slot in first..end {
+            if slot - first == SLICE_SLOTS || bytes > SLICE_BYTES {
                 return (found, Some(slot));
             }
-            if owners.contains(info.owner()) {
+            let held = self.engine.subscriptions_in(slot..slot + 1);
+            for info in held.filter(|it| owners.contains(it.owner())) {
                 bytes += info.text().len();
                 found.push(definition(&info));
             }
