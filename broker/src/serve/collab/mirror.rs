@@ -75,7 +75,7 @@ impl Turn {
 
     async fn read_some(self, driver: &driver::Handle, topics: Vec<Topic>) -> Result<Self, Refusal> {
         let look = driver.glance(|catalog| {
-            Vec::from_iter(topics.into_iter().map(|it| (catalog.definition(&it), it)))
+            Vec::from_iter(topics.into_iter().map(|it| (catalog.as_written(&it), it)))
         });
         let read = look.await?;
         let work = self.work(|index| {

@@ -100,7 +100,7 @@ impl Collab {
             limit => limit.min(LONGEST_PAGE) as usize,
         };
         let asked = topic.clone();
-        (self.driver.glance(move |it| it.definition(&asked))).await??;
+        (self.driver.glance(move |it| it.as_written(&asked))).await??;
         let recent = self.stores.around_last(&topic, self.driver.shards());
         let recent = recent.await.map_err(unavailable)?;
         let turn = self.turn(Some(&owner)).await?;

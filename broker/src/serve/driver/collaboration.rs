@@ -167,7 +167,7 @@ impl Collaboration {
 }
 
 impl Catalog {
-    pub(in crate::serve) fn definition(&self, topic: &Topic) -> Result<Definition, Refusal> {
+    pub(in crate::serve) fn as_written(&self, topic: &Topic) -> Result<Definition, Refusal> {
         self.info(topic).map(|it| definition(&it))
     }
 
