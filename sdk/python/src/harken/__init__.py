@@ -74,6 +74,7 @@ from ._types import (
     UserInfo,
 )
 from ._verbs.browse import Checked, Found, Graph, Outline, Problem, Reject, Standing, Verdict
+from ._verbs.collaboration import Collaboration, LinkNotice, Similar
 from ._verbs.inbox import Inbox, InboxItem, Profile, Reason
 from ._verbs.projects import (
     Definition,
@@ -99,6 +100,7 @@ __all__ = [
     "Checked",
     "Client",
     "ClosedError",
+    "Collaboration",
     "Confirmed",
     "ConflictError",
     "ConnectError",
@@ -125,6 +127,7 @@ __all__ = [
     "InvalidError",
     "LaggedError",
     "Limits",
+    "LinkNotice",
     "Load",
     "Login",
     "LoginError",
@@ -161,6 +164,7 @@ __all__ = [
     "Results",
     "ShardStatus",
     "Shelf",
+    "Similar",
     "SimilarProject",
     "SourceInfo",
     "Standing",

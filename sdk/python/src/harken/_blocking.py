@@ -242,6 +242,12 @@ class Client:
     latest = _giving(Results, AsyncClient.latest)
     rejects = _streaming(AsyncClient.rejects)
 
+    similar = _streaming(AsyncClient.similar)
+    opt_in = _blocking(AsyncClient.opt_in)
+    opt_out = _blocking(AsyncClient.opt_out)
+    collaboration = _blocking(AsyncClient.collaboration)
+    link_notices = _giving(Results, AsyncClient.link_notices)
+
     def publisher(self, *, batch: int = 1000) -> Publisher:
         """A publisher that gathers up to `batch` events into a message."""
         return Publisher(self._twin.publisher(batch=batch))

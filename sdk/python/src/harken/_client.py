@@ -11,6 +11,7 @@ from ._subjects import is_token
 from ._types import Json, Status
 from ._verbs.archive import Archive
 from ._verbs.browse import Browsing
+from ._verbs.collaboration import Collaborating
 from ._verbs.governance import Governance
 from ._verbs.inbox import Ranking
 from ._verbs.projects import Projects
@@ -19,7 +20,9 @@ from ._verbs.subscriptions import Subscriptions
 from ._verbs.tables import Tables
 
 
-class AsyncClient(Browsing, Ranking, Projects, Subscriptions, Sources, Tables, Archive, Governance):
+class AsyncClient(
+    Collaborating, Browsing, Ranking, Projects, Subscriptions, Sources, Tables, Archive, Governance
+):
     """A connection to a broker, acting for one owner. `connect_async` makes it."""
 
     def __init__(self, api: Api) -> None:
