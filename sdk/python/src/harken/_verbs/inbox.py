@@ -46,7 +46,7 @@ class InboxItem:
 
 @dataclass(frozen=True, kw_only=True)
 class Inbox:
-    """The best of so many `candidates`, in order."""
+    """Of so many `candidates`, the best ten, and then by turns the newest and the best."""
 
     items: list[InboxItem]
     candidates: int
