@@ -322,7 +322,8 @@ impl<'a> Search<'a> {
 
     /// Its outlines as they would be if it read other topics that have the very same results.
     fn variants(&mut self, entry: &Entry, upstream: usize) -> Vec<Outline> {
-        let compiled = (upstream > 0).then(|| entry.definition.compile()).flatten();
+        let may_have_twins = upstream > 0 && entry.reads.has_topic();
+        let compiled = may_have_twins.then(|| entry.definition.compile()).flatten();
         let Some(subscription) = compiled.filter(|it| !tells_topics_apart(it)) else {
             return Vec::new();
         };

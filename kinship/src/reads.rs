@@ -2,7 +2,7 @@
 
 use harken_lang::ir::{Ending, Expr, Query, Shape};
 use harken_lang::policy::Clearance;
-use harken_lang::{Path, Pattern, Subscription};
+use harken_lang::{Path, Pattern, Subscription, Topic};
 
 #[derive(Debug)]
 pub(crate) struct Reads {
@@ -24,6 +24,10 @@ impl Reads {
             sources: sources.into(),
             paths: paths.into_iter().collect(),
         }
+    }
+
+    pub(crate) fn has_topic(&self) -> bool {
+        (self.sources.iter()).any(|it| Topic::from_subject(it.as_str()).is_some())
     }
 
     pub(crate) fn are_open_to(&self, clearance: &Clearance) -> bool {

@@ -65,6 +65,9 @@ impl Solver {
         }
         let mut samples = Vec::new();
         for (atom, holds) in &literals {
+            if self.is_spent() {
+                break;
+            }
             let sample = match (&atom.values, holds) {
                 (Some(values), true) => self.sample(values, &self.peers(atom, &literals)),
                 (None, false) => Some(Sample::Present),
