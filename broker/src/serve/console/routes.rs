@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use harken_lang::{Duration, Time};
 use harken_sdk::wire::request::{Parameters, verb};
-use harken_sdk::wire::{browse, cost, inbox, model, policy};
+use harken_sdk::wire::{browse, collab, cost, inbox, model, policy};
 use harken_sdk::{Client, Envelope, Refusal, ResultId, Standing};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -55,6 +55,10 @@ const RELAYED: &[&str] = &[
     cost::TOP_ALL,
     model::MODELS,
     model::MODEL,
+    collab::SIMILAR,
+    collab::COLLABORATION,
+    collab::OPT_IN,
+    collab::OPT_OUT,
     inbox::INBOX,
     inbox::OPEN_ITEM,
     inbox::DISMISS_ITEM,

@@ -59,8 +59,10 @@ async fn another_site_cannot_drive_it() {
     broker.add_args(&["--http-hosts", "desk.example,other.example"]);
     broker.restart();
     let port = broker.http_port();
-    let log = broker.process().output();
-    assert!(log.contains(&format!("console at http://127.0.0.1:{port}/")));
+    let address = format!("console at http://127.0.0.1:{port}/");
+    until("it prints the console's address", || {
+        broker.process().output().contains(&address)
+    });
 
     let get = |path: &str, host| request(port, &format!("GET {path}"), &[("Host", host)], "");
     let page = get("/", "desk.example:8722");

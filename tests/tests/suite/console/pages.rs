@@ -147,7 +147,8 @@ async fn from_an_empty_broker_to_live_results_and_through_every_page() {
     browser.sees("#place", "1 subscription");
     browser.press(&[ENTER, ENTER]);
     browser.sees("h1", "huge");
-    // SIMILAR
+    let similar = browser.sees("#similar summary", "large");
+    assert!(similar.contains("wider"), "{similar}");
     browser.press(&["p"]);
     browser.sees("h1", "paused");
     browser.press(&["e"]);
@@ -200,6 +201,7 @@ async fn under_a_policy_an_owner_signs_in_and_sees_only_what_is_hers() {
     browser.sees("dialog", "Save the subscription");
     browser.press(&["hires", ENTER]);
     browser.sees("#feed", "Waiting for results");
+    browser.sees("#similar", "None is like this one");
     office.hire("Grace").await;
     browser.click("#feed tr[data-row]");
     browser.sees("dialog .trace ol", "Grace");

@@ -11,6 +11,8 @@ import { badge, button, card, later, prose } from "./ui.js";
 /** @typedef {{owner: string, name: string, relation: string, query: string, shares: string[], differs: string[]}} Similar */
 
 const SHOWN = 10;
+/** A first question has the broker index all of an owner's, which a mere visit must not set off. */
+const MOST_UNASKED = 10_000;
 
 /**
  * @param {Similar} it
@@ -65,5 +67,11 @@ export function similarCard({ name, signal, me }) {
     ].filter(Boolean);
     return [similar.map((it) => entry(it, me)), notes.length > 0 && h("p", "pad dim", notes.join(" "))];
   };
-  return card("Similar", choice, fill(body, later(load)));
+  const loadIfCheap = async () => {
+    const { total } = await call("search", { limit: 1 }, signal);
+    if (total <= MOST_UNASKED) return load();
+    const find = button("Find similar ones", () => fill(body, later(load)));
+    return h("div", "pad stack", h("p", "dim", `The broker may first have to index your ${count(total)}.`), find);
+  };
+  return card("Similar", choice, fill(body, later(loadIfCheap)));
 }
