@@ -3,7 +3,9 @@
 //! Calls run as tasks of the current Tokio runtime. A caller of low priority would otherwise pass
 //! that on to the threads which the runtime starts for it.
 
+use std::fs::DirBuilder;
 use std::ops::Range;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +37,9 @@ impl Store {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::Location(format!("cannot use the folder {}: {cause}", path.display()))
         };
-        std::fs::create_dir_all(&path).map_err(|error| unusable(&error))?;
+        // Like NATS's store, since it holds every event unmasked.
+        let made = DirBuilder::new().recursive(true).mode(0o750).create(&path);
+        made.map_err(|error| unusable(&error))?;
         let files = LocalFileSystem::new_with_prefix(&path).map_err(|error| unusable(&error))?;
         Ok(Store {
             objects: Arc::new(files.with_fsync(is_durable)),

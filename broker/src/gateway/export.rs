@@ -4,6 +4,7 @@
 //! Invariant: an open batch is only in memory. After a crash it is read again from the broker.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
@@ -13,9 +14,9 @@ use harken_sdk::{Client, Error, ResultId, Results};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::feed::Feed;
+use super::feed::{Feed, Health};
 use super::file::{Batches, Export, Treatment};
 use super::home::{Home, audit, texts_at};
 use super::outbox::Outbox;
@@ -26,6 +27,7 @@ use super::wire::{Blob, Content, PIECE_BYTES};
 const BATCH_BYTES: usize = 32 << 20;
 /// A larger result is left out, so that any record fits a message.
 const RESULT_BYTES: usize = 64 << 10;
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct Exporter {
     export: Arc<Export>,
@@ -57,6 +59,16 @@ impl Exporter {
             owner: home.acting_for(&export.owner).await?,
             outbox: Outbox::open(store, &export.name, &export.to)?,
         };
+        if exporter
+            .outbox
+            .state
+            .read(|it| it.waits_under_other(&export.digest))
+        {
+            (exporter
+                .report_loss("its declaration has changed, so its unsent releases are dropped"))
+            .await?;
+        }
+        exporter.outbox.declare(&export.digest)?;
         exporter.feed(home).await?;
         Ok(exporter)
     }
@@ -64,12 +76,21 @@ impl Exporter {
     /// It ends only by failing.
     pub(super) async fn run(&self, home: &Home) -> Result<()> {
         let feed = self.feed(home).await?;
+        tokio::select! {
+            outcome = self.release(&feed, home) => outcome,
+            lost = self.watch(&feed, home) => lost,
+        }?;
+        bail!("the subscription {} has been removed", feed.name)
+    }
+
+    /// Ends when the subscription is lost.
+    async fn release(&self, feed: &Feed, home: &Home) -> Result<()> {
         let mut results = feed.read(&self.owner).await?;
         loop {
             self.outbox.room().await;
             let batch = self.gather(&mut results).await?;
-            if feed.is_edited(&self.owner).await? {
-                bail!("the subscription {} has been edited", feed.name);
+            if let Health::Lost = feed.health(home).await? {
+                return Ok(());
             }
             let (contents, suppressed) = block_in_place(|| match &self.batches.treatment {
                 Treatment::Records { generaliser, .. } => generalise(generaliser, &batch.results),
@@ -90,7 +111,7 @@ impl Exporter {
         }
     }
 
-    /// The subscription with the declared query. If the file or the owner has changed that, a new
+    /// The subscription with the declared query. If the file has changed that, or it is lost, a new
     /// one takes over, and what the old one gave and is in no release yet never leaves.
     async fn feed(&self, home: &Home) -> Result<Feed> {
         let Export {
@@ -98,32 +119,59 @@ impl Exporter {
         } = &*self.export;
         let state = &self.outbox.state;
         if let Some(feed) = state.read(|state| state.feed.clone()) {
-            let reason = if feed.is_of(owner, query) {
-                self.subscribe(&feed).await?;
-                if !feed.is_edited(&self.owner).await? {
-                    return Ok(feed);
-                }
-                "its subscription was edited"
-            } else {
-                "its owner or query has changed"
+            let reason = match feed.is_of(owner, query) {
+                true => match self.resume(feed.clone(), home).await? {
+                    Some(feed) => return Ok(feed),
+                    None => "its subscription was removed",
+                },
+                false => "its owner or query has changed",
             };
             self.report_loss(reason).await?;
             feed.remove(home).await;
         }
         let feed = Feed::new(&format!("export-{name}"), owner, query)?;
-        state.update(|state| state.feed = Some(feed.clone()))?;
-        self.subscribe(&feed).await?;
-        Ok(feed)
+        state.update(|state| (state.feed, state.is_subscribed) = (Some(feed.clone()), false))?;
+        let feed = self.resume(feed, home).await?;
+        feed.context("its subscription was removed at once")
     }
 
-    async fn subscribe(&self, feed: &Feed) -> Result<()> {
+    /// Subscribes if that has yet to be done. `None` if the subscription is lost.
+    async fn resume(&self, mut feed: Feed, home: &Home) -> Result<Option<Feed>> {
         let state = &self.outbox.state;
-        let since = self
-            .batches
-            .since
-            .filter(|_| !state.read(|state| state.has_begun));
-        feed.subscribe(&self.owner, since).await?;
-        state.update(|state| state.has_begun = true)
+        let (has_begun, is_subscribed) = state.read(|it| (it.has_begun, it.is_subscribed));
+        if !is_subscribed {
+            let since = self.batches.since.filter(|_| !has_begun);
+            feed.subscribe(&self.owner, since).await?;
+        }
+        match feed.health(home).await? {
+            Health::Lost => return Ok(None),
+            Health::Running { serial } => feed.serial = serial,
+            Health::Paused(_) => {}
+        }
+        state.update(|state| {
+            (state.has_begun, state.is_subscribed) = (true, true);
+            state.feed = Some(feed.clone());
+        })?;
+        Ok(Some(feed))
+    }
+
+    /// Reports each pause of the subscription, and ends when it is lost.
+    async fn watch(&self, feed: &Feed, home: &Home) -> Result<()> {
+        let mut was_paused = false;
+        loop {
+            // A broker that is away must not cost the open batch its time.
+            match feed.health(home).await {
+                Ok(Health::Lost) => return Ok(()),
+                Ok(Health::Paused(reason)) if !was_paused => {
+                    let reason = format!("its subscription is paused ({reason})");
+                    self.report_loss(&reason).await?;
+                    was_paused = true;
+                }
+                Ok(Health::Running { .. }) => was_paused = false,
+                Ok(Health::Paused(_)) | Err(_) => {}
+            }
+            sleep(LOOK_EVERY).await;
+        }
     }
 
     async fn gather(&self, results: &mut Results<Box<RawValue>>) -> Result<Batch> {

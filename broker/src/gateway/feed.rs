@@ -1,10 +1,12 @@
 //! A subscription that the gateway keeps in an owner's name, and how far it has read it.
 //!
 //! Invariant: a feed's name is random, and belongs to one query. So what another query gave, or what
-//! was read before a state folder was lost, is never read from it.
+//! was read before a state folder was lost, is never read from it. The broker lets nobody edit it,
+//! and its serial shows if it has been removed and made again.
 
 use anyhow::Result;
 use harken_lang::Time;
+use harken_sdk::wire::gateway::FEED_PREFIX;
 use harken_sdk::{Client, Refusal, ResultId, Results};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -19,6 +21,19 @@ pub(super) struct Feed {
     pub(super) name: String,
     /// The last result that has been dealt with.
     pub(super) position: Option<ResultId>,
+    /// That of the subscription, once it has been seen.
+    #[serde(default)]
+    pub(super) serial: Option<u64>,
+}
+
+/// What has become of a feed's subscription.
+pub(super) enum Health {
+    Running {
+        serial: Option<u64>,
+    },
+    Paused(String),
+    /// Removed, or another has its name.
+    Lost,
 }
 
 impl Feed {
@@ -26,8 +41,9 @@ impl Feed {
         Ok(Self {
             owner: owner.to_owned(),
             query: query.to_owned(),
-            name: format!("gateway-{label}-{:08x}", random()? as u32),
+            name: format!("{FEED_PREFIX}{label}-{:08x}", random()? as u32),
             position: None,
+            serial: None,
         })
     }
 
@@ -51,9 +67,25 @@ impl Feed {
         Ok(())
     }
 
-    /// Whether its owner has given it another query.
-    pub(super) async fn is_edited(&self, client: &Client) -> Result<bool> {
-        Ok(client.subscription(&self.name).await?.query != self.query)
+    /// Asks as the gateway, which is an admin unless it is the owner itself.
+    pub(super) async fn health(&self, home: &Home) -> Result<Health> {
+        let found = match home
+            .own
+            .subscription(format!("{}.{}", self.owner, self.name))
+            .await
+        {
+            Err(error) if error.code() == Some(Refusal::NOT_FOUND) => return Ok(Health::Lost),
+            found => found?,
+        };
+        let serials = self.serial.zip(found.serial);
+        let is_another = found.query != self.query || serials.is_some_and(|(old, new)| old != new);
+        Ok(match found.paused {
+            _ if is_another => Health::Lost,
+            Some(reason) => Health::Paused(reason),
+            None => Health::Running {
+                serial: found.serial,
+            },
+        })
     }
 
     pub(super) async fn read(&self, client: &Client) -> Result<Results<Box<RawValue>>> {

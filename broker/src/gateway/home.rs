@@ -13,6 +13,9 @@ use super::wire::Period;
 /// The one source through which releases, questions and answers enter the broker.
 pub(super) const SOURCE: &str = "gateway.>";
 
+/// The code of the warning that an owner has no rule on a subject.
+const UNSEEN: &str = "W0008";
+
 /// Where the gateway publishes what is to appear on `topics.<owner>.<name>`.
 pub(super) fn arrivals(owner: &str, name: &str) -> String {
     format!("gateway.{owner}.in.{name}")
@@ -95,6 +98,10 @@ pub(super) async fn backtest(
         query = query.until(Time::from_nanos(until));
     }
     let mut results = query.start().await?;
+    // An empty answer would pass for a true one.
+    if let Some(unseen) = results.warnings().iter().find(|it| it.code == UNSEEN) {
+        bail!("{}", unseen.message);
+    }
     while let Some(page) = results.next_page().await? {
         for result in page {
             visit(serde_json::from_str(result.data.get())?)?;

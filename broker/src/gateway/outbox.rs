@@ -28,10 +28,26 @@ pub(super) struct State {
     pub(super) feed: Option<Feed>,
     /// Whether a feed has been subscribed. No later one asks for the past again.
     pub(super) has_begun: bool,
+    /// Whether the present one has.
+    #[serde(default)]
+    pub(super) is_subscribed: bool,
+    /// The digest of the declaration that the waiting releases were made under.
+    #[serde(default)]
+    declaration: Option<String>,
     series: u64,
     released: u64,
     /// By the number of a release, the peers that lack it.
     waiting: BTreeMap<u64, BTreeSet<String>>,
+}
+
+impl State {
+    pub(super) fn waits_under_other(&self, declaration: &str) -> bool {
+        !self.waiting.is_empty()
+            && self
+                .declaration
+                .as_ref()
+                .is_some_and(|it| it != declaration)
+    }
 }
 
 pub(super) struct Outbox {
@@ -63,6 +79,16 @@ impl Outbox {
             waiting.for_each(|peers| peers.retain(|peer| to.contains(peer)));
         })?;
         Ok(outbox)
+    }
+
+    /// Drops the releases of another declaration, which this one might not allow.
+    pub(super) fn declare(&self, declaration: &str) -> Result<()> {
+        self.settle(|state| {
+            if state.waits_under_other(declaration) {
+                state.waiting.clear();
+            }
+            state.declaration = Some(declaration.to_owned());
+        })
     }
 
     pub(super) async fn room(&self) {

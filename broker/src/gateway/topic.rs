@@ -62,8 +62,18 @@ impl Topic {
     async fn require_subscription(&self) -> Result<()> {
         let topic = || format!("cannot make the topic {}.{}", self.owner.owner(), self.name);
         let subscribe = self.owner.subscribe(&self.name, all_of(&self.subject));
-        // Such a plain query is only ever warned of a source that its owner cannot see.
-        if let Some(warning) = subscribe.send().await.with_context(topic)?.warnings.first() {
+        let subscribed = match subscribe.send().await {
+            // Nothing else can be wrong with such a plain query.
+            Err(error) if !error.diagnostics().is_empty() => {
+                bail!(
+                    "{}: the owner has a subscription of that name already",
+                    topic()
+                )
+            }
+            subscribed => subscribed.with_context(topic)?,
+        };
+        // It is only ever warned of a source that its owner cannot see.
+        if let Some(warning) = subscribed.warnings.first() {
             let advice = "`harken gateway check --rights` prints the rules that it needs";
             bail!("{}: {}; {advice}", topic(), warning.message);
         }

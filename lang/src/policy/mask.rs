@@ -6,38 +6,46 @@
 use std::fmt;
 
 use super::Outline;
+use super::outline::initial;
 use crate::{Path, Segment, Text};
 
 /// Invariant: sorted, and none lies inside another. So equal masks compare equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Mask(Vec<Text>);
+pub struct Mask {
+    places: Vec<Text>,
+    initials: u64,
+}
 
 impl Mask {
     fn new(mut places: Vec<Text>) -> Mask {
         places.sort();
         places.dedup();
         let is_inner = |place: &&Text| places.iter().any(|it| below(place, it).is_some());
-        Mask(places.iter().filter(|it| !is_inner(it)).cloned().collect())
+        let places = Vec::from_iter(places.iter().filter(|it| !is_inner(it)).cloned());
+        let initials = places
+            .iter()
+            .fold(0, |all, it| all | initial(it.as_bytes()));
+        Mask { places, initials }
     }
 
     /// Whether it hides nothing.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.places.is_empty()
     }
 
     pub(super) fn places(&self) -> &[Text] {
-        &self.0
+        &self.places
     }
 
     /// What both hide: what stays hidden from someone whom both rules allow.
     pub fn shared_with(&self, other: &Mask) -> Mask {
-        let ours = self.0.iter().filter(|it| other.covers(it));
-        let theirs = other.0.iter().filter(|it| self.covers(it));
+        let ours = self.places.iter().filter(|it| other.covers(it));
+        let theirs = other.places.iter().filter(|it| self.covers(it));
         Mask::new(ours.chain(theirs).cloned().collect())
     }
 
     pub(super) fn is_within(&self, other: &Mask) -> bool {
-        self.0.iter().all(|it| other.covers(it))
+        self.places.iter().all(|it| other.covers(it))
     }
 
     /// Whether `path` reaches nothing in a masked event.
@@ -50,16 +58,16 @@ impl Mask {
         let place = place_of(path);
         path.last_key().is_none()
             || self.covers(&place)
-            || self.0.iter().any(|it| below(it, &place).is_some())
+            || self.places.iter().any(|it| below(it, &place).is_some())
     }
 
     fn covers(&self, place: &str) -> bool {
-        self.0.iter().any(|it| is_at_or_below(place, it))
+        self.places.iter().any(|it| is_at_or_below(place, it))
     }
 
     /// Appends the valid JSON object `json`, of which `outline` was read, without what is hidden.
     pub fn write(&self, json: &[u8], outline: &Outline, out: &mut Vec<u8>) {
-        outline.write_without(json, &self.0, out);
+        outline.write_without(json, (&self.places, self.initials), out);
     }
 }
 
@@ -71,7 +79,7 @@ impl<'a> FromIterator<&'a Path> for Mask {
 
 impl fmt::Display for Mask {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0.join(", "))
+        out.write_str(&self.places.join(", "))
     }
 }
 

@@ -3,14 +3,13 @@
 //! Invariant: nothing of a hidden member remains, not even the blanks around it. The text must be
 //! valid JSON, which is why this can skip where a parser would check.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 /// Where the members of one object lie. Read once, it serves any number of masks.
 #[derive(Clone, Debug, Default)]
-pub struct Outline(Vec<Member>);
+pub struct Outline(SmallVec<[Member; 8]>);
 
 #[derive(Clone, Copy, Debug)]
 struct Member {
@@ -20,6 +19,18 @@ struct Member {
     key_end: usize,
     end: usize,
     has_escape: bool,
+    /// The [`initial`] of its key.
+    initial: u64,
+}
+
+/// One bit that follows from a place's first key, so that most members need not be compared with it.
+#[inline]
+pub(super) fn initial(place: &[u8]) -> u64 {
+    match *place {
+        [] | [b'.', ..] => 1,
+        [only] | [only, b'.', ..] => 1 << (only % 64),
+        [first, second, ..] => 1 << (first.wrapping_mul(5).wrapping_add(second) % 64),
+    }
 }
 
 impl Outline {
@@ -35,72 +46,103 @@ impl Outline {
                 key_end,
                 end,
                 has_escape,
+                initial: match has_escape {
+                    true => u64::MAX,
+                    false => initial(&json[start + 1..key_end.max(start + 1)]),
+                },
             });
             start = skip_blanks(json, skip_blanks(json, end) + 1);
         }
     }
 
-    pub(super) fn write_without(&self, json: &[u8], hidden: &[impl AsRef<str>], out: &mut Vec<u8>) {
+    /// `initials` has the [`initial`] of each place that is `hidden`.
+    pub(super) fn write_without(
+        &self,
+        json: &[u8],
+        (hidden, initials): (&[impl AsRef<str>], u64),
+        out: &mut Vec<u8>,
+    ) {
+        out.reserve(json.len());
         out.push(b'{');
         let begun = out.len();
-        let mut copy = |kept: Range<usize>, inside: Option<(usize, &[&str])>| {
+        let copy = |kept: Range<usize>, out: &mut Vec<u8>| {
             if !kept.is_empty() {
                 if out.len() > begun {
                     out.push(b',');
                 }
-                out.extend_from_slice(&json[kept.clone()]);
-            }
-            if let Some((end, hidden)) = inside {
-                write_value(&json[kept.end..end], hidden, out);
+                out.extend_from_slice(&json[kept]);
             }
         };
         // Neighbours with just a comma between them are copied at once.
-        let (mut run, mut inside) = (0..0, SmallVec::<[&str; 4]>::new());
+        let (mut run, mut inside) = (0..0, Inside::new());
         for member in &self.0 {
-            let key = member.key(json);
-            let mut is_hidden = false;
-            for place in hidden.iter().map(AsRef::as_ref) {
-                let shared = key.len().min(place.len());
-                let next = key.get(shared).or(place.as_bytes().get(shared));
-                if next.is_none_or(|it| *it == b'.') && key[..shared] == place.as_bytes()[..shared]
-                {
-                    match place.get(shared + 1..) {
-                        Some(rest) => inside.push(rest),
-                        None => is_hidden = true,
-                    }
-                }
-            }
-            if !is_hidden && inside.is_empty() {
+            let is_suspect = member.initial & initials != 0;
+            if is_suspect && member.is_hidden(json, hidden, &mut inside) {
+                inside.clear();
+            } else if is_suspect && !inside.is_empty() {
+                copy(std::mem::take(&mut run), out);
+                let value = start_of_value(json, member.key_end);
+                copy(member.start..value, out);
+                write_value(&json[value..member.end], &inside, out);
+                inside.clear();
+            } else {
                 if member.start != run.end + 1 || run.is_empty() {
-                    copy(run, None);
+                    copy(run, out);
                     run = member.start..member.start;
                 }
                 run.end = member.end;
-                continue;
             }
-            copy(std::mem::take(&mut run), None);
-            if !is_hidden {
-                let head = member.start..start_of_value(json, member.key_end);
-                copy(head, Some((member.end, &inside)));
-            }
-            inside.clear();
         }
-        copy(run, None);
+        copy(run, out);
         out.push(b'}');
     }
 }
 
+/// The places that are hidden inside one member.
+type Inside<'a> = SmallVec<[&'a str; 4]>;
+
 impl Member {
     #[inline]
-    fn key<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
-        let written = Cow::Borrowed(&json[self.start + 1..self.key_end]);
-        if !self.has_escape {
-            return written;
+    fn is_hidden<'a>(
+        &self,
+        json: &[u8],
+        hidden: &'a [impl AsRef<str>],
+        inside: &mut Inside<'a>,
+    ) -> bool {
+        let (unescaped, mut key) = (
+            self.unescaped_key(json),
+            &json[self.start + 1..self.key_end],
+        );
+        if let Some(unescaped) = &unescaped {
+            key = unescaped;
         }
-        let mut reader = serde_json::Deserializer::from_slice(&json[self.start..=self.key_end]);
-        // As bytes, since a key may hold half a surrogate pair after the part that matters.
-        serde::Deserializer::deserialize_bytes(&mut reader, KeyBytes).map_or(written, Cow::Owned)
+        for place in hidden.iter().map(AsRef::as_ref) {
+            let shared = key.len().min(place.len());
+            let next = key.get(shared).or(place.as_bytes().get(shared));
+            // Keys are short, so this is quicker than a call of `memcmp`.
+            let begins_alike = || key.iter().zip(place.as_bytes()).all(|(a, b)| a == b);
+            if next.is_none_or(|it| *it == b'.') && begins_alike() {
+                match place.get(shared + 1..) {
+                    Some(rest) => inside.push(rest),
+                    None => return true,
+                }
+            }
+        }
+        false
     }
+
+    #[inline]
+    fn unescaped_key(&self, json: &[u8]) -> Option<Vec<u8>> {
+        self.has_escape
+            .then(|| unescape(&json[self.start..=self.key_end]))?
+    }
+}
+
+#[cold]
+fn unescape(quoted: &[u8]) -> Option<Vec<u8>> {
+    let mut reader = serde_json::Deserializer::from_slice(quoted);
+    // As bytes, since a key may hold half a surrogate pair after the part that matters.
+    serde::Deserializer::deserialize_bytes(&mut reader, KeyBytes).ok()
 }
 
 struct KeyBytes;
@@ -136,7 +178,7 @@ fn write_value(json: &[u8], hidden: &[&str], out: &mut Vec<u8>) -> usize {
     if value.first() == Some(&b'{') {
         let mut outline = Outline::default();
         outline.read(value);
-        outline.write_without(value, hidden, out);
+        outline.write_without(value, (hidden, u64::MAX), out);
     } else {
         out.extend_from_slice(value);
     }

@@ -41,7 +41,7 @@ use hashbrown::HashTable;
 use literal::Literal;
 pub(crate) use lower::Lowered;
 use predicates::Predicates;
-pub(crate) use probe::{Probe, Survival};
+pub(crate) use probe::{Brief, Probe, Survival};
 use smallvec::SmallVec;
 
 use crate::interner::slot;

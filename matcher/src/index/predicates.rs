@@ -351,11 +351,7 @@ impl Predicates {
         work: &mut u64,
     ) -> bool {
         let held = match literal.kind() {
-            Kind::Terms => return self.reading.shows(literal),
-            Kind::Range => {
-                let range = &self.ranges[literal.id()];
-                range.contains_any(self.reading.keys(range.axis))
-            }
+            Kind::Terms | Kind::Range => return self.holds_plain(literal),
             Kind::Residual => {
                 let (held, units) = *self.reading.verdicts[literal.id() as usize]
                     .get_or_insert_with(|| {
@@ -372,6 +368,16 @@ impl Predicates {
             }
         };
         held == literal.is_positive()
+    }
+
+    /// The same for a literal that is no residual.
+    #[inline(always)]
+    pub(super) fn holds_plain(&self, literal: Literal) -> bool {
+        if literal.kind() == Kind::Terms {
+            return self.reading.shows(literal);
+        }
+        let range = &self.ranges[literal.id()];
+        range.contains_any(self.reading.keys(range.axis)) == literal.is_positive()
     }
 }
 

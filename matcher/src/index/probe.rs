@@ -6,7 +6,7 @@ use harken_lang::policy::Mask;
 use smallvec::SmallVec;
 
 use super::clusters::{Clusters, Row};
-use super::literal::Literal;
+use super::literal::{Kind, Literal};
 use super::{Canonical, Index, LeafId};
 use crate::reader::Record;
 use crate::target::Target;
@@ -19,6 +19,27 @@ pub(crate) struct Probe {
     pub(super) rows: Canonical,
     /// One use of each.
     pub(super) atoms: SmallVec<[Literal; 8]>,
+}
+
+/// A probe that is a few sets of terms and ranges, all of which must hold. Most are, and it is small
+/// enough to lie beside whoever asks.
+#[derive(Clone, Copy)]
+pub(crate) struct Brief([Literal; 4]);
+
+impl Brief {
+    pub(crate) const NEVER: Brief = Brief([Literal::FALSE; 4]);
+}
+
+impl Probe {
+    pub(crate) fn brief(&self) -> Option<Brief> {
+        let ([row], mut literals) = (&self.rows[..], [Literal::TRUE; 4]) else {
+            return None;
+        };
+        literals[0] = self.source;
+        literals.get_mut(1..=row.len())?.copy_from_slice(row);
+        let is_plain = literals.iter().all(|it| it.kind() != Kind::Residual);
+        is_plain.then_some(Brief(literals))
+    }
 }
 
 /// Whether a leaf that an event meets is still met once that event is masked.
@@ -39,6 +60,12 @@ impl Index {
     pub(crate) fn meets(&mut self, probe: &Probe, record: &Record, world: &Context<'_>) -> bool {
         let mut holds = |it: &Literal| self.predicates.holds(*it, record, world, &mut 0);
         holds(&probe.source) && probe.rows.iter().any(|row| row.iter().all(&mut holds))
+    }
+
+    #[inline]
+    pub(crate) fn meets_brief(&self, Brief(literals): &Brief) -> bool {
+        // With no early exit, there is one branch to mispredict and not four.
+        (literals.iter()).fold(true, |all, it| all & self.predicates.holds_plain(*it))
     }
 
     /// Whether one of `masks`, or what several have in common, could make an event meet the leaf, or

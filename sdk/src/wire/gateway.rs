@@ -6,6 +6,9 @@ use serde_json::value::RawValue;
 /// [Puts](AskGateway) a question.
 pub const ASK_GATEWAY: &str = "ask_gateway";
 
+/// A subscription whose name begins so cannot be edited, since a gateway vouches for its query.
+pub const FEED_PREFIX: &str = "gateway-";
+
 /// `ask_gateway`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -218,6 +218,9 @@ pub struct SubscriptionInfo {
     /// When a change of its owner's rights last made it start afresh, in RFC 3339.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reset_at: Option<String>,
+    /// For an admin: a number that differs if it has been removed and made again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<u64>,
     /// Whether it is still reading its past. Live events wait for it meanwhile.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub preparing: bool,

@@ -11,6 +11,7 @@ mod cluster;
 mod collaboration;
 mod conformance;
 mod console;
+mod dashboards;
 mod demo;
 mod docs;
 mod end_to_end;

@@ -9,6 +9,7 @@ use harken_privacy::baskets::Scheme;
 use harken_privacy::joint::{self, Epsilon, Measure};
 use harken_privacy::records::{Field, Generaliser, Level};
 use harken_privacy::watchlist::Rate;
+use serde_json::Value;
 use toml::Spanned;
 
 use super::reader::{Reader, read_list};
@@ -29,6 +30,8 @@ pub(in crate::gateway) struct Export {
     pub(in crate::gateway) query: String,
     pub(in crate::gateway) to: BTreeSet<String>,
     pub(in crate::gateway) kind: Kind,
+    /// Of all that its section says of what leaves.
+    pub(in crate::gateway) digest: String,
     pub(super) purpose: String,
     /// What leaves, in words, a line each.
     pub(super) terms: Vec<String>,
@@ -90,7 +93,12 @@ impl Treatment {
 }
 
 impl Reader<'_> {
-    pub(super) fn export(&self, name: &Text, export: &written::Export) -> Result<Export> {
+    pub(super) fn export(
+        &self,
+        name: &Text,
+        export: &written::Export,
+        mut section: Value,
+    ) -> Result<Export> {
         let written::Export {
             records,
             baskets,
@@ -112,7 +120,12 @@ impl Reader<'_> {
         if to.is_empty() && total.is_none() {
             return Err(self.at(&export.to, "`to` names nobody"));
         }
+        if let Some(settings) = section.as_object_mut() {
+            settings.retain(|key, _| key != "to" && key != "purpose");
+        }
+        section.sort_all_objects();
         Ok(Export {
+            digest: crate::gateway::digest(&section)?,
             name: self.name(name)?,
             place: format!(
                 "{}: export {}",

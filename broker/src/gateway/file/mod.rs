@@ -103,8 +103,11 @@ impl File {
             imports: Vec::new(),
             questions: Vec::new(),
         };
+        let sections = serde_json::to_value(toml::from_str::<toml::Table>(text)?)?;
         for (name, export) in &written.export {
-            file.exports.push(reader.export(name, export)?.into());
+            let section = sections["export"][name.get_ref()].clone();
+            file.exports
+                .push(reader.export(name, export, section)?.into());
         }
         for (name, import) in &written.import {
             file.imports

@@ -30,7 +30,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
             .count()
     };
     ensure!(!is_malformed, "{name}:{}: this is not UTF-8", line());
-    Ok(text.into_owned())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The lines of a file that are not blank, without the white space at their ends.

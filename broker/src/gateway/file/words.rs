@@ -215,6 +215,12 @@ impl File {
             let (subject, owner) = (quoted(questions(owner, name)), spelled(owner));
             lines.push(format!("allow {owner} on {subject};"));
         }
+        for export in &self.exports {
+            let (name, owner) = (&export.name, spelled(&export.owner));
+            lines.push(format!(
+                "-- and a rule for {owner} on what the export {name} is to read"
+            ));
+        }
         list(lines, "\n")
     }
 }

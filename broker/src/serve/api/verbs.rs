@@ -57,7 +57,11 @@ impl Api {
             cost::REMOVE_QUOTA => Change::RemoveQuota(decode(body)?),
             policy::APPLY_POLICY => {
                 let request = decode(body)?;
-                Change::ApplyPolicy(compiled(|| driver::precheck_policy(request)).await?)
+                let (request, policy) = compiled(|| driver::precheck_policy(request)).await?;
+                if let Some(logins) = &self.logins {
+                    logins.check_admins(&policy).await?;
+                }
+                Change::ApplyPolicy(request)
             }
             policy::REMOVE_POLICY => Change::RemovePolicy,
             policy::SHARE => Change::Share(decode(body)?),

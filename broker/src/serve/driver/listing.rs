@@ -37,6 +37,8 @@ impl Catalog {
         }
         let mut reply = self.describe(&self.info(topic)?, viewer);
         reply.cost = self.cost(topic);
+        // It counts the subscriptions of all owners.
+        reply.serial = Some(self.info(topic)?.serial()).filter(|_| self.is_unlimited(viewer));
         reply.reset_at =
             (self.resets.get(&reply.topic)).map(|it| Time::from_nanos(*it).to_string());
         reply.holding = self.engine.holding(topic).map(|held| {

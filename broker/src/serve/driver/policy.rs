@@ -175,8 +175,10 @@ fn event_of(request: &ExplainPolicy) -> Result<Event, Refusal> {
 }
 
 /// Refuses what no catalog could accept, so that it need never enter the log.
-pub(in crate::serve) fn precheck_policy(request: ApplyPolicy) -> Result<ApplyPolicy, Refusal> {
-    compile(&request).map(|_| request)
+pub(in crate::serve) fn precheck_policy(
+    request: ApplyPolicy,
+) -> Result<(ApplyPolicy, Policy), Refusal> {
+    compile(&request).map(|policy| (request, policy))
 }
 
 fn compile(request: &ApplyPolicy) -> Result<Policy, Refusal> {

@@ -7,6 +7,7 @@ use harken_lang::{
     Code, Diagnostic, Library, Name, Pattern, Script, Statement, Subscription, Text, Topic, Value,
 };
 use harken_matcher::{Info, Mode, Past, Pause, Staged};
+use harken_sdk::wire::gateway::FEED_PREFIX;
 use harken_sdk::wire::request::{Apply, Parameters, Subscribe};
 use harken_sdk::{Applied, Delivery, Refusal, StateAfterEdit, Subscribed};
 
@@ -162,6 +163,7 @@ impl Catalog {
         let definition = |it: Info<'_>| (it.topic(), (it.text().into(), it.parameters().into()));
         Survey {
             preparing: preparing.map(definition).collect(),
+            may_edit: how.mode != Mode::Add,
             is_fresh: Settings::from_tag(how.tag).fresh().is_some(),
             limits: (!self.is_unlimited(owner)).then(|| self.engine.clearance(owner)),
             ..Survey::default()
@@ -224,6 +226,7 @@ struct Survey {
     /// The subjects that are to get a source.
     missing: BTreeSet<Pattern>,
     obstacle: Option<Refusal>,
+    may_edit: bool,
     is_fresh: bool,
     /// The owner's rights, unless she is unlimited.
     limits: Option<Clearance>,
@@ -238,7 +241,19 @@ impl Survey {
             .extend(warnings.iter().take(room).map(to_wire));
     }
 
-    /// Fails for a subscription that reads what can have no source, or changes one that is preparing.
+    /// Why this change cannot give it this query.
+    fn why_fixed(&self, subscription: &Subscription) -> Option<&'static str> {
+        if self.may_edit && subscription.topic().name.as_str().starts_with(FEED_PREFIX) {
+            return Some(
+                "has a name that is kept for a gateway, so it cannot be edited or applied",
+            );
+        }
+        let (text, parameters) = self.preparing.get(subscription.topic())?;
+        let differs = subscription.text() != text || subscription.parameters() != parameters;
+        differs.then_some("is still reading its past; wait for that, or remove it")
+    }
+
+    /// Fails for a subscription that reads what can have no source, or changes one that is fixed.
     fn take(
         &mut self,
         subscription: &Subscription,
@@ -249,12 +264,8 @@ impl Survey {
         if self.is_fresh && self.warnings.len() < MOST_DIAGNOSTICS {
             self.warn(fresh::warning(subscription, sources, self.limits.as_ref()).as_slice());
         }
-        if let Some((text, parameters)) = self.preparing.get(subscription.topic())
-            && (subscription.text() != text || subscription.parameters() != parameters)
-        {
-            let name = &subscription.topic().name;
-            let message =
-                format!("`{name}` is still reading its past; wait for that, or remove it");
+        if let Some(reason) = self.why_fixed(subscription) {
+            let message = format!("`{}` {reason}", subscription.topic().name);
             self.obstacle.get_or_insert(conflict(&message));
             let place = subscription.name_place();
             return Err(subscription.refusal(Code::NotFound, place, message, String::new()));

@@ -75,6 +75,16 @@ impl Logins {
         !self.state.lock().await.hashes.is_empty()
     }
 
+    /// Refuses a policy that nobody could change again.
+    pub(super) async fn check_admins(&self, policy: &Policy) -> Result<(), Refusal> {
+        let hashes = &self.state.lock().await.hashes;
+        if hashes.is_empty() || policy.admins().iter().any(|it| hashes.contains_key(it)) {
+            return Ok(());
+        }
+        let message = "no admin of this policy has a login; add one first, with `harken user add`";
+        Err(Refusal::new(Refusal::CONFLICT, message))
+    }
+
     pub(super) async fn list(&self, policy: Option<&Policy>) -> Vec<UserInfo> {
         let describe = |name: &Name| {
             let mut user = UserInfo::default();

@@ -123,7 +123,7 @@ impl Gate {
         }
         let mut gate = Gate {
             witnesses: Witnesses::new(&policy),
-            screening: Screening::new(viewers.len()),
+            screening: Screening::default(),
             policy,
             expiries,
             now,
@@ -182,6 +182,7 @@ impl Gate {
             let witnesses = self.witnesses.take(rule);
             self.inherit(&self.policy.rules()[rule as usize].clone(), witnesses);
         }
+        self.lay_out_looks();
         self.now = now;
         self.next_expiry = self
             .expiries

@@ -15,11 +15,11 @@ use harken_lang::policy::Outline;
 use smallvec::SmallVec;
 
 use super::RuleTables;
-use super::gate::{ADMIN, Gate, maker};
+use super::gate::{ADMIN, Gate, Viewer, maker};
 use super::masks::Sight;
 use crate::catalog::{Body, Catalog};
 use crate::engine::{CohortId, Engine};
-use crate::index::{Index, Survival};
+use crate::index::{Brief, Index, Survival};
 use crate::interner::slot;
 use crate::prefetch::prefetch;
 use crate::reader::{Masked, Record};
@@ -69,7 +69,7 @@ impl Shown {
 pub(super) struct Screening {
     event: u64,
     /// By viewer.
-    sights: Vec<(u64, Sight)>,
+    looks: Vec<Look>,
     /// Each viewer for whom a rule that rests on tables made a difference, and that rule.
     leaned_on: Vec<(u32, u32)>,
     kept: Vec<(Target, Sight)>,
@@ -79,12 +79,32 @@ pub(super) struct Screening {
     records: Vec<(Sight, Arc<Record>)>,
 }
 
-impl Screening {
-    pub(super) fn new(viewers: usize) -> Screening {
-        Screening {
-            sights: vec![(0, Sight::NOTHING); viewers],
-            ..Screening::default()
-        }
+/// All that most events need of a viewer, in half a cache line.
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Look {
+    event: u64,
+    sight: Sight,
+    /// Her one rule and what it shows. If she has more, or it is not brief, that is `NOTHING`.
+    only: (Brief, Sight),
+}
+
+impl Gate {
+    /// Must follow each change to the viewers' rules.
+    pub(super) fn lay_out_looks(&mut self) {
+        let only = |viewer: &Viewer| match viewer.rules[..] {
+            [rule] => {
+                let check = &self.checks[rule as usize];
+                Some((check.probe.as_ref()?.brief()?, check.sight))
+            }
+            _ => None,
+        };
+        let look = |viewer| Look {
+            event: 0,
+            sight: Sight::NOTHING,
+            only: only(viewer).unwrap_or((Brief::NEVER, Sight::NOTHING)),
+        };
+        self.screening.looks = self.viewers.iter().map(look).collect();
     }
 }
 
@@ -163,7 +183,8 @@ impl Gate {
         let plain = targets
             .iter()
             .take_while(|it| it.taker() == Taker::Subscription);
-        plain.for_each(|it| prefetch(&self.seats[it.slot()]));
+        // In a loop of their own, the misses overlap.
+        plain.for_each(|it| prefetch(&self.screening.looks[self.seats[it.slot()].viewer as usize]));
         let maker = maker(&case.record.subject);
         for &target in targets {
             let slot = case.tiers.served_by(target).slot();
@@ -188,12 +209,23 @@ impl Gate {
         !self.wary.is_empty() && !self.viewers[viewer as usize].wary.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn sight(&mut self, viewer: u32, case: &mut Case<'_>) -> Sight {
-        let (event, known) = self.screening.sights[viewer as usize];
-        if event == self.screening.event {
-            return known;
+        let look = &mut self.screening.looks[viewer as usize];
+        if look.event != self.screening.event {
+            look.event = self.screening.event;
+            let sight = match &look.only {
+                (_, Sight::NOTHING) => self.sight_by_rules(viewer, case),
+                (brief, sight) if case.index.meets_brief(brief) => *sight,
+                _ => Sight::NOTHING,
+            };
+            self.screening.looks[viewer as usize].sight = sight;
         }
+        self.screening.looks[viewer as usize].sight
+    }
+
+    #[inline(never)]
+    fn sight_by_rules(&mut self, viewer: u32, case: &mut Case<'_>) -> Sight {
         let mut sight = if viewer == ADMIN {
             Sight::WHOLE
         } else {
@@ -216,20 +248,22 @@ impl Gate {
                 }
             }
         }
-        self.screening.sights[viewer as usize] = (self.screening.event, sight);
         sight
     }
 
     #[inline]
     fn survives(&mut self, target: Target, sight: Sight, case: &mut Case<'_>) -> bool {
         let is_plain = target.taker() == Taker::Subscription;
-        let mut seat = is_plain.then(|| &mut self.seats[target.slot()]);
-        if let Some(seat) = seat
-            .as_mut()
-            .filter(|it| it.survival >> 1 == sight.number())
-        {
-            return seat.survival & 1 == 1;
+        match is_plain.then(|| self.seats[target.slot()].survival) {
+            Some(known) if known >> 1 == sight.number() => known & 1 == 1,
+            _ => self.survives_anew(target, sight, case),
         }
+    }
+
+    #[inline(never)]
+    fn survives_anew(&mut self, target: Target, sight: Sight, case: &mut Case<'_>) -> bool {
+        let is_plain = target.taker() == Taker::Subscription;
+        let seat = is_plain.then(|| &mut self.seats[target.slot()]);
         let leaf = match is_plain.then(|| case.catalog.info(target.slot()).entry.body) {
             Some(Body::Leaf(leaf)) => leaf,
             _ => case.tiers.listener(target).0,
@@ -263,8 +297,8 @@ impl Gate {
             case.index.find(&record, &case.context, false, found);
             for &target in &*found {
                 let viewer = self.viewer_of_target(target, case);
-                let sees_it =
-                    self.screening.sights[viewer as usize] == (self.screening.event, sight);
+                let look = &self.screening.looks[viewer as usize];
+                let sees_it = (look.event, look.sight) == (self.screening.event, sight);
                 if sees_it && self.is_wary(viewer) {
                     self.screening.kept.push((target, sight));
                 }

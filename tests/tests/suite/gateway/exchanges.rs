@@ -216,6 +216,11 @@ async fn an_export_gives_only_what_the_policy_shows_its_owner() {
         .shell
         .bash("harken gateway ask suspects large --owner bob");
     others.fails(2, "no gateway has declared a question `suspects` for bob");
+    south.shell.write("keys", "small\rlarge\r");
+    assert_eq!(
+        south.ask("suspects --keys keys").ok().each("/asked"),
+        json!([2])
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

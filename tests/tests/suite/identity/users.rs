@@ -92,6 +92,9 @@ async fn a_password_is_reset_and_a_user_removed_but_nobody_is_locked_out() {
         Refusal::NOT_FOUND
     );
 
+    let typo = root.apply_policy("p", "admin rooot;").await;
+    assert_eq!(code(typo.unwrap_err()), Refusal::CONFLICT);
+
     let old = root.add_user("ann").await.unwrap().password;
     let reset = |name| shell.harken(&["user", "reset", name, "--user", "ann", "--password", &old]);
     reset("root").fails(1, "only an admin");
