@@ -9,7 +9,11 @@ use smallvec::SmallVec;
 
 /// Where the members of one object lie. Read once, it serves any number of masks.
 #[derive(Clone, Debug, Default)]
-pub struct Outline(SmallVec<[Member; 8]>);
+pub struct Outline {
+    members: SmallVec<[Member; 8]>,
+    /// Whether more than a comma lies between some two of them.
+    is_spaced: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Member {
@@ -36,12 +40,13 @@ pub(super) fn initial(place: &[u8]) -> u64 {
 impl Outline {
     /// Replaces it with that of the object `json`.
     pub fn read(&mut self, json: &[u8]) {
-        self.0.clear();
+        self.members.clear();
+        self.is_spaced = false;
         let mut start = skip_blanks(json, skip_blanks(json, 0) + 1);
         while json.get(start) == Some(&b'"') {
             let (key_end, has_escape) = closing_quote(json, start);
             let end = end_of_value(json, start_of_value(json, key_end));
-            self.0.push(Member {
+            self.members.push(Member {
                 start,
                 key_end,
                 end,
@@ -52,6 +57,7 @@ impl Outline {
                 },
             });
             start = skip_blanks(json, skip_blanks(json, end) + 1);
+            self.is_spaced |= start > end + 1;
         }
     }
 
@@ -62,39 +68,42 @@ impl Outline {
         (hidden, initials): (&[impl AsRef<str>], u64),
         out: &mut Vec<u8>,
     ) {
-        out.reserve(json.len());
         out.push(b'{');
-        let begun = out.len();
-        let copy = |kept: Range<usize>, out: &mut Vec<u8>| {
-            if !kept.is_empty() {
-                if out.len() > begun {
+        let (mut next, mut inside) = (0, Inside::new());
+        for (first, members) in (0..).step_by(64).zip(self.members.chunks(64)) {
+            let is_suspect = |it: &Member| u64::from(it.initial & initials != 0);
+            let mut suspects = (members.iter().rev()).fold(0, |all, it| all << 1 | is_suspect(it));
+            while suspects != 0 {
+                let at = first + suspects.trailing_zeros() as usize;
+                suspects &= suspects - 1;
+                let member = &self.members[at];
+                let is_hidden = member.is_hidden(json, hidden, &mut inside);
+                if is_hidden || !inside.is_empty() {
+                    self.copy(json, next..at, out);
+                    next = at + 1;
+                }
+                if !is_hidden && !inside.is_empty() {
+                    let value = start_of_value(json, member.key_end);
+                    out.extend_from_slice(&json[member.start..value]);
+                    write_value(&json[value..member.end], &inside, out);
                     out.push(b',');
                 }
-                out.extend_from_slice(&json[kept]);
-            }
-        };
-        // Neighbours with just a comma between them are copied at once.
-        let (mut run, mut inside) = (0..0, Inside::new());
-        for member in &self.0 {
-            let is_suspect = member.initial & initials != 0;
-            if is_suspect && member.is_hidden(json, hidden, &mut inside) {
                 inside.clear();
-            } else if is_suspect && !inside.is_empty() {
-                copy(std::mem::take(&mut run), out);
-                let value = start_of_value(json, member.key_end);
-                copy(member.start..value, out);
-                write_value(&json[value..member.end], &inside, out);
-                inside.clear();
-            } else {
-                if member.start != run.end + 1 || run.is_empty() {
-                    copy(run, out);
-                    run = member.start..member.start;
-                }
-                run.end = member.end;
             }
         }
-        copy(run, out);
+        self.copy(json, next..self.members.len(), out);
+        out.pop_if(|it| *it == b',');
         out.push(b'}');
+    }
+
+    /// Appends these members, and a comma after each.
+    #[inline]
+    fn copy(&self, json: &[u8], members: Range<usize>, out: &mut Vec<u8>) {
+        let at_once = if self.is_spaced { 1 } else { usize::MAX };
+        for run in self.members[members].chunks(at_once) {
+            out.extend_from_slice(&json[run[0].start..run[run.len() - 1].end]);
+            out.push(b',');
+        }
     }
 }
 

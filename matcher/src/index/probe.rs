@@ -64,8 +64,12 @@ impl Index {
 
     #[inline]
     pub(crate) fn meets_brief(&self, Brief(literals): &Brief) -> bool {
-        // With no early exit, there is one branch to mispredict and not four.
-        (literals.iter()).fold(true, |all, it| all & self.predicates.holds_plain(*it))
+        // With no early exit, there is no branch to mispredict.
+        let mut all = true;
+        for literal in literals {
+            all &= self.predicates.holds_plain(*literal);
+        }
+        all
     }
 
     /// Whether one of `masks`, or what several have in common, could make an event meet the leaf, or

@@ -41,6 +41,10 @@ impl Masks {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
     pub(super) fn of_rule(&mut self, mask: &Mask) -> Sight {
         let sight = self.number(mask.clone());
         self.lasting = self.all.len();

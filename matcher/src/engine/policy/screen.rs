@@ -20,7 +20,6 @@ use super::masks::Sight;
 use crate::catalog::{Body, Catalog};
 use crate::engine::{CohortId, Engine};
 use crate::index::{Brief, Index, Survival};
-use crate::interner::slot;
 use crate::prefetch::prefetch;
 use crate::reader::{Masked, Record};
 use crate::target::{Taker, Target};
@@ -76,6 +75,7 @@ pub(super) struct Screening {
     outline: Outline,
     /// By mask: its text.
     texts: Vec<(u64, Range<usize>)>,
+    unwritten: Vec<Sight>,
     records: Vec<(Sight, Arc<Record>)>,
 }
 
@@ -179,13 +179,43 @@ impl Gate {
         self.seats[case.tiers.served_by(target).slot()].viewer
     }
 
-    fn keep_allowed(&mut self, targets: &[Target], case: &mut Case<'_>) {
-        let plain = targets
-            .iter()
-            .take_while(|it| it.taker() == Taker::Subscription);
+    /// Does for subscriptions that pass the event on what `keep_allowed` does. Whether one is kept
+    /// cannot be predicted, so nothing here branches on that.
+    fn keep_plain(&mut self, plain: &[Target], case: &mut Case<'_>) {
         // In a loop of their own, the misses overlap.
-        plain.for_each(|it| prefetch(&self.screening.looks[self.seats[it.slot()].viewer as usize]));
+        for target in plain {
+            prefetch(&self.screening.looks[self.seats[target.slot()].viewer as usize]);
+        }
+        let (mut kept, mut count) = (std::mem::take(&mut self.screening.kept), 0);
+        kept.extend(plain.iter().map(|it| (*it, Sight::NOTHING)));
+        for &target in plain {
+            let seat = self.seats[target.slot()];
+            let (sight, is_allowed) = match &self.screening.looks[seat.viewer as usize].only {
+                (_, Sight::NOTHING) => {
+                    let sight = self.sight(seat.viewer, case);
+                    (sight, sight != Sight::NOTHING)
+                }
+                (brief, sight) => (*sight, case.index.meets_brief(brief)),
+            };
+            let is_whole = sight == Sight::WHOLE;
+            let mut survives = is_whole | (seat.survival & 1 == 1);
+            if is_allowed & !is_whole & (seat.survival >> 1 != sight.number()) {
+                survives = self.survives_anew(target, sight, case);
+            }
+            kept[count] = (target, sight);
+            count += usize::from(is_allowed & survives);
+        }
+        kept.truncate(count);
+        self.screening.kept = kept;
+    }
+
+    fn keep_allowed(&mut self, mut targets: &[Target], case: &mut Case<'_>) {
         let maker = maker(&case.record.subject);
+        if maker.is_none() && self.wary.is_empty() {
+            let plain;
+            (plain, targets) = targets.split_at(targets.partition_point(is_plain));
+            self.keep_plain(plain, case);
+        }
         for &target in targets {
             let slot = case.tiers.served_by(target).slot();
             let viewer = self.seats[slot].viewer;
@@ -253,7 +283,7 @@ impl Gate {
 
     #[inline]
     fn survives(&mut self, target: Target, sight: Sight, case: &mut Case<'_>) -> bool {
-        let is_plain = target.taker() == Taker::Subscription;
+        let is_plain = is_plain(&target);
         match is_plain.then(|| self.seats[target.slot()].survival) {
             Some(known) if known >> 1 == sight.number() => known & 1 == 1,
             _ => self.survives_anew(target, sight, case),
@@ -262,7 +292,7 @@ impl Gate {
 
     #[inline(never)]
     fn survives_anew(&mut self, target: Target, sight: Sight, case: &mut Case<'_>) -> bool {
-        let is_plain = target.taker() == Taker::Subscription;
+        let is_plain = is_plain(&target);
         let seat = is_plain.then(|| &mut self.seats[target.slot()]);
         let leaf = match is_plain.then(|| case.catalog.info(target.slot()).entry.body) {
             Some(Body::Leaf(leaf)) => leaf,
@@ -308,50 +338,56 @@ impl Gate {
     }
 
     fn show(&mut self, targets: &mut Vec<Target>, case: &mut Case<'_>) {
+        let kept = std::mem::take(&mut self.screening.kept);
         targets.clear();
-        for at in 0..self.screening.kept.len() {
-            let (target, sight) = self.screening.kept[at];
-            targets.push(target);
-            match (target.taker(), sight) {
-                (Taker::Subscription, Sight::WHOLE) => case.shown.spans.push(0..0),
-                (Taker::Subscription, _) => {
-                    let span = self.text(sight, case);
-                    case.shown.spans.push(span);
-                }
-                (_, Sight::WHOLE) => {}
-                _ => {
-                    let record = self.record(sight, case);
-                    case.shown.masked.give(target, record);
-                }
-            }
+        targets.extend(kept.iter().map(|it| it.0));
+        let (plain, others) = kept.split_at(targets.partition_point(is_plain));
+        self.write_texts(plain.iter().map(|it| it.1), case);
+        let span =
+            |(_, sight): &(_, Sight)| self.screening.texts[sight.number() as usize].1.clone();
+        case.shown.spans.extend(plain.iter().map(span));
+        for &(target, sight) in others.iter().filter(|it| it.1 != Sight::WHOLE) {
+            let record = self.record(sight, case);
+            case.shown.masked.give(target, record);
         }
         self.screening.records.clear();
+        self.screening.kept = kept;
     }
 
-    #[inline]
-    fn text(&mut self, sight: Sight, case: &mut Case<'_>) -> Range<usize> {
+    /// Has `texts` hold the event as each of these shows it. That of the whole event stays empty.
+    fn write_texts(&mut self, sights: impl ExactSizeIterator<Item = Sight>, case: &mut Case<'_>) {
         let Screening {
             event,
             outline,
             texts,
+            unwritten,
             ..
         } = &mut self.screening;
-        let known = slot(texts, sight.number());
-        if known.0 != *event {
+        texts.resize(self.masks.len(), (0, 0..0));
+        texts[Sight::WHOLE.number() as usize].0 = *event;
+        unwritten.resize(sights.len(), Sight::WHOLE);
+        let mut count = 0;
+        for sight in sights {
+            let written = std::mem::replace(&mut texts[sight.number() as usize].0, *event);
+            unwritten[count] = sight;
+            count += usize::from(written != *event);
+        }
+        for &sight in &unwritten[..count] {
             let start = case.shown.texts.len();
             if start == 0 {
                 outline.read(case.json);
             }
             self.masks[sight].write(case.json, outline, &mut case.shown.texts);
-            *known = (*event, start..case.shown.texts.len());
+            texts[sight.number() as usize].1 = start..case.shown.texts.len();
         }
-        known.1.clone()
     }
 
     fn record(&mut self, sight: Sight, case: &mut Case<'_>) -> &Arc<Record> {
         let known = self.screening.records.iter().position(|it| it.0 == sight);
         let at = known.unwrap_or_else(|| {
-            let (span, mut record) = (self.text(sight, case), case.record.without_data());
+            self.write_texts([sight].into_iter(), case);
+            let span = self.screening.texts[sight.number() as usize].1.clone();
+            let mut record = case.record.without_data();
             let read = case.index.wanted.read(&case.shown.texts[span], &mut record);
             read.expect("whole members were cut from an event that had been read");
             self.screening.records.push((sight, record.into()));
@@ -376,4 +412,10 @@ impl Gate {
             }
         }
     }
+}
+
+/// Whether it is a subscription that passes the event on. These come first among targets.
+#[inline]
+fn is_plain(target: &Target) -> bool {
+    target.taker() == Taker::Subscription
 }
