@@ -141,11 +141,6 @@ impl<'a> Info<'a> {
         &self.entry.text[..self.entry.name_length.into()]
     }
 
-    /// Its place in the order of delivery. No subscription that is made later has the same.
-    pub fn serial(&self) -> u64 {
-        self.entry.target.serial()
-    }
-
     /// The query as written.
     pub fn text(&self) -> &'a str {
         &self.entry.text[self.entry.name_length.into()..]
