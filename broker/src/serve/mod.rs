@@ -163,9 +163,13 @@ impl Broker {
         broker.site.spawn(cluster.exporter.keep_folded());
         (broker.site).spawn(api::stand_by(process.nats.control.clone()));
         if let Some(listener) = listener {
-            let hosts = config.http.iter().chain(&config.http_hosts);
             let port = listener.local_addr()?.port();
-            let console = Console::new(&process.connector, hosts, port)?;
+            let console = Console::new(
+                &process.connector,
+                config.http.as_ref(),
+                &config.http_hosts,
+                port,
+            )?;
             broker.site.spawn(Arc::clone(&console).reap());
             let routes = console.routes();
             (broker.site).spawn(http::serve(Arc::clone(&process), routes, listener));

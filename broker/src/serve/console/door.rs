@@ -15,6 +15,7 @@ use super::attempts::Attempts;
 use super::failure::{Failure, LOCKED, SIGN_IN, TOO_MANY};
 use crate::serve::driver::{bad_request, parse};
 use crate::serve::lock;
+use crate::serve::rights::forbidden;
 
 const MOST_AT_ONCE: usize = 16;
 const PASSWORD_BYTES: usize = 1024;
@@ -36,17 +37,25 @@ pub(super) struct Admitted {
 pub(super) struct Door {
     /// Has no login.
     connector: Connector,
+    /// Whether `--http-hosts` says so. A port may have been opened for Prometheus alone.
+    expects_other_machines: bool,
     attempts: Mutex<Attempts>,
     turns: Semaphore,
 }
 
 impl Door {
-    pub(super) fn new(connector: Connector) -> Self {
+    pub(super) fn new(connector: Connector, expects_other_machines: bool) -> Self {
         Self {
             connector,
+            expects_other_machines,
             attempts: Mutex::default(),
             turns: Semaphore::new(MOST_AT_ONCE),
         }
+    }
+
+    /// Whether a visitor from there may come in without a sign-in.
+    fn trusts(&self, peer: IpAddr) -> bool {
+        self.expects_other_machines || peer.to_canonical().is_loopback()
     }
 
     pub(super) async fn admit(&self, visitor: Visitor, peer: IpAddr) -> Result<Admitted, Failure> {
@@ -84,11 +93,33 @@ impl Door {
                 "a policy is in force and NATS asks for no login, so nobody can prove her name",
             )),
             (true, true, false) => Err(sign_in()),
+            _ if !(are_checked && has_password || self.trusts(peer)) => Err(forbidden(
+                "with no logins, the console serves other machines only if `--http-hosts` is set",
+            )
+            .into()),
             _ => Ok(Admitted {
                 client,
                 standing,
                 is_signed_in: are_checked && has_password,
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_machine_needs_a_sign_in_unless_hosts_are_named() {
+        let trusts = |has_hosts, peer: &str| {
+            Door::new(Connector::default(), has_hosts).trusts(peer.parse().unwrap())
+        };
+        assert!(
+            ["127.0.0.1", "::1", "::ffff:127.0.0.1"]
+                .iter()
+                .all(|it| trusts(false, it))
+        );
+        assert!(!trusts(false, "192.0.2.1") && trusts(true, "192.0.2.1"));
     }
 }

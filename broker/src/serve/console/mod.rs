@@ -41,15 +41,16 @@ pub(super) struct Console {
 }
 
 impl Console {
-    /// `hosts` are the names that it answers to, beside `localhost` and addresses.
-    pub(super) fn new<'a>(
+    /// It answers to the name in `address` and to `hosts`, beside `localhost` and addresses.
+    pub(super) fn new(
         brokers_own: &Connector,
-        hosts: impl Iterator<Item = &'a String>,
+        address: Option<&String>,
+        hosts: &[String],
         port: u16,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            hosts: Hosts::new(hosts),
-            door: Door::new(brokers_own.without_login()?),
+            hosts: Hosts::new(hosts.iter().chain(address)),
+            door: Door::new(brokers_own.without_login()?, !hosts.is_empty()),
             sessions: Sessions::new(port),
         }))
     }
