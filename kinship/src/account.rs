@@ -32,7 +32,7 @@ struct Facet {
     object: String,
 }
 
-const REQUIRE: &str = "require";
+const TEST: &str = "test";
 
 /// Gives accounts of one subscription beside many others.
 pub(crate) struct Teller {
@@ -74,7 +74,7 @@ impl Teller {
         ] {
             let (respelled, apart): (Vec<_>, Vec<_>) = (facets.iter())
                 .filter(|it| !others.contains(&it.key))
-                .partition(|it| link.relation == Relation::Same && it.verb == REQUIRE);
+                .partition(|it| link.relation == Relation::Same && it.verb == TEST);
             is_respelled |= !respelled.is_empty();
             let (name, some) = (self.name_of(topic), apart.iter().take(MOST_SENTENCES / 2));
             differs.extend(some.map(|it| format!("only {name} {}s {}", it.verb, it.object)));
@@ -147,7 +147,7 @@ fn facets(subscription: &Subscription) -> Vec<Facet> {
     for condition in query.steps().map(|it| &it.condition).chain([&query.having]) {
         for conjunct in condition.conjuncts() {
             let key = facets.lowering.formula(conjunct).digest;
-            facets.add_keyed(key, REQUIRE, conjunct);
+            facets.add_keyed(key, TEST, conjunct);
         }
     }
     facets.add_output();

@@ -49,10 +49,9 @@ fn paths_of(query: &Query) -> Vec<Path> {
             _ => {}
         });
     });
-    let passes_events = query.select.as_ref().is_none_or(|it| it.star.is_some());
     match query.ending.as_deref() {
         // Its parameters may name any field.
-        Some(Ending::Run(_)) if passes_events => paths.push(Path::default()),
+        Some(Ending::Run(_)) => paths.push(Path::default()),
         Some(Ending::View(key)) => paths.push(key.clone()),
         Some(Ending::Trigger(it)) => paths.extend(it.open.iter().map(|it| Path::key(it))),
         _ => {}

@@ -147,6 +147,10 @@ fn a_definition_is_open_only_if_all_that_it_names_is() {
         ("from staff.eu as e where get(e, 'pay.base') > 1", false),
         ("from staff.eu select pay.base", false),
         (
+            "from staff.eu select id run naive_bayes.learn using label = 'pay.base'",
+            false,
+        ),
+        (
             "from staff.eu run naive_bayes.learn using label = 'pay.base'",
             false,
         ),
@@ -170,13 +174,13 @@ fn an_account_says_what_is_shared_and_what_differs() {
     let shares = [
         "both look for \"opec\", which few others do",
         "both read `news`",
-        "both require `words > 100`",
+        "both test `words > 100`",
     ];
     assert_eq!(told.shares, shares);
     let differs = [
-        "only s0 requires `body mentions \"OPEC\"`",
+        "only s0 tests `body mentions \"OPEC\"`",
         "only s1 reads `wires`",
-        "only s1 requires `tags = \"opec\"`",
+        "only s1 tests `tags = \"opec\"`",
         "only s1 selects `title`",
     ];
     assert_eq!(told.differs, differs);

@@ -78,7 +78,7 @@ fn name_of(found: &Similar, client: &Client) -> String {
 }
 
 fn paragraph(mut text: String, found: &Similar) -> String {
-    let query = [Vec::from_iter(found.query.split_whitespace()).join(" ")];
+    let query = Vec::from_iter(found.query.lines().map(|it| it.trim().to_owned()));
     let lists = [
         ("query", &query[..]),
         ("shares", &found.shares),

@@ -49,9 +49,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         )));
     }
     match (advice.projects.is_empty(), advice.file.trim_end()) {
-        (true, _) => {
-            note("nothing to recommend: no closed project that is yours or shared is like this one")
-        }
+        (true, _) => note(
+            "nothing to recommend: no closed project, of yours or shared, is like this one and has definitions that you may see",
+        ),
         (false, "") => note("nothing to recommend"),
         (false, file) => print_line(file)?,
     }

@@ -97,8 +97,9 @@ impl Lanes {
                 track.members -= 1;
             }
         }
-        let empty = self.all.extract_if(.., |_, track| track.members == 0);
-        self.retired = empty.fold(self.retired, |sum, (_, track)| sum.with(&track));
+        let empty = self.all.values().filter(|track| track.members == 0);
+        self.retired = empty.fold(self.retired, |sum, track| sum.with(track));
+        self.all.retain(|_, track| track.members > 0);
         for track in self.all.values_mut() {
             track.take_sources(&before, &roster);
             if (roster.epoch, roster.revision) != (before.epoch, before.revision) {

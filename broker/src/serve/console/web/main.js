@@ -38,6 +38,7 @@ function begin(me) {
     await call("leave").catch(() => {});
     forgetDrafts();
     kept.set("key", null);
+    history.replaceState(null, "", location.pathname);
     start();
   };
   fill(document.body, shell(me, signal, { leave, begin }));

@@ -29,7 +29,7 @@ import { pairs } from "../parts/values.js";
 /** @typedef {{keywords: string[], expertise: string[], projects: string[], subscriptions: string[]}} Profile */
 
 const SHOWN = 40;
-const TITLES = ["title", "headline", "subject", "summary", "message"];
+const TITLES = ["title", "headline", "subject", "summary", "message", "text"];
 
 /** @type {[string, string][]} */
 const ORDERS = [
