@@ -5,6 +5,7 @@
 
 mod check;
 mod client;
+mod completions;
 mod demo;
 mod exit;
 mod explain;
@@ -94,6 +95,8 @@ enum Command {
     Status(status::Args),
     /// Watch a throwaway broker match made-up events
     Demo(demo::Args),
+    /// Print a script that lets a shell complete commands and flags
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -127,6 +130,7 @@ pub fn main() -> ExitCode {
         Command::Gateway(args) => block_on(client::gateway::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Demo(args) => block_on(demo::run(args)),
+        Command::Completions(args) => completions::run(args),
     })
 }
 
@@ -142,5 +146,13 @@ mod tests {
     #[test]
     fn no_two_flags_of_a_command_clash() {
         super::Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn each_command_s_help_has_examples() {
+        for command in super::Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string);
+            assert!(help.is_some_and(|it| it.contains("Example")), "{command}");
+        }
     }
 }

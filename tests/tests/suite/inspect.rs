@@ -1,4 +1,4 @@
-//! `harken check`, `explain` and `why`.
+//! `harken check`, `explain`, `why` and `completions`.
 
 use serde_json::json;
 
@@ -120,4 +120,12 @@ fn why_refuses_what_is_no_event() {
     shell
         .harken(&["why", "from e", "gone.json"])
         .fails(2, "neither a JSON object nor a file");
+}
+
+#[test]
+fn bash_completes_a_command_s_flags() {
+    let line = "source <(harken completions bash)
+        COMP_WORDS=(harken sub add --sin) COMP_CWORD=3
+        _harken harken --sin add; echo ${COMPREPLY[@]}";
+    assert_eq!(Shell::new().bash(line).ok().stdout, "--since\n");
 }

@@ -29,6 +29,10 @@ const TRICKLE_EVERY: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  harken demo
+  harken demo --stay")]
 pub(super) struct Args {
     /// Go on publishing until Ctrl-C, so that there is time to look at the console
     #[arg(long)]
