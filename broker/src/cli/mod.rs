@@ -30,7 +30,7 @@ use self::client::{
 Examples:
   harken demo
   harken run 'from flights where origin = \"JFK\" and dep_delay > 60' flights.csv
-  harken serve &
+  harken serve    # and then, in another terminal:
   harken sub add late 'from flights where dep_delay > 60' && harken tail late")]
 struct Cli {
     #[command(subcommand)]
