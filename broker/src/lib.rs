@@ -7,6 +7,7 @@ mod gateway;
 mod permissions;
 mod secret;
 mod serve;
+mod sync;
 mod text;
 
 pub use cli::main;

@@ -20,11 +20,11 @@ use tokio::time::sleep;
 use super::import::Importer;
 use super::link::{Call, Link, Rejection};
 use super::printable;
-use super::store::lock;
 use super::total::Party;
 use super::trail::Refusals;
 use super::watchlist::Holder;
 use super::wire::{Body, Reply, Request};
+use crate::sync::lock;
 
 /// A refused call keeps its place this long, and rejected messages are counted this long, so that
 /// nobody can flood the log with them.

@@ -59,16 +59,12 @@ impl Exporter {
             owner: home.acting_for(&export.owner).await?,
             outbox: Outbox::open(store, &export.name, &export.to)?,
         };
-        if exporter
-            .outbox
-            .state
-            .read(|it| it.waits_under_other(&export.digest))
-        {
-            (exporter
-                .report_loss("its declaration has changed, so its unsent releases are dropped"))
-            .await?;
+        let (outbox, digest) = (&exporter.outbox, &export.digest);
+        if outbox.state.read(|it| it.waits_under_other(digest)) {
+            let reason = "its declaration has changed, so its unsent releases are dropped";
+            exporter.report_loss(reason).await?;
         }
-        exporter.outbox.declare(&export.digest)?;
+        outbox.declare(digest)?;
         exporter.feed(home).await?;
         Ok(exporter)
     }

@@ -18,9 +18,10 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::file::{File, Shared};
-use super::store::{lock, read_secret};
+use super::store::read_secret;
 use super::wire::{self, Message, Reply, Request, Step};
 use super::{printable, random};
+use crate::sync::lock;
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(3);

@@ -185,7 +185,7 @@ impl Gateway {
 
 /// From the operating system.
 fn random() -> Result<u64> {
-    getrandom::u64().map_err(|error| anyhow!("the system gives no random numbers: {error}"))
+    crate::secret::bytes().map(u64::from_le_bytes)
 }
 
 fn now() -> Time {

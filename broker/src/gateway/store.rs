@@ -7,7 +7,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use harken_privacy::channel::Identity;
@@ -17,6 +17,8 @@ use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
+
+use crate::sync::lock;
 
 const FORMAT: u32 = 1;
 const KEY: &str = "key";
@@ -197,9 +199,4 @@ impl<T: Clone + Default + Serialize + DeserializeOwned> Durable<T> {
         *value = changed;
         Ok(outcome)
     }
-}
-
-/// A panic in any task ends the gateway, so poison needs no handling of its own.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

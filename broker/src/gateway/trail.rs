@@ -11,7 +11,7 @@ use harken_sdk::Client;
 use serde_json::{Value, json};
 
 use super::home::audit;
-use super::store::lock;
+use crate::sync::lock;
 
 const REFUSALS_A_DAY: u64 = 100;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);

@@ -40,7 +40,7 @@ mod warden;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -56,6 +56,7 @@ use self::logins::Logins;
 pub(crate) use self::settings::Settings;
 use self::supervisor::Supervisor;
 use self::warden::Doors;
+use crate::sync::lock;
 
 /// A server that has been silent for three of these is given up, well before a lease runs out.
 const PING_EVERY: Duration = Duration::from_secs(1);
@@ -90,11 +91,6 @@ async fn first_to_end(tasks: &mut Tasks) -> anyhow::Error {
         Some(Err(panic)) => anyhow!(panic),
         None => std::future::pending().await,
     }
-}
-
-/// Locks a mutex, whether or not a holder has panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What outlasts a term.

@@ -154,7 +154,7 @@ impl<'a> Info<'a> {
             .map_or(&[], |links| &links.parameters)
     }
 
-    /// Grows with its place in the order of subscriptions.
+    /// Grows with its place in the order of subscriptions, and so mostly with its youth.
     pub fn serial(&self) -> u64 {
         self.entry.target.serial()
     }
@@ -192,11 +192,6 @@ impl<'a> Info<'a> {
             Body::Dormant { pause, .. } => pause,
             Body::Leaf(_) | Body::Operator(_) => None,
         }
-    }
-
-    /// Grows with its place in the order of evaluation, and so mostly with its youth.
-    pub fn order(&self) -> u64 {
-        self.entry.target.serial()
     }
 
     /// Whether it reads a topic or a table, or names a declaration.

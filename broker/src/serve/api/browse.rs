@@ -299,10 +299,5 @@ fn verdict(subscription: &Subscription, event: &Event, tables: &Tables) -> Verdi
 }
 
 fn limit(given: Option<usize>) -> Result<usize, Refusal> {
-    match given.unwrap_or(USUAL_LIMIT) {
-        limit @ 1..=MOST => Ok(limit),
-        limit => Err(bad_request(format!(
-            "the limit must be from 1 to {MOST}, and is {limit}"
-        ))),
-    }
+    super::verbs::limit(given, USUAL_LIMIT, MOST)
 }

@@ -254,6 +254,15 @@ pub(in crate::serve) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Re
         .map_err(|error| bad_request(format!("the request cannot be read: {error}")))
 }
 
+pub(super) fn limit(given: Option<usize>, usual: usize, most: usize) -> Result<usize, Refusal> {
+    match given.unwrap_or(usual) {
+        limit if (1..=most).contains(&limit) => Ok(limit),
+        limit => Err(bad_request(format!(
+            "the limit must be from 1 to {most}, and is {limit}"
+        ))),
+    }
+}
+
 async fn precheck(
     driver: &driver::Handle,
     owner: &Name,

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::serve::api::decode;
+use crate::serve::driver::PeopleChange;
 use crate::serve::log::Change;
 use crate::text::clipped;
 
@@ -32,7 +33,8 @@ pub(in crate::serve) fn refused(mut entry: AuditEntry, refusal: &Refusal) -> Aud
     entry
 }
 
-pub(in crate::serve) fn of_change(owner: &Name, change: &Change) -> AuditEntry {
+/// `None` for a click, which is a read of her own topic, and those are not recorded.
+pub(in crate::serve) fn of_change(owner: &Name, change: &Change) -> Option<AuditEntry> {
     let detail = match change {
         Change::Subscribe(it) | Change::Edit(it) => {
             json!({"name": it.name, "query": it.query, "since": it.since})
@@ -49,6 +51,7 @@ pub(in crate::serve) fn of_change(owner: &Name, change: &Change) -> AuditEntry {
         Change::Declare(request::Source { subject })
         | Change::RemoveSource(request::Source { subject })
         | Change::AddSource(request::AddSource { subject, .. }) => json!({ "subject": subject }),
+        Change::People(PeopleChange::Click { .. }) => return None,
         Change::People(it) => it.audited(),
         Change::SetQuota(it) => json!({
             "of": it.of,
@@ -69,7 +72,7 @@ pub(in crate::serve) fn of_change(owner: &Name, change: &Change) -> AuditEntry {
         Change::SetRow(_) | Change::RemoveRow(_) => AuditKind::Row,
         _ => AuditKind::Change,
     };
-    detailed(entry(kind, owner, change.verb()), detail)
+    Some(detailed(entry(kind, owner, change.verb()), detail))
 }
 
 /// `None` unless the request reads or changes the archive.

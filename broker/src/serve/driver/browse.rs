@@ -98,7 +98,7 @@ impl Handle {
                 let start = end.saturating_sub(SLICE);
                 for info in catalog.engine.subscriptions_in(start..end).rev() {
                     if let Some(merit) = (pass.1)(catalog, &info) {
-                        pass.0.offer(&info, (merit, info.order()));
+                        pass.0.offer(&info, (merit, info.serial()));
                     }
                 }
                 (pass, start)

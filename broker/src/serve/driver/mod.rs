@@ -371,12 +371,10 @@ impl Driver {
                 let file = (&body[..], prepared.as_deref_mut());
                 let owner = parse(&owner)?;
                 let entry = audit::of_change(&owner, &change);
-                // A click is a read of her own topic, and those are not recorded.
-                let is_click = matches!(change, Change::People(PeopleChange::Click { .. }));
                 let outcome = self
                     .catalog
                     .change(owner, declare, change, file, self.arrival);
-                if !is_click {
+                if let Some(entry) = entry {
                     self.outbox.audit(match &outcome {
                         Ok(_) => entry,
                         Err(refusal) => audit::refused(entry, refusal),

@@ -20,8 +20,9 @@ use harken_sdk::wire::request::Named;
 use tokio::sync::Semaphore;
 
 pub(in crate::serve) use self::clicks::Listings;
+use super::verbs::limit;
 use super::{Api, decode};
-use crate::serve::driver::{PeopleChange, Person, Shared, bad_request, json, project_info};
+use crate::serve::driver::{PeopleChange, Person, Shared, json, project_info};
 use crate::serve::log::Change;
 
 /// Bounds the threads that rank and recommend, and the results that they hold, in the whole process.
@@ -72,9 +73,4 @@ impl Api {
         let owner = owner.clone();
         self.driver.glance(move |it| it.people.of(&owner)).await
     }
-}
-
-fn limit(given: Option<usize>, usual: usize, most: usize) -> Result<usize, Refusal> {
-    let limit = Some(given.unwrap_or(usual)).filter(|it| (1..=most).contains(it));
-    limit.ok_or_else(|| bad_request(format!("the limit must be from 1 to {most}")))
 }
