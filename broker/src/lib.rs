@@ -3,6 +3,7 @@
 //! This library is the body of the `harken` binary. Programs that talk to a broker use `harken-sdk`.
 
 mod cli;
+mod clock;
 mod gateway;
 mod permissions;
 mod secret;

@@ -25,10 +25,9 @@ mod wire;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use harken_lang::Time;
 use harken_sdk::Connector;
 use serde::Serialize;
 use serde_json::json;
@@ -186,11 +185,6 @@ impl Gateway {
 /// From the operating system.
 fn random() -> Result<u64> {
     crate::secret::bytes().map(u64::from_le_bytes)
-}
-
-fn now() -> Time {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Time::from_nanos(since_1970.as_nanos().try_into().unwrap_or(i64::MAX))
 }
 
 /// The SHA-256 of a value's JSON.

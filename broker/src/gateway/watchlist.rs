@@ -23,7 +23,8 @@ use super::link::Link;
 use super::store::{Durable, Store};
 use super::trail::Departures;
 use super::wire::{Blob, Body, PIECE_BYTES, Period, Reply, Request};
-use super::{digest, now, random};
+use super::{digest, random};
+use crate::clock::wall_clock;
 
 /// The longest key that can be asked for.
 pub(super) const KEY_BYTES: usize = 256;
@@ -148,7 +149,10 @@ impl Holder {
 
     async fn seen(&self) -> Result<BTreeSet<String>> {
         let period = Period {
-            since: self.keys.within.map(|within| (now() - within).nanos()),
+            since: self
+                .keys
+                .within
+                .map(|within| (wall_clock() - within).nanos()),
             until: None,
         };
         let mut seen = BTreeSet::new();

@@ -1,9 +1,9 @@
 //! A point in time as people type it.
 
-use std::time::SystemTime;
-
 use anyhow::{Result, anyhow};
 use harken_lang::{Duration, Time};
+
+use crate::clock::wall_clock;
 
 #[derive(clap::Args)]
 pub(super) struct Period {
@@ -16,8 +16,7 @@ pub(super) struct Period {
 }
 
 pub(super) fn moment(text: &str) -> Result<Time> {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed()?;
-    moment_at(text, Time::from_nanos(since_1970.as_nanos().try_into()?))
+    moment_at(text, wall_clock())
 }
 
 fn moment_at(text: &str, now: Time) -> Result<Time> {

@@ -8,7 +8,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::str::FromStr;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 use harken_annotate::{Hints, Options, Reader};
@@ -17,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::report::Report;
 use crate::cli::exit::bad_call;
+use crate::clock::{time_of, wall_clock};
 
 /// `[SUBJECT=]FILE`.
 #[derive(Clone)]
@@ -91,20 +91,19 @@ impl Source {
             // Files that the kernel makes up as they are read claim to be empty.
             let is_sized = metadata.is_file() && metadata.len() > 0;
             let (start, written) = match is_sized {
-                true => (Some(file.stream_position()?), metadata.modified()?),
-                false => (None, SystemTime::now()),
+                true => (Some(file.stream_position()?), time_of(metadata.modified()?)),
+                false => (None, wall_clock()),
             };
             let file = Rc::new(file);
             let extent = start.map(|start| Stretch {
                 file: file.clone(),
                 range: start..metadata.len(),
             });
-            let since_epoch = written.duration_since(UNIX_EPOCH).unwrap_or_default();
             Ok(Self {
                 name: name.as_ref().into(),
                 file,
                 extent,
-                written: Time::from_nanos(since_epoch.as_nanos().try_into().unwrap_or(i64::MAX)),
+                written,
                 options: Options::default(),
             })
         });

@@ -17,10 +17,10 @@ use harken_lang::Time;
 use tokio::task::JoinSet;
 
 use self::call::Call;
-use super::delivery::wall_clock;
 use super::driver::{self, Queue, Waiting};
 use super::jetstream::RETRY;
 use super::log::{self, Annotated, Log, Published, Record, Whereabouts};
+use crate::clock::wall_clock;
 
 /// Of one source: how many documents are with the annotator at once, and how many are looked up.
 const CALLS_AT_ONCE: usize = 4;

@@ -17,7 +17,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::local::named_topic;
 use super::verbs::{READERS, compiled};
 use super::{Api, decode};
-use crate::serve::delivery::wall_clock;
+use crate::clock::wall_clock;
 use crate::serve::driver::{self, Catalog, Scope, bad_request, clip, json, parse};
 use crate::serve::log::unavailable;
 use crate::serve::rights;

@@ -12,8 +12,9 @@ use harken_sdk::ResultId;
 use serde::{Deserialize, Serialize};
 
 use super::retention::Rules;
+use crate::clock::wall_clock;
 use crate::serve::cluster::Shard;
-use crate::serve::delivery::{result_stream, wall_clock};
+use crate::serve::delivery::result_stream;
 use crate::serve::jetstream::{Stored, Stream};
 use crate::serve::log::Whereabouts;
 

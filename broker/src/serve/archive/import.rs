@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 use super::Shared;
 use super::cursor::Cursor;
 use super::rows::stand_in_source;
-use crate::serve::delivery::wall_clock;
+use crate::clock::wall_clock;
 use crate::serve::driver::{bad_request, source_subject};
 use crate::serve::log::Bulk;
 

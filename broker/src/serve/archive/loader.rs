@@ -22,7 +22,7 @@ use super::Shared;
 use super::cursor::Cursor;
 use super::import::Import;
 use super::tail::{Step, Tail};
-use crate::serve::delivery::wall_clock;
+use crate::clock::wall_clock;
 use crate::serve::jetstream::Link;
 use crate::serve::log::unavailable;
 

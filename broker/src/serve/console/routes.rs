@@ -23,8 +23,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::failure::{Failure, reply};
 use super::sessions::Session;
 use super::{Console, assets, backtest, feed, guard};
+use crate::clock::wall_clock;
 use crate::serve::api::decode;
-use crate::serve::delivery::wall_clock;
 use crate::serve::driver::{json, parse};
 
 const BODY_BYTES: usize = 2 << 20;

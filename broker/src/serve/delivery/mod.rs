@@ -27,7 +27,6 @@ use self::lane::{Lane, Lanes, Sent};
 pub(super) use self::message::CAUSES;
 pub(super) use self::newest::Found;
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
-pub(super) use self::writer::wall_clock;
 use self::writer::{End, Writer};
 use super::audit::{self, Trail};
 use super::cluster::Shard;

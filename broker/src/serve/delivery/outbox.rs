@@ -311,7 +311,7 @@ impl Outbox {
         let due = self.batches.next_due().into_iter().chain(next_tick).min();
         if due != self.deadline.borrow().map(|deadline| deadline.due) {
             // The log's clock is the server's, and may be ahead of ours.
-            let now = self.now.max(super::writer::wall_clock());
+            let now = self.now.max(crate::clock::wall_clock());
             self.deadline.send_replace(due.map(|due| {
                 let wait = u64::try_from(due.nanos().saturating_sub(now.nanos())).unwrap_or(0);
                 Deadline {

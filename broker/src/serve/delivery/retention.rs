@@ -7,7 +7,8 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use harken_lang::Duration;
 
-use super::{Stores, wall_clock};
+use super::Stores;
+use crate::clock::wall_clock;
 use crate::serve::jetstream::Stream;
 use crate::serve::settings::Settings;
 

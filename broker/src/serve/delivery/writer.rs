@@ -12,7 +12,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_nats::header::{
@@ -27,6 +27,7 @@ use tokio::time::Instant;
 
 use super::REJECTED;
 use super::message::{self, Kind, Message};
+use crate::clock::wall_clock;
 use crate::serve::jetstream::{Denial, Link, RETRY, Stream};
 use crate::serve::log::{Log, Record};
 use crate::serve::metrics::Metrics;
@@ -325,11 +326,4 @@ fn record(metrics: &Metrics, message: &Message, now: Time) {
     metrics.latency.record(nanos as f64 / 1e9);
     // Last, so that a scrape which sees a result counted sees its latency too.
     counter.increment(count);
-}
-
-pub(in crate::serve) fn wall_clock() -> Time {
-    let since_epoch = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    Time::from_nanos(i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX))
 }

@@ -12,7 +12,7 @@ use super::catalog::{Catalog, bad_request, not_found, parse};
 use super::sources::Sources;
 use super::subscriptions::{MOST_DIAGNOSTICS, refused, to_wire};
 use super::{Handle, on_own_thread};
-use crate::serve::delivery::wall_clock;
+use crate::clock::wall_clock;
 use crate::serve::rights::{self, forbidden, unseen_source, unseen_topic};
 
 impl Catalog {

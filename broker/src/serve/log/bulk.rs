@@ -14,7 +14,7 @@ use bytes::Bytes;
 use harken_lang::{Name, Time};
 use sha2::{Digest, Sha256};
 
-use crate::serve::delivery::wall_clock;
+use crate::clock::wall_clock;
 use crate::serve::jetstream::{Object, Objects, RETRY};
 
 const BUCKET: &str = "HARKEN_BULK";

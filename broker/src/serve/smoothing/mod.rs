@@ -28,11 +28,11 @@ use tokio::sync::watch;
 
 use self::detector::{Detector, Sample};
 pub(super) use self::metrics::Metrics;
-use super::delivery::wall_clock;
 use super::driver::{self, Ahead, Demand, Roster};
 use super::jetstream::RETRY;
 use super::log::Log;
 use super::{Connections, Tasks, lock};
+use crate::clock::wall_clock;
 
 /// What the mode is judged by while no subscription is fresh, or all have a longer bound.
 const USUAL_BOUND: Duration = Duration::from_secs(5);
