@@ -1,5 +1,7 @@
 //! Turns what publishers and files hold into JSON events, each with its place.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! Bytes are unpacked and decoded (`bytes`), their [`Format`] is told (`sniff`), one of the
 //! `formats` cuts them into events, and the time of each is spelled as RFC 3339 (`time`).
 //!

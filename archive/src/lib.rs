@@ -1,5 +1,7 @@
 //! The harken archive: events and results in Parquet files, in a folder or in S3.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! ```text
 //! _manifest/00000000000000000042.json
 //! events/source=flights/day=2013-01-01/0000000007-000012.parquet

@@ -1,6 +1,7 @@
 //! A broker that adds content and time to NATS.
 //!
-//! This library is the body of the `harken` binary. Programs that talk to a broker use `harken-sdk`.
+//! This library is the body of the `harken` binary, and any release may change it. Programs that
+//! talk to a broker use `harken-sdk`.
 
 mod cli;
 mod clock;
@@ -11,4 +12,5 @@ mod serve;
 mod sync;
 mod text;
 
+#[doc(hidden)]
 pub use cli::main;

@@ -1,5 +1,7 @@
 //! Which subscriptions are the same as one, narrower, wider, or close to it.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! Invariant: an implication that is claimed holds for all events, lists and nulls included. One
 //! that cannot be proved within a budget is not claimed.
 //!

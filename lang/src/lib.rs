@@ -1,5 +1,7 @@
 //! The harken query language.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! A [`Script`] is split into statements. Each is parsed (`syntax`), its names and sorts are
 //! resolved (`check`), and the checked query ([`ir`]) is simplified and given its tier ([`plan`]).
 //! The [`reference`] evaluator runs checked queries slowly and obviously; the engine runs plans,

@@ -1,5 +1,7 @@
 //! The harken engine: subscriptions of every tier over one shared predicate index.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! The engine is a pure function of what it is told. It does no I/O and reads no clock, and no
 //! hash order reaches its output, so a run over files and a live broker are the same code, and
 //! recovery is replay.

@@ -1,5 +1,7 @@
 //! What harken does for one analyst: it ranks her results, and recommends what worked for others.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! [`rank`] orders [`Item`]s by a linear function that starts from her [`Interests`] and learns from
 //! her [`Lesson`]s. A closed [`Project`] keeps a [`snapshot`] of its definitions, from which
 //! [`recommend`] writes a file for another.

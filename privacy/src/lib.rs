@@ -1,5 +1,7 @@
 //! What may leave an organisation, and in what form.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! The crate opens no socket or file and reads no clock. All its randomness is read from the
 //! operating system, and nothing in it takes a seed. `docs/threats.md` says what each mechanism
 //! protects and what it does not.

@@ -1,5 +1,7 @@
 //! Provisional results from as much of the input as a budget allows.
 //!
+//! **Internal to harken:** any release may change this crate. Programs use `harken-sdk`.
+//!
 //! A [`Lane`] is a pure function of its seed and of what it is told. It does no I/O, reads no
 //! clock, and lets no hash order reach its output.
 //!
