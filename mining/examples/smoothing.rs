@@ -2,9 +2,9 @@
 //!
 //! Run it with `cargo run -p harken-mining --example smoothing`.
 
-use harken_lang::{Object, Time, Value};
 use harken_mining::{
-    Call, Fault, Model, ModelType, Output, Parameter, Registry, RestoreError, Task, state,
+    Call, Fault, Model, ModelType, Object, Output, Parameter, Registry, RestoreError, Task, Time,
+    Value, state,
 };
 
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
 
-use harken_lang::{Object, Value};
+use harken_lang::Value;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -45,37 +45,13 @@ pub struct Datum(pub Value);
 
 impl Ord for Datum {
     fn cmp(&self, other: &Datum) -> Ordering {
-        order(&self.0, &other.0)
+        self.0.order(&other.0)
     }
 }
 
 impl PartialOrd for Datum {
     fn partial_cmp(&self, other: &Datum) -> Option<Ordering> {
         Some(self.cmp(other))
-    }
-}
-
-/// The order of [`Datum`].
-pub fn order(a: &Value, b: &Value) -> Ordering {
-    let rank = |value: &Value| match value {
-        Value::Null => 0,
-        Value::Bool(truth) => 1 + u8::from(*truth),
-        Value::Number(_) => 3,
-        Value::Text(_) => 4,
-        Value::List(_) => 5,
-        Value::Object(_) => 6,
-    };
-    let sorted = |object: &Object| {
-        let entries = object.iter().map(|(k, v)| (k.clone(), Datum(v.clone())));
-        entries.collect::<std::collections::BTreeMap<_, _>>()
-    };
-    match (a, b) {
-        (Value::List(a), Value::List(b)) => {
-            let mut pairs = a.iter().zip(b.iter()).map(|(a, b)| order(a, b));
-            pairs.find(|it| it.is_ne()).unwrap_or(a.len().cmp(&b.len()))
-        }
-        (Value::Object(a), Value::Object(b)) => sorted(a).cmp(&sorted(b)),
-        _ => a.compare(b).unwrap_or_else(|| rank(a).cmp(&rank(b))),
     }
 }
 

@@ -287,3 +287,10 @@ fn what_a_type_does_not_have_is_refused_in_its_place() {
         assert!(found.starts_with(expected), "{text}\n{found}");
     }
 }
+
+#[test]
+fn a_wrong_value_does_not_choose_its_own_error() {
+    let error = bind("model m = kmeans(k = 'x has no task; y');").unwrap_err();
+    assert!(error.starts_with("H0108"), "{error}");
+    assert!(error.contains(r#"y"; parameters stand"#), "{error}");
+}

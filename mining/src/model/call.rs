@@ -59,6 +59,7 @@ pub struct Output {
     /// Events that did not fit, and caps that were hit.
     pub faults: Vec<Fault>,
     /// Slow work, if the run [leaves that to the caller](super::Run::deferring).
+    #[doc(hidden)]
     pub jobs: Vec<Job>,
 }
 

@@ -12,44 +12,27 @@ use super::{Argument, Model, Parameter, Registry, Settings, SetupError, Work};
 pub struct Task {
     name: Text,
     pub(super) uses: Option<Vec<Text>>,
-    pub(super) optional: Vec<Text>,
-    pub(super) whole: bool,
     pub(super) forgets: bool,
     pub(super) reports: bool,
     pub(super) work: Option<Work>,
 }
 
 impl Task {
-    /// A task that sees events enter, uses every parameter, and may read any field.
+    /// A task that sees events enter, and uses every parameter.
     pub fn new(name: &str) -> Task {
         Task {
             name: name.into(),
             uses: None,
-            optional: Vec::new(),
-            whole: true,
             forgets: false,
             reports: false,
             work: None,
         }
     }
 
-    /// Says that it uses only these parameters, and reads only the fields that they name. If one
-    /// that names fields is optional and left out, it reads them all.
+    /// Says that it uses only these parameters, so that a run need not give the others. A `select`
+    /// before the task must keep the fields that they name.
     pub fn using(mut self, parameters: &[&str]) -> Task {
         self.uses = Some(parameters.iter().map(Text::new).collect());
-        self.whole = false;
-        self
-    }
-
-    /// Says that it also reads the field that this parameter names, and none if that is left out.
-    pub fn naming(mut self, parameter: &str) -> Task {
-        self.optional.push(parameter.into());
-        self
-    }
-
-    /// Says, after [`Task::using`], that it needs the whole event after all: to emit it, say.
-    pub fn echoing(mut self) -> Task {
-        self.whole = true;
         self
     }
 
@@ -219,7 +202,7 @@ impl ModelType {
             .enumerate()
             .find(|(_, it)| it.name == name);
         let lead = || format!("`{}` has no task", self.name);
-        found.ok_or_else(|| SetupError::unknown(&lead(), name, self.runnable()))
+        found.ok_or_else(|| SetupError::unknown(&lead(), name, self.runnable()).of_model())
     }
 
     /// Its defaults, overridden by `arguments`, which are checked.

@@ -1,6 +1,7 @@
 //! The trait that an algorithm implements, and what describes and drives one.
 
 mod call;
+mod error;
 mod kind;
 mod parameter;
 mod registry;
@@ -9,8 +10,9 @@ mod run;
 use harken_lang::Value;
 
 pub use call::{Call, Fault, Job, Lane, Output, Work};
+pub use error::SetupError;
 pub use kind::{Flow, ModelType, Task};
-pub use parameter::{Argument, Parameter, Settings, SetupError};
+pub use parameter::{Argument, Parameter, Settings};
 pub use registry::{Instance, Registry};
 pub use run::{Run, Taken};
 

@@ -4,58 +4,12 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use harken_lang::{Object, Path, Text, Value, nearest};
+use harken_lang::{Object, Path, Text, Value};
+
+use super::SetupError;
 
 /// `name = value`, as the user wrote it.
 pub type Argument = (Text, Value);
-
-/// Why a type, an instance or a run cannot be made.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct SetupError {
-    message: String,
-    parameter: Option<Text>,
-}
-
-impl SetupError {
-    /// An error that says this.
-    pub fn new(message: impl Into<String>) -> SetupError {
-        SetupError {
-            message: message.into(),
-            parameter: None,
-        }
-    }
-
-    /// Blames a parameter.
-    pub fn about(mut self, parameter: &str) -> SetupError {
-        self.parameter = Some(parameter.into());
-        self
-    }
-
-    /// The parameter at fault, as the user spelt it.
-    pub fn parameter(&self) -> Option<&str> {
-        self.parameter.as_deref()
-    }
-
-    /// Says that `name` is not among `known`, and suggests the nearest or else lists them.
-    pub(super) fn unknown<'a>(
-        lead: &str,
-        name: &str,
-        known: impl Iterator<Item = &'a str> + Clone,
-    ) -> SetupError {
-        let mut message = format!("{lead} `{name}`");
-        if let Some(near) = nearest(name, known.clone()) {
-            let _ = write!(message, "; did you mean `{near}`?");
-        } else if known.clone().next().is_some() {
-            let _ = write!(
-                message,
-                "; choose from {}",
-                known.collect::<Vec<_>>().join(", ")
-            );
-        }
-        SetupError::new(message)
-    }
-}
 
 type Test = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
 

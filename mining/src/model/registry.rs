@@ -61,7 +61,7 @@ impl Registry {
     /// The type of this name.
     pub fn find(&self, name: &str) -> Result<&Arc<ModelType>, SetupError> {
         let known = self.types.keys().map(Text::as_str);
-        let unknown = || SetupError::unknown("there is no model type", name, known);
+        let unknown = || SetupError::unknown("there is no model type", name, known).of_model();
         self.types.get(name).ok_or_else(unknown)
     }
 

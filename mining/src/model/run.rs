@@ -55,7 +55,6 @@ pub struct Run {
     steps: Vec<Step>,
     root: Node,
     needs: Vec<Path>,
-    whole: bool,
     id: u64,
     cap: usize,
     deferring: bool,
@@ -75,12 +74,9 @@ impl Run {
             steps: Vec::new(),
         };
         let root = compiler.named(name, false, 0)?;
-        let (mut needs, mut whole) = (Vec::new(), false);
+        let mut needs = Vec::new();
         for step in compiler.steps.iter().filter(|step| !step.piped) {
-            whole |= step.task.whole;
-            let uses = step.task.uses.iter().flatten();
-            whole |= uses.clone().any(|name| step.settings.value(name).is_null());
-            for name in uses.chain(&step.task.optional) {
+            for name in step.task.uses.iter().flatten() {
                 for path in step.settings.paths(name) {
                     if !needs.contains(path) {
                         needs.push(path.clone());
@@ -92,7 +88,6 @@ impl Run {
             steps: compiler.steps,
             root,
             needs,
-            whole,
             id: 0,
             cap: 1_000_000,
             deferring: false,
@@ -127,18 +122,21 @@ impl Run {
 
     /// Tells this run apart from others on the same instance. The number is saved with the state,
     /// so it must be the same after a restore.
+    #[doc(hidden)]
     pub fn id(mut self, id: u64) -> Run {
         self.id = id;
         self
     }
 
     /// Sets the most entries that an instance may hold. The default is a million.
+    #[doc(hidden)]
     pub fn cap(mut self, entries: usize) -> Run {
         self.cap = entries;
         self
     }
 
     /// Names the field that holds the time, which is no feature. The default is `time`.
+    #[doc(hidden)]
     pub fn time_field(mut self, field: Option<&Path>) -> Run {
         for step in &mut self.steps {
             step.settings.time_field = field.map(spell);
@@ -157,27 +155,26 @@ impl Run {
     }
 
     /// Leaves slow work to the caller, in [`Output::jobs`]. By default it is done in line.
+    #[doc(hidden)]
     pub fn deferring(mut self, deferring: bool) -> Run {
         self.deferring = deferring;
         self
     }
 
     /// The fields that the parameters name, which the input must be able to have.
+    #[doc(hidden)]
     pub fn needs(&self) -> &[Path] {
         &self.needs
     }
 
-    /// Whether it reads more of an event than [`Run::needs`].
-    pub fn reads_whole_event(&self) -> bool {
-        self.whole
-    }
-
     /// Whether any task wants to see events leave.
+    #[doc(hidden)]
     pub fn forgets(&self) -> bool {
         self.steps.iter().any(|it| !it.piped && it.task.forgets)
     }
 
     /// Whether any task wants to see the window report.
+    #[doc(hidden)]
     pub fn reports(&self) -> bool {
         self.steps.iter().any(|it| it.task.reports)
     }
@@ -211,6 +208,7 @@ impl Run {
     }
 
     /// Takes in what [`Job::work`] returned. Outcomes must come in the order of their jobs.
+    #[doc(hidden)]
     pub fn resume(&self, on: &mut Instance, outcome: &[u8], time: Time, out: &mut Output) {
         if let [step, outcome @ ..] = outcome {
             self.send(
@@ -224,6 +222,7 @@ impl Run {
     }
 
     /// Drops what the instance keeps for this run alone. What its tasks share stays.
+    #[doc(hidden)]
     pub fn close(&self, on: &mut Instance) {
         for step in 0..self.steps.len() as u8 {
             on.model_mut().close(Lane { run: self.id, step });
@@ -231,6 +230,7 @@ impl Run {
     }
 
     /// Reads what [`Job::save`] wrote.
+    #[doc(hidden)]
     pub fn restore_job(&self, saved: &[u8]) -> Result<Job, RestoreError> {
         let job = saved.split_first().and_then(|(&step, input)| {
             let work = self.steps.get(usize::from(step))?.task.work?;

@@ -13,24 +13,19 @@ use crate::state::Datum;
 use crate::{Instance, Output, Registry, Run, SetupError, Taken};
 
 /// A setup error's code, its message, and its advice.
-fn worded(error: &SetupError, code: Code) -> (Code, String, String) {
-    let message = error.to_string();
-    let code = match message.contains(" has no task") || message.starts_with("there is no model") {
+fn worded(error: &SetupError) -> (Code, String, String) {
+    const USUAL_HELP: &str =
+        "parameters stand after the type, `model m = t(name = value);`, or after `using`";
+    let code = match error.is_unknown_model {
         true => Code::UnknownModel,
-        false => code,
+        false => Code::BadParameter,
     };
-    match message.split_once("; ") {
-        Some((message, help)) => (code, message.into(), help.into()),
-        None => {
-            let help =
-                "parameters stand after the type, `model m = t(name = value);`, or after `using`";
-            (code, message, help.into())
-        }
-    }
+    let help = error.help.as_deref().unwrap_or(USUAL_HELP);
+    (code, error.message.clone(), help.into())
 }
 
 fn refusal(declaration: &Declaration, error: &SetupError, blamed: &str) -> Diagnostic {
-    let (code, message, help) = worded(error, Code::BadParameter);
+    let (code, message, help) = worded(error);
     let place = declaration.place_of(&[error.parameter().unwrap_or(blamed), blamed]);
     declaration.refusal(code, place, message, help)
 }
@@ -55,7 +50,7 @@ pub fn check(base: &Registry, declaration: &Declaration) -> Result<(), Diagnosti
 pub fn instance(base: &Registry, model: &Declaration) -> Result<Instance, Diagnostic> {
     let Declared::Model(kind, arguments) = model.declared() else {
         let error = SetupError::new(format!("there is no model `{}`", model.name()));
-        return Err(refusal(model, &error, ""));
+        return Err(refusal(model, &error.of_model(), ""));
     };
     let made = registry(base, model.uses()).and_then(|it| it.instance(kind, arguments));
     made.map_err(|error| refusal(model, &error, kind))
@@ -110,7 +105,7 @@ impl Binding {
             return Ok(None);
         };
         let refuse = |error: SetupError, blamed: &str| {
-            let (code, message, help) = worded(&error, Code::BadParameter);
+            let (code, message, help) = worded(&error);
             let place = subscription.place_of(&[error.parameter().unwrap_or(blamed), blamed]);
             subscription.refusal(code, place, message, help)
         };
@@ -121,7 +116,7 @@ impl Binding {
             Some(model) => instance(base, model)?,
             None => {
                 let kind = types.find(&written.model).map_err(|error| {
-                    let help = worded(&error, Code::UnknownModel).2;
+                    let help = worded(&error).2;
                     let message = format!("there is no model or model type `{}`", written.model);
                     let help =
                         format!("declare a model before it is used; for a built-in type, {help}");

@@ -169,7 +169,7 @@ fn model_type(
 
 fn written_task(name: &str, routine: &Routine) -> Task {
     let parameters: Vec<_> = routine.parameters.iter().map(Text::as_str).collect();
-    let mut task = Task::new(name).using(&parameters).echoing();
+    let mut task = Task::new(name).using(&parameters);
     if routine.expire.is_some() || has_lanes(routine) {
         task = task.forgetting();
     }

@@ -96,41 +96,24 @@ fn using_cannot_reshape_an_instance() {
 
 #[test]
 fn a_run_says_which_fields_it_reads() {
-    for (name, using, fields, whole) in [
-        (
-            "naive_bayes.learn",
-            value!({"label": "y"}),
-            value!(["y"]),
-            true,
-        ),
+    for (name, using, fields) in [
+        ("naive_bayes.learn", value!({"label": "y"}), value!(["y"])),
         (
             "naive_bayes.learn",
             value!({"label": "y", "fields": "a.b"}),
             value!(["y", "a.b"]),
-            false,
         ),
         (
             "naive_bayes.classify",
             value!({"label": "y", "fields": "a"}),
             value!(["a"]),
-            true,
         ),
-        (
-            "association_rules.mine",
-            value!({}),
-            value!(["items"]),
-            false,
-        ),
-        ("bursts.watch", value!({}), value!([]), false),
-        (
-            "bursts.watch",
-            value!({"key": "word"}),
-            value!(["word"]),
-            false,
-        ),
+        ("association_rules.mine", value!({}), value!(["items"])),
+        ("bursts.watch", value!({}), value!([])),
+        ("bursts.watch", value!({"key": "word"}), value!(["word"])),
     ] {
         let run = Driver::new(name, using).run;
         let needs = Value::from_iter(run.needs().iter().map(ToString::to_string));
-        assert_eq!((needs, run.reads_whole_event()), (fields, whole), "{name}");
+        assert_eq!(needs, fields, "{name}");
     }
 }

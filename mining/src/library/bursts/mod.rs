@@ -27,12 +27,7 @@ use crate::state::Datum;
 use crate::{Call, Fault, ModelType, Parameter, RestoreError, Settings, Task};
 
 pub(super) fn kind() -> ModelType {
-    let task = |name| {
-        Task::new(name)
-            .using(&["s", "gamma"])
-            .naming("key")
-            .forgetting()
-    };
+    let task = |name| Task::new(name).using(&["s", "gamma", "key"]).forgetting();
     ModelType::new("bursts", |_, _| Ok(Lanes::<Bursts>::new()))
         .parameter(
             Parameter::number("s", "above 1 and at most 1000", |it| it > 1.0 && it <= 1e3)

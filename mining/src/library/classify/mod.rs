@@ -43,8 +43,8 @@ fn with_tasks(kind: ModelType, forgets: bool) -> ModelType {
     kind.parameter(Parameter::field("label"))
         .parameter(Parameter::fields("fields").or(Value::Null))
         .task(learning("learn"))
-        .task(Task::new("classify").using(&["fields"]).echoing())
-        .task(learning("evaluate").echoing())
+        .task(Task::new("classify").using(&["fields"]))
+        .task(learning("evaluate"))
 }
 
 /// A classifier of verticalized events, whose classes are numbered from 0.
@@ -84,7 +84,7 @@ impl Classes {
     }
 
     fn search(&self, label: &Value) -> Result<usize, usize> {
-        let compare = |&class: &usize| state::order(&self.labels[class].0, label);
+        let compare = |&class: &usize| self.labels[class].0.order(label);
         self.sorted
             .binary_search_by(compare)
             .map(|at| self.sorted[at])

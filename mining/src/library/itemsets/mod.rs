@@ -48,7 +48,7 @@ pub(super) fn kind() -> ModelType {
         .parameter(support.or(0.01))
         .parameter(confidence.or(0.5))
         .task(task("itemsets", &["items", "support"]))
-        .task(task("rules", &["items", "support", "confidence"]).echoing())
+        .task(task("rules", &["items", "support", "confidence"]))
         .flow("mine", Flow::task("itemsets").then(Flow::task("rules")))
 }
 

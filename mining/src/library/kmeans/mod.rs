@@ -43,7 +43,7 @@ pub(super) fn kind() -> ModelType {
                 .fixed(),
         )
         .parameter(seed())
-        .task(Task::new("assign").using(&["fields"]).echoing())
+        .task(Task::new("assign").using(&["fields"]))
         .task(Task::new("centres").using(&["fields"]).reporting())
 }
 

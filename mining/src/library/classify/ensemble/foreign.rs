@@ -58,9 +58,9 @@ impl Foreign {
             arguments.push(("label".into(), "label".into()));
         }
         for task in ["learn", "classify"] {
-            novice.run(task, &arguments).map_err(|error| {
-                SetupError::new(format!("`{}` cannot be a base: {error}", base.name()))
-            })?;
+            novice
+                .run(task, &arguments)
+                .map_err(|error| error.causing(&format!("`{}` cannot be a base", base.name())))?;
         }
         let mut committee = Committee::new(settings, 1.0);
         let members = committee.convene(|_| novice.clone());
