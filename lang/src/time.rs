@@ -29,8 +29,10 @@ pub struct Duration(i64);
 
 impl Time {
     /// Before every event.
+    #[doc(hidden)]
     pub const MIN: Time = Time(i64::MIN);
     /// After every event.
+    #[doc(hidden)]
     pub const MAX: Time = Time(i64::MAX);
 
     /// The instant this long after the Unix epoch.
@@ -54,6 +56,7 @@ impl Time {
     }
 
     /// As [`Time::from_value`], for what an event's time field holds, and says why that will not do.
+    #[doc(hidden)]
     pub fn from_field(field: impl fmt::Display, value: &Value) -> Result<Time, Invalid> {
         Time::from_value(value).ok_or_else(|| {
             Invalid::new(match value {
@@ -99,8 +102,10 @@ impl Duration {
     /// No time at all.
     pub const ZERO: Duration = Duration(0);
     /// The smallest step of time.
+    #[doc(hidden)]
     pub const NANOSECOND: Duration = Duration(1);
     /// Longer than any history.
+    #[doc(hidden)]
     pub const FOREVER: Duration = Duration(i64::MAX);
     pub(crate) const WEEK: Duration = Duration(7 * DAY);
 
@@ -227,7 +232,8 @@ impl fmt::Display for Duration {
             _ => {}
         }
         let mut rest = self.0.unsigned_abs();
-        for (unit, size) in UNITS {
+        // Not in weeks: `90d` is plainer than `12w6d`.
+        for (unit, size) in UNITS.into_iter().filter(|(_, size)| *size <= DAY) {
             let count = rest / size.unsigned_abs();
             rest %= size.unsigned_abs();
             if count > 0 {
@@ -265,7 +271,13 @@ mod tests {
 
     #[test]
     fn durations_read_and_print() {
-        for (text, printed) in [("90m", "1h30m"), ("1.5s", "1s500ms"), ("0", "0s")] {
+        for (text, printed) in [
+            ("90m", "1h30m"),
+            ("1.5s", "1s500ms"),
+            ("90d", "90d"),
+            ("2w", "14d"),
+            ("0", "0s"),
+        ] {
             assert_eq!(text.parse::<Duration>().unwrap().to_string(), printed);
         }
         for text in ["", "5", "m", "5x", "1h30", "-5s", "1..2s", "9999999w"] {

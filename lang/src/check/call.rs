@@ -210,7 +210,7 @@ impl Checker<'_> {
 
 pub(super) fn zone(name: &Value, span: Span) -> Checked<Zone> {
     name.as_str().and_then(Zone::find).ok_or_else(|| {
-        let known: Vec<_> = jiff::tz::db()
+        let known: Vec<_> = Zone::database()
             .available()
             .map(|it| it.to_string())
             .collect();

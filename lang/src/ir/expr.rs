@@ -123,7 +123,7 @@ pub struct Set(Vec<Value>);
 impl Set {
     pub(crate) fn new(mut members: Vec<Value>) -> Set {
         members.retain(Value::is_scalar);
-        members.sort_by(Set::order);
+        members.sort_by(Value::order);
         members.dedup();
         Set(members)
     }
@@ -133,16 +133,7 @@ impl Set {
     }
 
     pub(crate) fn contains(&self, value: &Value) -> bool {
-        value.is_scalar() && self.0.binary_search_by(|it| Set::order(it, value)).is_ok()
-    }
-
-    fn order(a: &Value, b: &Value) -> Ordering {
-        let rank = |value: &Value| match value {
-            Value::Bool(truth) => u8::from(*truth),
-            Value::Number(_) => 2,
-            _ => 3,
-        };
-        a.compare(b).unwrap_or_else(|| rank(a).cmp(&rank(b)))
+        value.is_scalar() && self.0.binary_search_by(|it| it.order(value)).is_ok()
     }
 }
 

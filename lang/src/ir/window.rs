@@ -1,7 +1,8 @@
 //! The kinds of window, and where their bounds fall.
 #![allow(missing_docs)]
 
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::{Expr, Var};
 use crate::{Duration, Text, Time};
@@ -69,12 +70,16 @@ pub struct Zone {
 }
 
 impl Zone {
+    /// The rules that are built in. With each machine's own, brokers could disagree on a result.
+    pub(crate) fn database() -> TimeZoneDatabase {
+        TimeZoneDatabase::bundled()
+    }
+
     /// Reads a name such as `Europe/Paris`, or an offset such as `+05:30`.
     pub(crate) fn find(name: &str) -> Option<Zone> {
-        let parser = jiff::fmt::temporal::DateTimeParser::new();
-        let rules = TimeZone::get(name)
-            .or_else(|_| parser.parse_time_zone(name))
-            .ok()?;
+        let (known, parser) = (Zone::database(), DateTimeParser::new());
+        let parsed = |_| parser.parse_time_zone_with(&known, name);
+        let rules = known.get(name).or_else(parsed).ok()?;
         Some(Zone {
             name: name.into(),
             rules,
@@ -173,6 +178,16 @@ mod tests {
             }
             .first_ending_after(time);
             assert!(start <= time && time < end, "{time}");
+        }
+    }
+
+    #[test]
+    fn no_zone_is_the_machines() {
+        for name in ["Europe/Paris", "europe/paris", "UTC", "+05:30"] {
+            assert!(Zone::find(name).is_some(), "{name}");
+        }
+        for name in ["localtime", "posixrules"] {
+            assert!(Zone::find(name).is_none(), "{name}");
         }
     }
 

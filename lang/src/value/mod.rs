@@ -38,6 +38,7 @@ pub enum Value {
 
 impl Value {
     /// Reads a CSV cell: a JSON number, a Boolean, or else text. An empty cell is missing.
+    #[doc(hidden)]
     pub fn from_cell(cell: &str) -> Option<Value> {
         let numeric = cell.starts_with(|c: char| c == '-' || c.is_ascii_digit())
             && cell.ends_with(|c: char| c.is_ascii_digit());
@@ -91,6 +92,7 @@ impl Value {
     }
 
     /// Whether `test` holds for this value or, in a list of any depth, for some element.
+    #[doc(hidden)]
     pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Value) -> bool) -> bool {
         match self {
             Value::List(elements) => elements.iter().any(|element| element.any(test)),
@@ -99,6 +101,7 @@ impl Value {
     }
 
     /// Visits every value that [`Value::any`] would try.
+    #[doc(hidden)]
     pub fn for_each<'a>(&'a self, mut visit: impl FnMut(&'a Value)) {
         self.any(&mut |value| {
             visit(value);
@@ -113,12 +116,14 @@ impl Value {
     }
 
     /// The language's `=` between two single values.
+    #[doc(hidden)]
     #[inline]
     pub fn equals(&self, other: &Value) -> bool {
         self.is_scalar() && self == other
     }
 
     /// The order of two numbers or of two texts.
+    #[doc(hidden)]
     #[inline]
     pub fn compare(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
@@ -139,6 +144,7 @@ impl Value {
     }
 
     /// The kind of value, with its article, for messages.
+    #[doc(hidden)]
     pub fn kind(&self) -> &'static str {
         match self {
             Value::Null => "null",

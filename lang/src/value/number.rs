@@ -26,6 +26,7 @@ impl Number {
     }
 
     /// The number itself if 64 bits hold it, else the nearest float.
+    #[doc(hidden)]
     pub fn from_i128(whole: i128) -> Number {
         match (i64::try_from(whole), u64::try_from(whole)) {
             (Ok(int), _) => Number(Repr::Int(int)),
@@ -35,6 +36,7 @@ impl Number {
     }
 
     /// Reads a decimal number, more leniently than JSON: `+5`, `007` and `.5` will do.
+    #[doc(hidden)]
     pub fn parse(text: &str) -> Option<Number> {
         match text.parse() {
             Ok(whole) => Some(Number::from_i128(whole)),
@@ -71,6 +73,7 @@ impl Number {
     }
 
     /// The same number, as an integer if it is whole.
+    #[doc(hidden)]
     pub fn tidy(self) -> Number {
         self.whole().map_or(self, Number::from_i128)
     }

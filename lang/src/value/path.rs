@@ -29,12 +29,14 @@ impl Path {
     }
 
     /// The steps, outermost first.
+    #[doc(hidden)]
     #[inline]
     pub fn segments(&self) -> &[Segment] {
         &self.0
     }
 
     /// The last key, which names a column.
+    #[doc(hidden)]
     pub fn last_key(&self) -> Option<&Text> {
         self.0.iter().rev().find_map(|segment| match segment {
             Segment::Key(key) => Some(key),
@@ -43,6 +45,7 @@ impl Path {
     }
 
     /// The keys that this path may begin with: `a`, `a.b` and `a.b.c` for `a.b.c`.
+    #[doc(hidden)]
     pub fn first_keys(&self) -> impl Iterator<Item = Cow<'_, str>> {
         spellings(&self.0).map(|(key, _)| key)
     }
@@ -53,6 +56,7 @@ impl Path {
     }
 
     /// What the path reaches in an object whose fields `get` finds.
+    #[doc(hidden)]
     #[inline]
     pub fn read_fields<'a>(&self, get: impl Fn(&str) -> Option<&'a Value>) -> Value {
         match self.segments() {
