@@ -5,8 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Serialize;
 
+use crate::arguments::{Bindings, milliseconds};
 use crate::job::{Envelopes, Job};
-use crate::subscriptions::{Bindings, milliseconds};
 use crate::upload::Upload;
 use crate::wire::archive::{self as wire, LINE_BYTES, Listing, verb};
 use crate::wire::reply::Done;

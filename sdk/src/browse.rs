@@ -4,8 +4,8 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::arguments::Bindings;
 use crate::error::to_json;
-use crate::subscriptions::Bindings;
 use crate::wire::browse::{self as wire, Newest, Verdicts};
 use crate::wire::reply::Stored;
 use crate::{Checked, Client, Found, Graph, Rejects, Result, Standing, Verdict};
@@ -58,6 +58,7 @@ impl Client {
     }
 
     /// Calls a verb of the protocol with JSON as it is, for a program that only passes it on.
+    #[doc(hidden)]
     pub async fn relay(&self, verb: &'static str, request: &RawValue) -> Result<Box<RawValue>> {
         self.call(verb, &request).await
     }

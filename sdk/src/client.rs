@@ -71,6 +71,7 @@ impl Client {
     }
 
     /// Whether the NATS server asks for a login. One that does not takes any name and password.
+    #[doc(hidden)]
     pub fn server_checks_logins(&self) -> bool {
         self.nats.server_info().auth_required
     }

@@ -110,6 +110,7 @@ impl Connector {
 
     /// The same servers and TLS authority, and nothing that says who connects: no owner, user,
     /// password, token, key or certificate, in the URL either.
+    #[doc(hidden)]
     pub fn without_login(&self) -> Result<Self> {
         Ok(Self {
             url: without_secrets(&self.servers()?),
@@ -193,6 +194,7 @@ impl Connector {
     }
 
     /// Makes a plain NATS connection with these settings. It reconnects for as long as it lives.
+    #[doc(hidden)]
     pub async fn connect_nats(&self) -> Result<async_nats::Client> {
         let servers = self.servers()?;
         open(self.options(&servers).await?, &servers).await

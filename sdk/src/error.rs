@@ -16,6 +16,7 @@ pub enum Error {
     Invalid(String),
     /// The NATS server cannot be reached, or turns the client away.
     #[error("cannot connect to NATS at {url}: {reason}")]
+    #[non_exhaustive]
     Connect {
         /// The server, without credentials.
         url: String,
@@ -24,6 +25,7 @@ pub enum Error {
     },
     /// NATS's permissions forbid it, so nothing reached the broker.
     #[error("NATS does not let this user {action} `{subject}`")]
+    #[non_exhaustive]
     Denied {
         /// `publish on` or `subscribe to`.
         action: &'static str,
@@ -32,6 +34,7 @@ pub enum Error {
     },
     /// The NATS server is there, but no broker is.
     #[error("no harken broker answers at {url}; start one with `harken serve --nats {url}`")]
+    #[non_exhaustive]
     NoBroker {
         /// The server, without credentials.
         url: String,
@@ -41,6 +44,7 @@ pub enum Error {
     Refused(#[from] Refusal),
     /// A request went out and no usable answer came back. A change may have taken effect.
     #[error("no answer to `{verb}`: {reason}")]
+    #[non_exhaustive]
     Unanswered {
         /// The request's verb.
         verb: &'static str,
@@ -49,6 +53,7 @@ pub enum Error {
     },
     /// Events were not acknowledged. Those counted in `acknowledged` are stored; later ones may be.
     #[error("cannot publish on `{subject}`, after {acknowledged} acknowledged events: {reason}")]
+    #[non_exhaustive]
     Publish {
         /// The subject of the first message that failed.
         subject: String,
@@ -59,6 +64,7 @@ pub enum Error {
     },
     /// A file could not be read.
     #[error("cannot read {name}: {reason}")]
+    #[non_exhaustive]
     Read {
         /// The file.
         name: String,
@@ -67,6 +73,7 @@ pub enum Error {
     },
     /// A result does not fit the type asked for. The stream goes on.
     #[error("result {id} does not have the expected shape: {reason}")]
+    #[non_exhaustive]
     Decode {
         /// The result.
         id: ResultId,
@@ -75,6 +82,7 @@ pub enum Error {
     },
     /// A result could not be delivered, being too large for NATS. The stream goes on.
     #[error("result {id} was not delivered: {reason}")]
+    #[non_exhaustive]
     Undelivered {
         /// The result.
         id: ResultId,
@@ -83,6 +91,7 @@ pub enum Error {
     },
     /// The reader fell behind the results that are kept. The stream goes on with the oldest.
     #[error("results of `{topic}` may have expired before they were read")]
+    #[non_exhaustive]
     Lagged {
         /// The topic.
         topic: String,

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::arguments::texts;
 use crate::wire::inbox::{
     self, DISMISS_ITEM, DismissItem, INBOX, OPEN_ITEM, OpenItem, PROFILE, RESET_INBOX, SET_PROFILE,
 };
@@ -124,8 +125,4 @@ impl ListInbox {
     pub async fn send(self) -> Result<Inbox> {
         self.client.call(INBOX, &self.request).await
     }
-}
-
-pub(crate) fn texts(all: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
-    all.into_iter().map(Into::into).collect()
 }

@@ -1,8 +1,7 @@
 //! The Rust client of the harken broker.
 //!
 //! ```no_run
-//! use futures_util::StreamExt;
-//! use harken_sdk::Client;
+//! use harken_sdk::{Client, StreamExt};
 //!
 //! #[derive(serde::Serialize, serde::Deserialize)]
 //! struct Trade {
@@ -31,8 +30,12 @@
 //!
 //! The client speaks to the broker only through `harken.api.<owner>.…`, its topics and the source
 //! subjects, so it needs no JetStream permissions.
+//!
+//! What is documented here stays in later releases. Of other crates it shows only `serde`,
+//! `serde_json` and Tokio, each in version 1, and the [`Stream`] of `futures` 0.3.
 
 mod archive;
+mod arguments;
 mod audit;
 mod browse;
 mod client;
@@ -56,6 +59,7 @@ mod subscriptions;
 mod tables;
 mod upload;
 mod users;
+#[doc(hidden)]
 pub mod wire;
 
 pub use archive::{Export, Import, Query, Retention};
@@ -65,6 +69,7 @@ pub use client::Client;
 pub use collab::FindSimilar;
 pub use connect::{Connector, DEFAULT_URL};
 pub use error::{Error, Result};
+pub use futures_util::{Stream, StreamExt};
 pub use inbox::{ListInbox, SetProfile};
 pub use job::Envelopes;
 pub use origin::Origin;
@@ -93,6 +98,6 @@ pub use wire::project::{
 };
 pub use wire::reply::{
     Applied, Delivery, Diagnostic, Holding, Refusal, ShardStatus, SourceInfo, StateAfterEdit,
-    Status, Subscribed, SubscriptionInfo, TableInfo,
+    Status, Stored, Subscribed, SubscriptionInfo, TableInfo,
 };
 pub use wire::user::{Login, UserInfo};

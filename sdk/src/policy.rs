@@ -11,6 +11,7 @@ use crate::{Client, Decision, PolicyApplied, PolicyInfo, Refusal, Result};
 
 impl Client {
     /// Whether it acts for the owner `default`, as one does that names neither owner nor user.
+    #[doc(hidden)]
     pub fn is_anonymous(&self) -> bool {
         self.owner() == "default"
     }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::inbox::texts;
+use crate::arguments::texts;
 use crate::wire::project::{
     self, ADD_PROJECT, CLOSE_PROJECT, EDIT_PROJECT, PROJECT, PROJECTS, Projects, RECOMMEND,
     REMOVE_PROJECT,

@@ -16,6 +16,7 @@ use async_nats::Message;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::wire::reply::{Failure, Page, Stored};
 use crate::wire::request::{self, Position, verb};
@@ -149,6 +150,18 @@ impl<T: DeserializeOwned> Match<T> {
             suppressed,
             data: serde_json::from_str(data.get()).map_err(misfit)?,
         })
+    }
+}
+
+impl From<Match<Box<RawValue>>> for Stored {
+    fn from(result: Match<Box<RawValue>>) -> Self {
+        Self {
+            id: result.id,
+            time: result.time,
+            suppressed: result.suppressed,
+            failed: false,
+            data: result.data,
+        }
     }
 }
 

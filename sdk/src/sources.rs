@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::subscriptions::milliseconds;
+use crate::arguments::milliseconds;
 use crate::wire::reply::{Done, Sources};
 use crate::wire::request::{self, verb};
 use crate::{Client, Result, SourceInfo};

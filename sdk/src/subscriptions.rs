@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::error::to_json;
+use crate::arguments::{Bindings, milliseconds};
 use crate::upload::Upload;
 use crate::wire::policy::{SHARE, Share, UNSHARE};
 use crate::wire::reply::{Done, Subscriptions};
-use crate::wire::request::{self, Parameters, verb};
+use crate::wire::request::{self, verb};
 use crate::{Applied, Client, Delivery, Error, Result, Results, Subscribed, SubscriptionInfo};
 
 impl Client {
@@ -266,29 +266,4 @@ impl<R: AsyncRead + Unpin> Apply<R> {
         self.request.parts = upload.finish().await?;
         self.client.call(verb::APPLY, &self.request).await
     }
-}
-
-/// Parameters, and the first that could not be written, so that `bind` can chain.
-#[derive(Debug, Default)]
-pub(crate) struct Bindings {
-    values: Parameters,
-    failure: Option<Error>,
-}
-
-impl Bindings {
-    pub(crate) fn bind(&mut self, name: String, value: &impl Serialize) {
-        match to_json(&format!("the value of `${name}`"), value) {
-            Ok(value) => drop(self.values.insert(name, value)),
-            Err(error) => drop(self.failure.get_or_insert(error)),
-        }
-    }
-
-    pub(crate) fn finish(self) -> Result<Parameters> {
-        self.failure.map_or(Ok(self.values), Err)
-    }
-}
-
-/// Rounds up, so that a short period is not taken for "off".
-pub(crate) fn milliseconds(period: Duration) -> u64 {
-    u64::try_from(period.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

@@ -51,6 +51,7 @@ pub enum Relation {
 
 impl Relation {
     /// The words between the other's name and one's own, such as "is narrower than".
+    #[doc(hidden)]
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Same => "is the same as",

@@ -36,11 +36,22 @@ impl Rank {
 /// Whose quota it is: `"default"`, or `{"owner": NAME}`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Holder {
     /// It gives each owner the limits that her own quota lacks.
     Default,
     /// One owner's.
     Owner(String),
+}
+
+impl Holder {
+    /// The owner, if it is one's own quota.
+    pub fn owner(&self) -> Option<&str> {
+        match self {
+            Self::Default => None,
+            Self::Owner(owner) => Some(owner),
+        }
+    }
 }
 
 impl From<&str> for Holder {
@@ -128,6 +139,7 @@ pub struct Top {
 
 impl Top {
     /// Adds the reply of another shard, and keeps the first `limit` of both.
+    #[doc(hidden)]
     pub fn merge(&mut self, other: Top, limit: usize) {
         self.work += other.work;
         let all = &mut self.subscriptions;

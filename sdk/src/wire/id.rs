@@ -8,19 +8,21 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Names one result for good. Written `epoch-sequence-ordinal`, as in `1-2041-0`.
+///
+/// The protocol fixes these three parts, so it will get no other field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResultId {
     /// Grows when the broker starts over on a new log.
     pub epoch: u64,
     /// The place in the log of the record that released the result.
     pub sequence: u64,
-    /// The result's place among all that this record released in its shard, counted from the
-    /// shard's number times [`Self::ORDINALS_PER_SHARD`].
+    /// Orders the results that this record released. Each shard counts in a range of its own.
     pub ordinal: u64,
 }
 
 impl ResultId {
     /// How far apart the shards begin to count, so that no two give the same id.
+    #[doc(hidden)]
     pub const ORDINALS_PER_SHARD: u64 = 10_000_000_000;
 
     /// The shard that gave the result.
@@ -29,6 +31,7 @@ impl ResultId {
     }
 
     /// The id that comes `lines` later in the same batch.
+    #[doc(hidden)]
     #[must_use]
     pub fn plus(self, lines: u64) -> Self {
         Self {

@@ -75,6 +75,7 @@ pub struct Load {
 impl Load {
     /// Takes in another shard's. Work and subscriptions add up; of the rest, the worse counts, and
     /// the rate of service is that of the shard which is further behind.
+    #[doc(hidden)]
     pub fn merge(&mut self, other: &Self) {
         let behind = |load: &Self| (load.mode, load.delay_ms, load.owed_ms);
         if behind(other) > behind(self) {

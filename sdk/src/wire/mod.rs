@@ -1,7 +1,7 @@
 //! The protocol between clients and the broker, as `docs/protocol.md` describes it.
 //!
-//! The broker is built on these types. An application needs none of them by this path: those that
-//! [`Client`](crate::Client) returns are exported at the crate's root.
+//! The broker is built on these types, and any release may change them. Those that
+//! [`Client`](crate::Client) returns are exported at the crate's root, and stay.
 
 pub mod annotator;
 pub mod archive;

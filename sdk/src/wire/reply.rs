@@ -98,6 +98,7 @@ impl Refusal {
     pub const UNAVAILABLE: &str = "unavailable";
 
     /// A refusal without diagnostics.
+    #[doc(hidden)]
     pub fn new(code: impl Into<String>, message: impl fmt::Display) -> Self {
         Self {
             code: code.into(),
@@ -415,8 +416,9 @@ pub struct Page {
     pub expired: bool,
 }
 
-/// One result of a [`Page`].
-#[derive(Debug, Serialize, Deserialize)]
+/// One stored result, with its data as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Stored {
     /// Its id.
     pub id: ResultId,
@@ -424,7 +426,7 @@ pub struct Stored {
     pub time: String,
     /// How many results a throttle dropped before it.
     pub suppressed: u64,
-    /// Whether `data` is a [`Failure`] that stands in for the result.
+    /// Whether the result was too large for NATS, so that `data` is `{"error": …}` in its place.
     pub failed: bool,
     /// Its data.
     pub data: Box<RawValue>,
@@ -432,6 +434,7 @@ pub struct Stored {
 
 impl Stored {
     /// The results in one message of a topic, or `None` if no broker wrote it.
+    #[doc(hidden)]
     pub fn from_message(headers: &HeaderMap, payload: &[u8]) -> Option<Vec<Self>> {
         let text = |name: &str| headers.get(name).map(|value| value.as_str());
         let first: ResultId = text(header::ID)?.parse().ok()?;

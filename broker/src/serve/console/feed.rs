@@ -64,13 +64,7 @@ async fn gather(results: &mut Results<Box<RawValue>>) -> Result<Line, Failure> {
         match next.ok_or_else(|| Error::Invalid("the connection is closed".into()))? {
             Ok(it) => {
                 bytes += it.data.get().len();
-                line.results.push_back(Stored {
-                    id: it.id,
-                    time: it.time,
-                    suppressed: it.suppressed,
-                    failed: false,
-                    data: it.data,
-                });
+                line.results.push_back(it.into());
             }
             Err(error @ (Error::Lagged { .. } | Error::Undelivered { .. })) => {
                 line.note = Some(error.to_string());

@@ -156,10 +156,7 @@ impl Catalog {
 }
 
 fn owner_of(holder: &Holder) -> Result<Option<Name>, Refusal> {
-    match holder {
-        Holder::Default => Ok(None),
-        Holder::Owner(name) => parse(name).map(Some),
-    }
+    holder.owner().map(parse).transpose()
 }
 
 fn to_wire(cost: harken_matcher::Cost) -> Cost {
