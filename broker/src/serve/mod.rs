@@ -51,10 +51,10 @@ use tokio::task::JoinSet;
 
 use self::cluster::{Balancer, Cluster, Shard};
 use self::console::Console;
-use self::jetstream::{Silence, is_clustered};
+use self::jetstream::{RETRY, Silence, is_clustered};
 use self::logins::Logins;
 pub(crate) use self::settings::Settings;
-use self::supervisor::Supervisor;
+use self::supervisor::{Supervisor, from_here};
 use self::warden::Doors;
 use crate::sync::lock;
 
@@ -64,8 +64,8 @@ const PING_EVERY: Duration = Duration::from_secs(1);
 /// Where a broker runs.
 pub(crate) struct Config {
     pub(crate) nats: Nats,
-    /// Where the console, `/metrics` and `/healthz` are served, if anywhere.
-    pub(crate) http: Option<String>,
+    /// Where the console, `/metrics` and `/healthz` are served.
+    pub(crate) http: String,
     /// Further names by which browsers may reach the console.
     pub(crate) http_hosts: Vec<String>,
     /// The most entries of state that one subscription may hold.
@@ -93,6 +93,21 @@ async fn first_to_end(tasks: &mut Tasks) -> anyhow::Error {
     }
 }
 
+/// Tries until it works, and warns of the first failure.
+async fn persist<T, F: Future<Output = Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
+    let mut has_warned = false;
+    loop {
+        match attempt().await {
+            Ok(done) => return done,
+            Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!("cannot {what}: {error:#}; trying on")
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
 /// What outlasts a term.
 struct Process {
     nats: Connections,
@@ -107,7 +122,7 @@ struct Process {
 
 /// A broker on the current Tokio runtime. Dropping it stops it without waiting for results.
 pub(crate) struct Broker {
-    http: Option<SocketAddr>,
+    http: SocketAddr,
     terms: Tasks,
     stop: oneshot::Sender<()>,
     site: Tasks,
@@ -119,12 +134,10 @@ impl Broker {
     pub(crate) async fn start(config: Config) -> Result<Self> {
         // A standby must not learn of a bad setting only when it is needed.
         config.settings.archive.open()?;
-        let listener = match &config.http {
-            Some(address) => Some(TcpListener::bind(address).await.with_context(|| {
-                format!("cannot serve HTTP on {address} (`--http` sets another address)")
-            })?),
-            None => None,
-        };
+        let address = &config.http;
+        let listener = TcpListener::bind(address).await.with_context(|| {
+            format!("cannot serve HTTP on {address} (`--http` sets another address)")
+        })?;
         let (supervisor, connector) = match config.nats {
             Nats::Own { listen, dir } => {
                 let supervisor = Supervisor::start(&listen, &dir).await?;
@@ -136,7 +149,7 @@ impl Broker {
         let (nats, connector) = Connections::open(connector, &config.settings).await?;
         let doors = Doors {
             nats: supervisor.as_ref().map(|it| it.address),
-            http: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+            http: listener.local_addr()?,
         };
         let process = Arc::new(Process {
             cluster: Cluster::new(&nats.control, config.settings.cluster.shards).into(),
@@ -158,18 +171,11 @@ impl Broker {
         };
         broker.site.spawn(cluster.exporter.keep_folded());
         (broker.site).spawn(api::stand_by(process.nats.control.clone()));
-        if let Some(listener) = listener {
-            let port = listener.local_addr()?.port();
-            let console = Console::new(
-                &process.connector,
-                config.http.as_ref(),
-                &config.http_hosts,
-                port,
-            )?;
-            broker.site.spawn(Arc::clone(&console).reap());
-            let routes = console.routes();
-            (broker.site).spawn(http::serve(Arc::clone(&process), routes, listener));
-        }
+        let port = doors.http.port();
+        let console = Console::new(&process.connector, address, &config.http_hosts, port)?;
+        broker.site.spawn(Arc::clone(&console).reap());
+        let routes = console.routes();
+        (broker.site).spawn(http::serve(Arc::clone(&process), routes, listener));
         broker.terms.spawn(Balancer::new(process).run(stopped));
         tokio::select! {
             biased;
@@ -184,12 +190,8 @@ impl Broker {
     }
 
     /// Where a browser on this machine finds the console.
-    pub(crate) fn console_url(&self) -> Option<String> {
-        let mut address = self.http?;
-        if address.ip().is_unspecified() {
-            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-        }
-        Some(format!("http://{address}/"))
+    pub(crate) fn console_url(&self) -> String {
+        format!("http://{}/", from_here(self.http))
     }
 
     /// Waits until the broker cannot go on, and says why.

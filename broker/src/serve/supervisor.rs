@@ -245,7 +245,7 @@ impl Server {
 }
 
 /// Where clients on this machine reach a server that listens there.
-fn from_here(mut address: SocketAddr) -> SocketAddr {
+pub(super) fn from_here(mut address: SocketAddr) -> SocketAddr {
     match address {
         _ if !address.ip().is_unspecified() => {}
         SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),

@@ -19,7 +19,7 @@ pub(super) struct Warden {
 #[derive(Clone, Copy)]
 pub(super) struct Doors {
     pub(super) nats: Option<SocketAddr>,
-    pub(super) http: Option<SocketAddr>,
+    pub(super) http: SocketAddr,
 }
 
 impl Warden {
@@ -49,7 +49,7 @@ impl Warden {
 
     async fn warn(&self) {
         let exposed = |door: Option<SocketAddr>| door.filter(|it| !it.ip().is_loopback());
-        let (nats, http) = (exposed(self.doors.nats), exposed(self.doors.http));
+        let (nats, http) = (exposed(self.doors.nats), exposed(Some(self.doors.http)));
         if self.driver.policy().is_none() {
             for address in nats.into_iter().chain(http) {
                 tracing::warn!(

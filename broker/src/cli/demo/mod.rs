@@ -54,14 +54,14 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let mut broker = Broker::start(Config {
         nats,
-        http: Some("127.0.0.1:0".to_owned()),
+        http: "127.0.0.1:0".to_owned(),
         http_hosts: Vec::new(),
         state_cap: StateCap::default().entries(),
         settings: Settings::default().below(folder.path()),
     })
     .await?;
     let url = broker.own_url().context("the broker has no server")?;
-    let console = broker.console_url().context("the broker has no console")?;
+    let console = broker.console_url();
     let outcome = tokio::select! {
         outcome = show(&url, &console, args.stay) => outcome,
         error = broker.failure() => Err(error),

@@ -75,7 +75,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(Config {
         nats,
-        http: Some(args.http),
+        http: args.http,
         http_hosts: args.http_hosts,
         state_cap: args.state_cap.entries(),
         settings,
@@ -101,10 +101,8 @@ async fn serve(config: Config) -> Result<()> {
     };
     // The user's URL may hold a password.
     let nats = broker.own_url().unwrap_or("your NATS server".into());
-    let http = broker
-        .console_url()
-        .map(|url| format!(", with the console at {url} and metrics at {url}metrics"));
-    tracing::info!("ready on {nats}{}", http.unwrap_or_default());
+    let url = broker.console_url();
+    tracing::info!("ready on {nats}, with the console at {url} and metrics at {url}metrics");
     let outcome = tokio::select! {
         error = broker.failure() => Err(error),
         () = signalled() => Ok(()),

@@ -18,8 +18,8 @@ use tokio::task::JoinSet;
 
 use self::call::Call;
 use super::driver::{self, Queue, Waiting};
-use super::jetstream::RETRY;
 use super::log::{self, Annotated, Log, Published, Record, Whereabouts};
+use super::persist;
 use crate::clock::wall_clock;
 
 /// Of one source: how many documents are with the annotator at once, and how many are looked up.
@@ -170,20 +170,5 @@ impl Annotators {
                     .collect(),
                 payload,
             }))
-    }
-}
-
-/// Tries until it works.
-async fn persist<T, F: Future<Output = Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
-    let mut has_warned = false;
-    loop {
-        match attempt().await {
-            Ok(done) => return done,
-            Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                tracing::warn!("cannot {what}: {error:#}; trying on")
-            }
-            Err(_) => {}
-        }
-        tokio::time::sleep(RETRY).await;
     }
 }

@@ -186,7 +186,7 @@ impl Api {
         };
         let tables = self.driver.tables().await?;
         compiled(move || {
-            let saved = saved.and_then(driver::Definition::compile);
+            let saved = saved.and_then(|it| it.compile());
             let all = statements.iter().filter_map(Statement::subscription);
             let verdicts = all.chain(&saved).take(MOST_EXPLAINED).map(|it| {
                 let first = it.sources().first().cloned();

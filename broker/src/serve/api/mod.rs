@@ -4,6 +4,7 @@
 //! in bounded numbers, and a ping never waits behind them.
 
 mod browse;
+mod changes;
 mod gateway;
 mod local;
 mod people;

@@ -34,7 +34,7 @@ const HEADERS: [(&str, &str); 6] = [
 pub(super) struct Hosts(BTreeSet<String>);
 
 impl Hosts {
-    pub(super) fn new<'a>(named: impl Iterator<Item = &'a String>) -> Self {
+    pub(super) fn new<'a>(named: impl Iterator<Item = &'a str>) -> Self {
         let named = named.filter_map(|it| name_in(it.trim()));
         Self(named.chain(["localhost".to_owned()]).collect())
     }
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_host_is_an_address_or_a_whole_name_that_is_listed() {
-        let hosts = Hosts::new(["Desk.example:80".to_owned()].iter());
+        let hosts = Hosts::new(["Desk.example:80"].into_iter());
         for host in ["localhost:1", "127.0.0.1", "[::1]:8722", "desk.EXAMPLE:443"] {
             assert!(hosts.allow(host), "{host}");
         }

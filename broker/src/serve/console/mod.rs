@@ -44,12 +44,12 @@ impl Console {
     /// It answers to the name in `address` and to `hosts`, beside `localhost` and addresses.
     pub(super) fn new(
         brokers_own: &Connector,
-        address: Option<&String>,
+        address: &str,
         hosts: &[String],
         port: u16,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            hosts: Hosts::new(hosts.iter().chain(address)),
+            hosts: Hosts::new(hosts.iter().map(String::as_str).chain([address])),
             door: Door::new(brokers_own.without_login()?, !hosts.is_empty()),
             sessions: Sessions::new(port),
         }))

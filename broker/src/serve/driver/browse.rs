@@ -36,7 +36,7 @@ pub(in crate::serve) struct Definition {
 }
 
 impl Definition {
-    fn of(info: &Info<'_>) -> Self {
+    pub(in crate::serve) fn of(info: &Info<'_>) -> Self {
         Self {
             topic: info.topic(),
             text: info.text().to_owned(),
@@ -45,9 +45,10 @@ impl Definition {
         }
     }
 
-    pub(in crate::serve) fn compile(self) -> Option<Subscription> {
-        let script = Script::new("query", self.text.as_bytes()).owner(self.topic.owner);
-        let script = script.named(self.topic.name).library(self.uses);
+    pub(in crate::serve) fn compile(&self) -> Option<Subscription> {
+        let Topic { owner, name, .. } = self.topic.clone();
+        let script = Script::new("query", self.text.as_bytes()).owner(owner);
+        let script = script.named(name).library(self.uses.clone());
         script.bind_all(&self.parameters).next()?.ok()
     }
 }

@@ -74,16 +74,10 @@ impl Metrics {
                 "harken_subscriptions",
                 "Subscriptions, by the tier that they run on."
             );
-            metrics::describe_gauge!(
-                "harken_lag_events",
-                "Messages of the log that the engine has yet to read."
-            );
-            metrics::describe_gauge!(
-                "harken_paused_subscriptions",
-                "Subscriptions that are paused, by their owner, the cap on state or a quota."
-            );
-            metrics::describe_gauge!("harken_waiting_events", "Events that wait for a clock.");
-            metrics::describe_gauge!("harken_state_bytes", "Memory that the engine holds.");
+            
+            
+            
+            
             metrics::describe_histogram!(
                 "harken_latency_seconds",
                 "Time from a record's arrival in the log to the delivery of its results."
@@ -132,7 +126,10 @@ impl Metrics {
                     "harken_running_subscriptions",
                     "Subscriptions that this shard runs.",
                 ),
-                paused: gauge!("harken_paused_subscriptions"),
+                paused: level(
+                "harken_paused_subscriptions",
+                "Subscriptions that are paused, by their owner, the cap on state or a quota."
+            ),
                 work: level(
                     "harken_recent_work",
                     "Units of work charged to subscriptions in the last minute.",
@@ -145,9 +142,12 @@ impl Metrics {
                     "harken_over_quota_subscriptions",
                     "Subscriptions that a quota has paused.",
                 ),
-                waiting: gauge!("harken_waiting_events"),
-                lag: gauge!("harken_lag_events"),
-                state_bytes: gauge!("harken_state_bytes"),
+                waiting: level("harken_waiting_events", "Events that wait for a clock."),
+                lag: level(
+                "harken_lag_events",
+                "Messages of the log that the engine has yet to read."
+            ),
+                state_bytes: level("harken_state_bytes", "Memory that the engine holds."),
                 latency: histogram!("harken_latency_seconds"),
                 leading: level(
                     "harken_leading",

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use harken_lang::{Library, Name, Script, Text, Topic, Value};
+use harken_lang::{Name, Topic};
 use harken_matcher::Info;
 use harken_people::{Because, Interests, phrases};
 use harken_sdk::{Profile, Refusal};
 
 use crate::serve::api::Api;
-use crate::serve::driver::{Catalog, Person, Shared};
+use crate::serve::driver::{Catalog, Definition, Person, Shared};
 
 /// Of more, those of her open projects come first.
 const MOST_SUBSCRIPTIONS: usize = 128;
@@ -17,15 +17,8 @@ const QUERY_BYTES: usize = 4096;
 
 pub(super) struct Background {
     pub(super) person: Shared<Person>,
-    subscriptions: Vec<Written>,
-}
-
-/// A subscription, to be compiled beside the matching.
-struct Written {
-    topic: Topic,
-    text: String,
-    parameters: Vec<(Text, Value)>,
-    uses: Library,
+    /// Each with its definition, unless that is too long to count.
+    subscriptions: Vec<(Name, Option<Definition>)>,
 }
 
 impl Background {
@@ -39,14 +32,9 @@ impl Background {
         });
         let mut names = BTreeSet::new();
         let all = attached.chain(catalog.engine.owned_by(owner));
-        let written = |it: Info<'_>| Written {
-            topic: it.topic(),
-            text: Some(it.text())
-                .filter(|it| it.len() <= QUERY_BYTES)
-                .unwrap_or_default()
-                .to_owned(),
-            parameters: it.parameters().to_vec(),
-            uses: it.uses(),
+        let written = |it: Info<'_>| {
+            let is_short = it.text().len() <= QUERY_BYTES;
+            (it.topic().name, is_short.then(|| Definition::of(&it)))
         };
         let distinct = all.filter(|it| names.insert(it.name()));
         let subscriptions = distinct.take(MOST_SUBSCRIPTIONS).map(written).collect();
@@ -57,7 +45,7 @@ impl Background {
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.subscriptions.iter().map(|it| &it.topic.name)
+        self.subscriptions.iter().map(|(name, _)| name)
     }
 
     /// Needs the compiler's stack.
@@ -78,17 +66,10 @@ impl Background {
                 interests.add_topic(name, &because);
             }
         }
-        for it in &self.subscriptions {
-            let Topic { owner, name } = it.topic.clone();
+        for (name, definition) in &self.subscriptions {
             let because = Because::Subscription(name.to_string());
-            let script = Script::new("query", it.text.as_bytes())
-                .owner(owner)
-                .named(name);
-            let compiled = script
-                .library(it.uses.clone())
-                .bind_all(&it.parameters)
-                .next();
-            for phrase in compiled.iter().flatten().flat_map(phrases) {
+            let compiled = definition.as_ref().and_then(Definition::compile);
+            for phrase in compiled.iter().flat_map(phrases) {
                 interests.add_text(&phrase, &because);
             }
         }
