@@ -6,7 +6,7 @@
 
 mod call;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use self::call::Call;
 use super::driver::{self, Queue, Waiting};
-use super::log::{self, Annotated, Log, Published, Record, Whereabouts};
+use super::log::{self, Annotated, Log, Published, Record};
 use super::persist;
 use crate::clock::wall_clock;
 
@@ -73,10 +73,14 @@ impl Annotators {
             .inspect(move |it| it.pending.front(source, ROUND))
             .await?
         {
-            let documents = stream::iter(queue.documents.clone());
-            let mut outcomes = documents
-                .map(|it| self.annotate(source, &queue, it, &heard))
-                .buffered(CALLS_AT_ONCE);
+            // Many copies of a followed stream lie in one record, which is read once for them all.
+            let groups = (queue.documents).chunk_by(|a, b| a.at.position == b.at.position);
+            let mut outcomes = stream::iter(Vec::from_iter(groups.map(<[_]>::to_vec)))
+                .then(|group| self.fetch(group))
+                .flat_map(stream::iter)
+                .map(|(document, message)| self.annotate(source, &queue, document, message, &heard))
+                .buffered(CALLS_AT_ONCE)
+                .boxed();
             while let Some((outcome, body)) = outcomes.next().await {
                 let record = Record::Annotated(outcome);
                 persist("write an annotator's output to the log", || async {
@@ -94,9 +98,9 @@ impl Annotators {
         source: u64,
         queue: &Queue,
         document: Waiting,
+        message: Option<Published>,
         heard: &AtomicI64,
     ) -> (Annotated, [Bytes; 2]) {
-        let message = persist("read a document from the log", || self.fetch(document.at)).await;
         let timeout = Duration::from_millis(queue.timeout_ms);
         let waited = (wall_clock()
             - document
@@ -141,34 +145,34 @@ impl Annotators {
         (outcome, [message.payload, output.unwrap_or_default()])
     }
 
-    async fn fetch(&self, at: Whereabouts) -> Result<Option<Published>> {
-        let Some(stored) = self.log.stream.get(at.position).await? else {
-            return Ok(None);
+    /// Each of the documents at one position, with its message if the log still holds that.
+    async fn fetch(&self, documents: Vec<Waiting>) -> Vec<(Waiting, Option<Published>)> {
+        let read = || self.messages_at(documents[0].at.position);
+        let mut messages = persist("read a document from the log", read).await;
+        let paired = documents
+            .iter()
+            .map(|it| (*it, messages.remove(&it.at.copy)));
+        paired.collect()
+    }
+
+    /// By the place of each in the stream that it was copied from, if it was.
+    async fn messages_at(&self, position: u64) -> Result<BTreeMap<Option<u64>, Published>> {
+        let Some(stored) = self.log.stream.get(position).await? else {
+            return Ok(BTreeMap::new());
         };
         if stored.subject.as_str() != log::SUBJECT {
-            return Ok(at.copy.is_none().then(|| stored.into()));
+            return Ok([(None, stored.into())].into());
         }
-        let read = self
-            .log
-            .record_in(&stored)
-            .await
-            .context("cannot read its record")?;
-        let Some((Record::Copied { messages, .. }, mut body, _)) = read else {
-            return Ok(None);
+        let read = self.log.record_in(&stored).await;
+        let Some((Record::Copied { messages, .. }, mut body, _)) =
+            read.context("cannot read its record")?
+        else {
+            return Ok(BTreeMap::new());
         };
-        let mut copies = messages
-            .into_iter()
-            .map(|copy| (body.split_to(copy.bytes), copy));
-        Ok(copies
-            .find(|(_, copy)| Some(copy.sequence) == at.copy)
-            .map(|(payload, copy)| Published {
-                subject: copy.subject.into(),
-                headers: copy
-                    .headers
-                    .into_iter()
-                    .map(|(name, value)| (name.into(), value.into()))
-                    .collect(),
-                payload,
-            }))
+        let copies = messages.into_iter().map(|copy| {
+            let payload = body.split_to(copy.bytes);
+            (Some(copy.sequence), copy.published(payload))
+        });
+        Ok(copies.collect())
     }
 }
