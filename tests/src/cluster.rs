@@ -9,8 +9,8 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::http::http_get_from;
 use crate::network::Machine;
-use crate::process::http_get_from;
 use crate::{Process, nats, until};
 
 const NODES: usize = 3;

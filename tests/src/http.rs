@@ -32,6 +32,23 @@ pub fn request(port: u16, line: &str, headers: &[(&str, &str)], body: &str) -> A
     Answer { status, head, body }
 }
 
+/// The status and body of a page on a loopback port, if anything answers there.
+pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
+    http_get_from("127.0.0.1", port, path)
+}
+
+pub(crate) fn http_get_from(host: &str, port: u16, path: &str) -> Option<(u16, String)> {
+    let mut stream = TcpStream::connect((host, port)).ok()?;
+    stream.set_read_timeout(Some(PATIENCE)).ok()?;
+    stream
+        .write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes())
+        .ok()?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response).ok()?;
+    let (head, body) = response.split_once("\r\n\r\n")?;
+    Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
+}
+
 impl Answer {
     /// A header's value; empty if there is none.
     pub fn header(&self, name: &str) -> &str {

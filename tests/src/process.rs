@@ -1,7 +1,6 @@
 //! Child processes, ports and waiting.
 
 use std::fs::File;
-use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -40,23 +39,6 @@ pub fn free_port() -> u16 {
 /// Whether a loopback port takes connections.
 pub fn is_listening(port: u16) -> bool {
     TcpStream::connect(("127.0.0.1", port)).is_ok()
-}
-
-/// The status and body of a page on a loopback port, if anything answers there.
-pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
-    http_get_from("127.0.0.1", port, path)
-}
-
-pub(crate) fn http_get_from(host: &str, port: u16, path: &str) -> Option<(u16, String)> {
-    let mut stream = TcpStream::connect((host, port)).ok()?;
-    stream.set_read_timeout(Some(PATIENCE)).ok()?;
-    stream
-        .write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes())
-        .ok()?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response).ok()?;
-    let (head, body) = response.split_once("\r\n\r\n")?;
-    Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
 }
 
 /// A child that is killed on drop. If the test fails, what it printed is shown.

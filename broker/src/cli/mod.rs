@@ -12,6 +12,7 @@ mod explain;
 mod io;
 mod run;
 mod serve;
+mod signals;
 mod why;
 
 use std::process::ExitCode;

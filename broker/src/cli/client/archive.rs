@@ -13,7 +13,7 @@ use crate::cli::exit::{bad_call, note};
 use crate::cli::io::feed::{Event, Events, Feed, Timing};
 use crate::cli::io::file::{Input, Source, ensure_one_stdin};
 use crate::cli::io::listing::Format;
-use crate::cli::io::printer::Printer;
+use crate::cli::io::printer::{Output, Printer};
 use crate::cli::io::reading::Reading;
 use crate::cli::io::report::Report;
 
@@ -118,7 +118,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
                 export = export.until(until);
             }
             let report = Report::new();
-            query::print(export.start().await?, Printer::new(true, &report), &report).await?;
+            query::print(
+                export.start().await?,
+                Printer::new(Output::JSON, &report),
+                &report,
+            )
+            .await?;
             report.finish()
         }
         Command::Retain { subject, period } => {

@@ -7,13 +7,13 @@ use futures_util::StreamExt;
 use harken_lang::{Duration, Name};
 use harken_sdk::{Client, Refusal};
 use serde_json::Value;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::Connection;
 use super::moment::Period;
 use crate::cli::exit::bad_call;
 use crate::cli::io::listing::{json_lines, print_line};
 use crate::cli::serve::logging::Logging;
+use crate::cli::signals::Signals;
 use crate::gateway::{self, Asked, File, Gateway};
 
 #[derive(clap::Args)]
@@ -108,8 +108,7 @@ pub(crate) async fn run(
 }
 
 async fn serve(file: &File, dir: &Path, connection: &Connection) -> Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut signals = Signals::catch()?;
     let work = async {
         let mut gateway = Gateway::start(file, dir, connection.connector()).await?;
         tracing::info!("ready");
@@ -117,8 +116,7 @@ async fn serve(file: &File, dir: &Path, connection: &Connection) -> Result<()> {
     };
     tokio::select! {
         outcome = work => outcome,
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        () = signals.next() => Ok(()),
     }
 }
 

@@ -20,6 +20,7 @@ pub(super) mod status;
 pub(super) mod sub;
 pub(super) mod table;
 pub(super) mod tail;
+mod top;
 pub(super) mod trace;
 mod updates;
 pub(super) mod user;

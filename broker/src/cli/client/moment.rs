@@ -1,4 +1,4 @@
-//! A point in time as people type it.
+//! Times and durations, as people type and read them.
 
 use anyhow::{Result, anyhow};
 use harken_lang::{Duration, Time};
@@ -36,6 +36,11 @@ fn moment_at(text: &str, now: Time) -> Result<Time> {
                  2013-01-31T08:00-05:00) or a duration ago (2h, 7d)"
             )
         })
+}
+
+/// A duration of the protocol, to be shown.
+pub(super) fn span(ms: u64) -> Duration {
+    Duration::from_nanos(ms.saturating_mul(1_000_000).try_into().unwrap_or(i64::MAX))
 }
 
 #[cfg(test)]

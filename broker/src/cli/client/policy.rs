@@ -1,7 +1,6 @@
 //! `harken policy`: who may see what.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Context;
@@ -14,10 +13,9 @@ use serde_json::value::RawValue;
 use super::{Connection, show};
 use crate::cli::counted;
 use crate::cli::exit::{Exit, bad_call, note};
-use crate::cli::io::file::Source;
+use crate::cli::io::file::{Source, read_text};
 use crate::cli::io::grid::harmless_lines;
 use crate::cli::io::listing::{Format, json_lines, print_line};
-use crate::cli::io::report::Report;
 use crate::permissions;
 
 /// As much as one NATS message takes by default.
@@ -200,16 +198,9 @@ async fn why(client: &Client, question: Question) -> anyhow::Result<()> {
 /// What messages call a file, and its text.
 fn read(file: &str, most: usize) -> anyhow::Result<(String, String)> {
     let source = Source::open(Path::new(file)).map_err(|error| bad_call(format!("{error:#}")))?;
-    let (origin, mut bytes) = (source.name.to_string(), Vec::new());
-    let unreadable = || format!("cannot read {origin}");
-    let reader = harken_annotate::text(Report::new().track(source)).with_context(unreadable)?;
-    let length = reader.take(most as u64 + 1).read_to_end(&mut bytes);
-    if length.with_context(unreadable)? > most {
-        let limit = most >> 20;
-        return Err(bad_call(format!(
-            "{origin} is over the limit of {limit} MiB"
-        )));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| bad_call(format!("{origin} is not UTF-8")))?;
+    let origin = source.name.to_string();
+    let reader =
+        harken_annotate::text(Box::new(source)).with_context(|| format!("cannot read {origin}"))?;
+    let text = read_text(&origin, reader, most)?;
     Ok((origin, text))
 }

@@ -1,16 +1,13 @@
 //! `harken query`: a backtest in the broker, printed as `run` prints.
 
-use std::io::Read;
-
-use anyhow::Context;
 use harken_lang::Text;
 use harken_sdk::Envelopes;
 use harken_sdk::wire::archive::SCRIPT_BYTES;
 
 use super::moment::Period;
 use super::{Connection, show};
-use crate::cli::exit::bad_call;
 use crate::cli::io::envelope::Envelope;
+use crate::cli::io::file::read_text;
 use crate::cli::io::grid::harmless;
 use crate::cli::io::listing::print_line;
 use crate::cli::io::printer::{Output, Printer};
@@ -42,13 +39,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let report = Report::new();
     let (origin, reader) = query::open(&args.query, &report)?;
-    let mut text = Vec::new();
-    let read = reader.take(SCRIPT_BYTES as u64 + 1).read_to_end(&mut text);
-    if read.with_context(|| format!("cannot read {origin}"))? > SCRIPT_BYTES {
-        let limit = SCRIPT_BYTES >> 20;
-        return Err(bad_call(format!("{origin} is over {limit} MiB")));
-    }
-    let text = String::from_utf8(text).map_err(|_| bad_call(format!("{origin} is not UTF-8")))?;
+    let text = read_text(&origin, reader, SCRIPT_BYTES)?;
 
     let mut query = args.connection.connect().await?.query(text).origin(origin);
     for (name, value) in &args.parameters.bindings {

@@ -1,7 +1,6 @@
-//! `harken quota`: limits on what owners may have. And `harken sub top`, which shows what they bound.
+//! `harken quota`: limits on what owners may have.
 
 use harken_lang::Name;
-use harken_sdk::wire::cost::Rank;
 use harken_sdk::{Client, Holder};
 
 use super::Connection;
@@ -65,19 +64,6 @@ struct Limits {
     work: Option<u64>,
 }
 
-#[derive(clap::Args)]
-pub(super) struct Ranking {
-    /// Those of every owner
-    #[arg(long)]
-    all: bool,
-    /// How many to list
-    #[arg(long, value_name = "N", default_value_t = 20)]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=Rank::MOST as i64))]
-    limit: u16,
-    #[command(flatten)]
-    format: Format,
-}
-
 impl Whose {
     /// With its name in words.
     fn holder(&self) -> (Holder, String) {
@@ -133,29 +119,6 @@ async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
             cell(it.used.map(|it| it.fresh), it.limits.fresh),
             cell(it.used.map(|it| it.state), it.limits.state),
             cell(it.used.map(|it| it.work), it.limits.work),
-        ]
-    })
-}
-
-pub(super) async fn top(client: &Client, ranking: Ranking) -> anyhow::Result<()> {
-    let top = match ranking.all {
-        true => client.top_all(ranking.limit.into()).await?,
-        false => client.top(ranking.limit.into()).await?,
-    };
-    let header = ["OWNER", "NAME", "TIER", "WORK", "SHARE", "RESULTS", "STATE"];
-    ranking.format.table(&top.subscriptions, header, |it| {
-        [
-            it.owner.clone(),
-            it.name.clone(),
-            it.tier.clone(),
-            it.cost.work.to_string(),
-            format!("{:.1}%", 100.0 * it.share),
-            it.cost.results.to_string(),
-            if it.paused {
-                "paused".into()
-            } else {
-                it.cost.state.to_string()
-            },
         ]
     })
 }

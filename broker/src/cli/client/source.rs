@@ -6,6 +6,7 @@ use harken_sdk::{Retention, SourceInfo};
 
 use super::Connection;
 use super::archive::retention;
+use super::moment::span;
 use crate::cli::exit::note;
 use crate::cli::io::listing::Format;
 use crate::cli::io::reading::Reading;
@@ -58,7 +59,7 @@ enum Command {
     },
     /// List the sources
     Ls(Format),
-    /// Stop reading a subject
+    /// Stop reading a subject; its subscriptions stay, and wait for a new source
     Rm {
         /// The subject, as it was added
         subject: Pattern,
@@ -128,10 +129,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 pub(super) fn shown(milliseconds: Option<u64>) -> String {
-    let nanos = milliseconds.and_then(|ms| i64::try_from(ms).ok()?.checked_mul(1_000_000));
-    nanos.map_or("-".to_owned(), |nanos| {
-        Duration::from_nanos(nanos).to_string()
-    })
+    milliseconds.map_or("-".to_owned(), |ms| span(ms).to_string())
 }
 
 /// A dash stands for what the policy withholds.

@@ -4,6 +4,7 @@ use harken_lang::Duration;
 use harken_sdk::{Load, LoadMode, ShardStatus};
 use indicatif::HumanBytes;
 
+use super::moment::span;
 use super::{Connection, source};
 use crate::cli::io::listing::{Format, json_lines, print_line};
 
@@ -137,9 +138,5 @@ fn lane(load: &Load) -> String {
 }
 
 fn roughly(ms: u64) -> Duration {
-    period(if ms < 1000 { ms } else { ms - ms % 1000 })
-}
-
-pub(super) fn period(ms: u64) -> Duration {
-    Duration::from_nanos(ms.saturating_mul(1_000_000).try_into().unwrap_or(i64::MAX))
+    span(if ms < 1000 { ms } else { ms - ms % 1000 })
 }

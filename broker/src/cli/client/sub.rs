@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use anyhow::Context as _;
 use futures_util::{StreamExt, TryStreamExt};
 use harken_lang::limits::QUERY_BYTES;
 use harken_lang::{Duration, Name, Time};
@@ -14,6 +13,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 use super::{Connection, show};
 use crate::cli::counted;
 use crate::cli::exit::{bad_call, note};
+use crate::cli::io::file::read_text;
 use crate::cli::io::listing::{Format, json_lines, print_line};
 use crate::cli::io::query::{self, Parameters};
 use crate::cli::io::report::Report;
@@ -59,7 +59,7 @@ enum Command {
         format: Format,
     },
     /// List the costliest subscriptions, by their work in the last minute
-    Top(super::quota::Ranking),
+    Top(super::top::Args),
     /// Print a subscription, and what it holds at present
     Show {
         /// The subscription, yours unless an owner is named
@@ -173,7 +173,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Command::Edit(query) => query.send(|name, text| client.edit(name, text)).await,
         Command::Apply { file, settings } => apply(&client, &file, settings).await,
         Command::Ls { all, format } => list(&client, all, format).await,
-        Command::Top(ranking) => super::quota::top(&client, ranking).await,
+        Command::Top(ranking) => super::top::run(&client, ranking).await,
         Command::Show { name, format } => {
             let topic = query::topic(&name, &client.owner().parse().map_err(bad_call)?)?;
             let name = format!("{}.{}", topic.owner, topic.name);
@@ -213,16 +213,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 impl NamedQuery {
     async fn send(self, begin: impl FnOnce(&str, String) -> Subscribe) -> anyhow::Result<()> {
         let (origin, reader) = query::open(&self.query, &Report::new())?;
-        let mut text = Vec::new();
-        let read = reader.take(QUERY_BYTES as u64 + 1).read_to_end(&mut text);
-        if read.with_context(|| format!("cannot read {origin}"))? > QUERY_BYTES {
-            return Err(bad_call(format!(
-                "{origin} is over the limit of {} KiB for one query",
-                QUERY_BYTES >> 10
-            )));
-        }
-        let text =
-            String::from_utf8(text).map_err(|_| bad_call(format!("{origin} is not UTF-8")))?;
+        let text = read_text(&origin, reader, QUERY_BYTES)?;
         let subscribed = configured!(
             begin(self.name.as_str(), text).origin(origin),
             self.settings
@@ -361,7 +352,7 @@ fn delivery(info: &SubscriptionInfo) -> String {
         text += &format!(", every {period}ms");
     }
     if let Some(bound) = info.fresh_ms {
-        text += &format!(", fresh {}", super::status::period(bound));
+        text += &format!(", fresh {}", super::moment::span(bound));
     }
     if let Some(priority) = info.priority.filter(|priority| *priority > 0) {
         text += &format!(", priority {priority}");

@@ -12,11 +12,11 @@ use futures_util::stream::{self, StreamExt};
 use harken_lang::{Name, Object, Script, Table, Time, Value};
 use harken_matcher::{Engine, Input, Mode, Timing};
 use harken_sdk::Client;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::io::cap::StateCap;
 use super::io::listing::print_styled;
 use super::io::printer::pairs;
+use super::signals::Signals;
 use crate::serve::{Broker, Config, Nats, Settings};
 
 const EVENTS: usize = 30_000;
@@ -40,10 +40,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut signals = Signals::catch()?;
     let folder = tempfile::Builder::new()
         .prefix("harken-demo-")
         .tempdir()
@@ -65,8 +62,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let outcome = tokio::select! {
         outcome = show(&url, &console, args.stay) => outcome,
         error = broker.failure() => Err(error),
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        () = signals.next() => Ok(()),
     };
     broker.stop().await;
     outcome

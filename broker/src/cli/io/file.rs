@@ -62,6 +62,20 @@ pub(crate) fn ensure_one_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> any
     }
 }
 
+/// All of a text that may have `most` bytes. Messages call it `origin`.
+pub(crate) fn read_text(origin: &str, reader: impl Read, most: usize) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let read = reader.take(most as u64 + 1).read_to_end(&mut bytes);
+    if read.with_context(|| format!("cannot read {origin}"))? > most {
+        let limit = match most >> 20 {
+            0 => format!("{} KiB", most >> 10),
+            mebibytes => format!("{mebibytes} MiB"),
+        };
+        return Err(bad_call(format!("{origin} is over the limit of {limit}")));
+    }
+    String::from_utf8(bytes).map_err(|_| bad_call(format!("{origin} is not UTF-8")))
+}
+
 /// An open file. A regular one reads the same each time, even while another program appends to it.
 #[derive(Clone)]
 pub(crate) struct Source {

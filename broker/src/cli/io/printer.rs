@@ -39,11 +39,11 @@ enum Style {
     Table,
 }
 
-/// `true` is `--json`.
-impl From<bool> for Output {
-    fn from(json: bool) -> Self {
-        Self { output: None, json }
-    }
+impl Output {
+    pub(crate) const JSON: Self = Self {
+        output: None,
+        json: true,
+    };
 }
 
 pub(crate) struct Printer {
@@ -59,8 +59,7 @@ pub(crate) struct Printer {
 }
 
 impl Printer {
-    pub(crate) fn new(output: impl Into<Output>, report: &Report) -> Self {
-        let Output { output, json } = output.into();
+    pub(crate) fn new(Output { output, json }: Output, report: &Report) -> Self {
         let usual = if json || !io::stdout().is_terminal() {
             Style::Json
         } else {

@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::{Arg, Args as _, Command, FromArgMatches};
 use encoding_rs::UTF_8;
+use harken_lang::nearest;
 use toml::de::{DeTable, DeValue};
 
 use super::Args;
@@ -88,9 +89,7 @@ fn check(
             .filter(|arg| arg.get_id() != "config")
     };
     let Some(arg) = settable().find(|arg| arg.get_long() == Some(key)) else {
-        let likeness = |flag: &&str| (strsim::jaro_winkler(flag, key) * 1000.0) as u32;
-        let nearest = settable().filter_map(Arg::get_long).max_by_key(likeness);
-        return Err(match nearest.filter(|flag| likeness(flag) > 800) {
+        return Err(match nearest(key, settable().filter_map(Arg::get_long)) {
             Some(flag) => format!("there is no setting `{key}`; did you mean `{flag}`?"),
             None => format!("there is no setting `{key}`; `harken serve --help` lists them"),
         });

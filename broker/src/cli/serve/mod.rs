@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use harken_sdk::Client;
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::logging::Logging;
 use super::client::Credentials;
 use super::io::cap::StateCap;
+use super::signals::Signals;
 use crate::serve::{Broker, Config, Nats, Settings};
 
 #[derive(clap::Args)]
@@ -85,19 +85,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 async fn serve(config: Config) -> Result<()> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let mut signalled = async || {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    };
+    let mut signals = Signals::catch()?;
+
     let mut broker = tokio::select! {
         broker = Broker::start(config) => broker?,
-        () = signalled() => return Ok(()),
+        () = signals.next() => return Ok(()),
     };
     // The user's URL may hold a password.
     let nats = broker.own_url().unwrap_or("your NATS server".into());
@@ -105,7 +97,7 @@ async fn serve(config: Config) -> Result<()> {
     tracing::info!("ready on {nats}, with the console at {url} and metrics at {url}metrics");
     let outcome = tokio::select! {
         error = broker.failure() => Err(error),
-        () = signalled() => Ok(()),
+        () = signals.next() => Ok(()),
     };
     tracing::info!("stopping");
     broker.stop().await;

@@ -17,7 +17,6 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use harken_lang::{Duration, Name};
 use harken_sdk::wire::annotator::{self, BUSY, HEARTBEAT, QUEUED, TIMEOUT, WORKING};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
@@ -25,6 +24,7 @@ use self::program::Program;
 use super::Connection;
 use crate::cli::exit::{bad_call, note};
 use crate::cli::io::grid::harmless;
+use crate::cli::signals::Signals;
 
 /// Beside those that are being worked on.
 const MOST_WAITING: usize = 64;
@@ -81,10 +81,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         .or(std::thread::available_parallelism().ok())
         .map_or(1, NonZeroUsize::get)
         .min(4096);
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut signals = Signals::catch()?;
 
     let nats = args.connection.connector().connect_nats().await?;
     let builder = nats
@@ -110,8 +107,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut running = JoinSet::new();
     loop {
         let request = tokio::select! {
-            _ = interrupt.recv() => break,
-            _ = terminate.recv() => break,
+            () = signals.next() => break,
             request = requests.next() => request.ok_or_else(|| anyhow!("the connection to NATS is closed"))?,
         };
         while running.try_join_next().is_some() {}
