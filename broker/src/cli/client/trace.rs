@@ -7,7 +7,7 @@ use harken_sdk::{ResultId, Trace};
 use super::Connection;
 use crate::cli::io::envelope::write_on_one_line;
 use crate::cli::io::grid::harmless;
-use crate::cli::io::listing::{Format, print, print_line};
+use crate::cli::io::listing::{Format, json_lines, print_line};
 
 /// Of each node's data. `--json` gives all.
 const SHOWN_CHARS: usize = 200;
@@ -29,11 +29,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let trace = args.connection.connect().await?.trace(args.id).await?;
     if args.format.json {
-        // Events stand in it as they were published, line breaks and all.
-        let mut line = Vec::new();
-        write_on_one_line(&mut line, &serde_json::to_vec(&trace)?);
-        line.push(b'\n');
-        return print(&line);
+        return json_lines([trace]);
     }
     let mut tree = String::new();
     draw(&mut tree, &trace, "", "")?;

@@ -8,8 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::cli::exit::note;
-use crate::cli::io::envelope::write_on_one_line;
-use crate::cli::io::listing::print_line;
+use crate::cli::io::listing::json_lines;
 
 #[derive(Default, Serialize)]
 struct Line {
@@ -81,9 +80,7 @@ pub(super) async fn print(
         match next.map(Line::of) {
             Ok(None) => {}
             Ok(Some(line)) => {
-                let mut text = Vec::new();
-                write_on_one_line(&mut text, &serde_json::to_vec(&line)?);
-                print_line(String::from_utf8_lossy(&text))?;
+                json_lines([line])?;
                 printed += 1;
             }
             Err(gap @ (Error::Undelivered { .. } | Error::Lagged { .. })) => {

@@ -77,10 +77,18 @@ pub(crate) fn harmless(text: &str) -> String {
     shown
 }
 
-/// The same for text whose line breaks are ours.
+/// The same for text that keeps its layout, so that a printed query or policy can be read again.
 pub(crate) fn harmless_lines(text: &str) -> String {
-    text.split('\n')
-        .map(harmless)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let line = |line: &str| Vec::from_iter(line.split('\t').map(harmless)).join("\t");
+    Vec::from_iter(text.replace("\r\n", "\n").split('\n').map(line)).join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_keep_their_layout_and_no_other_control_character() {
+        assert_eq!(harmless_lines("a\r\n\tb\rc\x1b\n"), "a\n\tb\\rc\\u{1b}\n");
+    }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::envelope::write_on_one_line;
 use super::grid::{Grid, harmless_lines};
 use crate::cli::exit::unwritable;
 
@@ -48,9 +49,13 @@ impl Format {
 }
 
 pub(crate) fn json_lines(items: impl IntoIterator<Item = impl Serialize>) -> anyhow::Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
+    let (mut out, mut line) = (io::BufWriter::new(io::stdout().lock()), Vec::new());
     for item in items {
-        writeln!(out, "{}", serde_json::to_string(&item)?).map_err(unwritable)?;
+        // An event stands in a reply as it was published, line breaks and all.
+        line.clear();
+        write_on_one_line(&mut line, &serde_json::to_vec(&item)?);
+        line.push(b'\n');
+        out.write_all(&line).map_err(unwritable)?;
     }
     out.flush().map_err(unwritable)
 }

@@ -96,7 +96,8 @@ fn check(
     };
     let mut value = value.ok_or_else(|| format!("`{key}` takes text or a number"))?;
     let kind = arg.get_value_names().and_then(<[_]>::first);
-    if kind.is_some_and(|kind| kind == "FILE" || kind == "DIR") {
+    let is_folder = key == "archive" && !value.contains("://");
+    if is_folder || kind.is_some_and(|kind| kind == "FILE" || kind == "DIR") {
         value = folder.join(value).to_string_lossy().into_owned();
     }
     let alone = Arg::new("value").long(key.to_owned());
@@ -132,6 +133,20 @@ mod tests {
         assert_eq!((&*args.http, &*args.listen), ("c:3", "b:2"));
         assert_eq!(args.dir, Path::new("/etc/data"));
         assert_eq!(args.state_cap.entries(), 1000);
+    }
+
+    #[test]
+    fn the_archive_is_relative_to_the_file_unless_it_is_a_url() {
+        for (written, meant) in [
+            ("old", "/etc/old"),
+            ("/old", "/old"),
+            ("s3://a/b", "s3://a/b"),
+        ] {
+            let text = format!("archive = '{written}'");
+            let command = command_with(Path::new("/etc/harken.toml"), &text).unwrap();
+            let matches = command.get_matches_from(["serve"]);
+            assert_eq!(matches.get_raw("archive").unwrap().next().unwrap(), meant);
+        }
     }
 
     #[test]

@@ -281,3 +281,18 @@ async fn under_a_policy_it_is_its_owners_and_clicks_are_not_audited() {
         "{entries}"
     );
 }
+
+#[tokio::test]
+async fn an_event_with_line_breaks_is_listed_on_one_line_of_json() {
+    let broker = broker();
+    let (client, shell) = (connect(&broker).await, Shell::connected(broker.url()));
+    client.subscribe("all", "from e").send().await.unwrap();
+    let nats = Plain::connect(broker.url()).await;
+    nats.send("e", "{\n  \"n\": 1\n}", &[]).await;
+    inbox_once(&client, |it| it.candidates == 1).await;
+    for line in ["harken inbox --json", "harken inbox open 1 --json"] {
+        let listed = shell.bash(line).ok();
+        assert_eq!(listed.stdout.lines().count(), 1, "{}", listed.stdout);
+        assert_eq!(listed.each("/data/n"), json!([1]));
+    }
+}

@@ -238,7 +238,7 @@ fn the_command_line_applies_shows_explains_and_removes() {
     shell.write("huge.policy", "-- filler\n".repeat(420_000));
     root("policy apply huge.policy").fails(2, "4 MiB");
 
-    shell.write("p", format!("\u{feff}{}", POLICY.replace('\n', "\r\n")));
+    shell.write("p", format!("\u{feff}{}", POLICY.replace('\n', "\r\n\t")));
     assert!(
         root("policy apply p")
             .ok()
