@@ -79,5 +79,5 @@ async fn each_change_and_read_is_recorded_once_and_without_rows_or_parameters() 
     assert_eq!(reads.ok().stdout.lines().count(), 2);
     shell
         .bash("harken audit --owner ann")
-        .fails(1, "for admins");
+        .fails(1, "reading the audit stream is for admins");
 }

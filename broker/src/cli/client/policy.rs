@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use harken_lang::limits::POLICY_BYTES;
 use harken_lang::policy::Policy;
-use harken_lang::{Name, Time};
+use harken_lang::{Name, Pattern, Time};
 use harken_sdk::Client;
 use serde_json::value::RawValue;
 
@@ -20,6 +20,7 @@ use crate::permissions;
 
 /// As much as one NATS message takes by default.
 const EVENT_BYTES: usize = 1 << 20;
+const MOST_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -112,8 +113,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn apply(client: &Client, origin: String, text: String) -> anyhow::Result<()> {
-    let applied = client.apply_policy(origin, text).await?;
+    let applied = client.apply_policy(&origin, &text).await?;
     show(&applied.warnings);
+    if applied.admin
+        && let Ok(policy) = Policy::parse(&origin, &text)
+    {
+        warn_of_unknown_names(client, &policy).await;
+    }
     let rules = counted(applied.rules, "rule");
     match applied.changed {
         true => note(format_args!("the policy is in force, with {rules}")),
@@ -132,6 +138,38 @@ async fn apply(client: &Client, origin: String, text: String) -> anyhow::Result<
         ));
     }
     Ok(())
+}
+
+/// A misspelt name gives no right, and nothing else would say so. It is no error, since sources and
+/// logins may come later. Only the broker's own server tells its logins.
+async fn warn_of_unknown_names(client: &Client, policy: &Policy) {
+    let mut warnings = Vec::new();
+    if let Ok(sources) = client.sources().await {
+        let sources = sources.iter().filter_map(|it| it.subject.parse().ok());
+        let sources: Vec<Pattern> = sources.collect();
+        let read = policy.rules().iter().flat_map(|rule| rule.sources());
+        let published = policy.owners().flat_map(|owner| policy.publishes(owner));
+        for subject in BTreeSet::from_iter(read.chain(published)) {
+            let is_topic = subject.as_str().starts_with("topics.");
+            if !is_topic && !sources.iter().any(|it| it.overlaps(subject)) {
+                warnings.push(format!("`{subject}`, which no source captures"));
+            }
+        }
+    }
+    if let Ok(users) = client.users().await
+        && !users.is_empty()
+    {
+        let users = BTreeSet::from_iter(users.iter().map(|it| it.name.as_str()));
+        let owners = BTreeSet::from_iter(policy.owners().chain(policy.admins()));
+        let strangers = owners.iter().filter(|it| !users.contains(it.as_str()));
+        warnings.extend(strangers.map(|it| format!("`{it}`, who has no login")));
+    }
+    for warning in warnings.iter().take(MOST_WARNINGS) {
+        note(format_args!("warning: the policy names {warning}"));
+    }
+    if let Some(more @ 1..) = warnings.len().checked_sub(MOST_WARNINGS) {
+        note(format_args!("… and {more} more"));
+    }
 }
 
 /// Standard output gets the text alone, so that it can be edited and applied again.

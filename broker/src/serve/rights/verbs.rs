@@ -14,11 +14,12 @@ use harken_sdk::wire::{inbox, project};
 use self::Who::{Admins, Owners};
 use super::forbidden;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 enum Who {
     /// Any owner, for what is hers or what a rule lets her see.
     Owners,
-    Admins,
+    /// With what a refusal calls it, since people know commands and pages and not verbs.
+    Admins(&'static str),
 }
 
 const RIGHTS: &[(&str, Who)] = &[
@@ -36,7 +37,7 @@ const RIGHTS: &[(&str, Who)] = &[
     (verb::UNSUBSCRIBE, Owners),
     (verb::SHOW, Owners),
     (verb::LIST, Owners),
-    (verb::LIST_ALL, Admins),
+    (verb::LIST_ALL, Admins("listing all owners' subscriptions")),
     (verb::READ, Owners),
     (load::PROGRESS, Owners),
     (policy::SHARE, Owners),
@@ -46,11 +47,14 @@ const RIGHTS: &[(&str, Who)] = &[
     (browse::CHECK, Owners),
     (browse::WHY, Owners),
     (browse::SEARCH, Owners),
-    (browse::SEARCH_ALL, Admins),
+    (
+        browse::SEARCH_ALL,
+        Admins("searching all owners' subscriptions"),
+    ),
     (browse::GRAPH, Owners),
-    (browse::GRAPH_ALL, Admins),
+    (browse::GRAPH_ALL, Admins("the graph of all owners")),
     (browse::LATEST, Owners),
-    (browse::REJECTS, Admins),
+    (browse::REJECTS, Admins("rejected input")),
     // Like subscriptions
     (collab::SIMILAR, Owners),
     (collab::OPT_IN, Owners),
@@ -82,14 +86,14 @@ const RIGHTS: &[(&str, Who)] = &[
     // Sources. For an owner, `declare` only finds one.
     (verb::SOURCES, Owners),
     (verb::DECLARE, Owners),
-    (verb::ADD_SOURCE, Admins),
-    (verb::REMOVE_SOURCE, Admins),
+    (verb::ADD_SOURCE, Admins("adding a source")),
+    (verb::REMOVE_SOURCE, Admins("removing a source")),
     // Costs and quotas
     (cost::TOP, Owners),
-    (cost::TOP_ALL, Admins),
-    (cost::QUOTAS, Admins),
-    (cost::SET_QUOTA, Admins),
-    (cost::REMOVE_QUOTA, Admins),
+    (cost::TOP_ALL, Admins("ranking all owners' subscriptions")),
+    (cost::QUOTAS, Admins("listing quotas")),
+    (cost::SET_QUOTA, Admins("setting a quota")),
+    (cost::REMOVE_QUOTA, Admins("removing a quota")),
     // The archive
     (archive::QUERY, Owners),
     (archive::EXPORT, Owners),
@@ -97,23 +101,23 @@ const RIGHTS: &[(&str, Who)] = &[
     (archive::FETCH, Owners),
     (archive::KEEP, Owners),
     (archive::CANCEL, Owners),
-    (archive::IMPORT, Admins),
-    (archive::RETAIN, Admins),
-    (archive::FLUSH, Admins),
-    (archive::ARCHIVE, Admins),
+    (archive::IMPORT, Admins("importing into the archive")),
+    (archive::RETAIN, Admins("setting a retention")),
+    (archive::FLUSH, Admins("flushing the archive")),
+    (archive::ARCHIVE, Admins("listing the archive")),
     // The policy. By asking about made-up events, an owner could read its constants and tables.
-    (policy::APPLY_POLICY, Admins),
-    (policy::REMOVE_POLICY, Admins),
-    (policy::POLICY, Admins),
-    (policy::EXPLAIN_POLICY, Admins),
+    (policy::APPLY_POLICY, Admins("applying a policy")),
+    (policy::REMOVE_POLICY, Admins("removing the policy")),
+    (policy::POLICY, Admins("reading the policy")),
+    (policy::EXPLAIN_POLICY, Admins("explaining the policy")),
     // Logins. An owner resets only her own password.
-    (user::USERS, Admins),
-    (user::ADD_USER, Admins),
-    (user::REMOVE_USER, Admins),
+    (user::USERS, Admins("listing users")),
+    (user::ADD_USER, Admins("adding a user")),
+    (user::REMOVE_USER, Admins("removing a user")),
     (user::RESET_PASSWORD, Owners),
     // The audit stream and the gateway
     (audit::AUDIT, Owners),
-    (audit::AUDIT_LOG, Admins),
+    (audit::AUDIT_LOG, Admins("reading the audit stream")),
     (gateway::ASK_GATEWAY, Owners),
 ];
 
@@ -128,9 +132,9 @@ pub(in crate::serve) fn check(
     };
     match RIGHTS.iter().find(|(listed, _)| *listed == verb) {
         Some((_, Owners)) => Ok(()),
-        Some((_, Admins)) if policy.is_admin(owner) => Ok(()),
-        Some((_, Admins)) => Err(forbidden(format!(
-            "`{verb}` is for admins, and the policy does not make `{owner}` one"
+        Some((_, Admins(_))) if policy.is_admin(owner) => Ok(()),
+        Some((_, Admins(what))) => Err(forbidden(format!(
+            "{what} is for admins, and the policy does not make `{owner}` one"
         ))),
         None => Err(forbidden(format!(
             "there is no verb {verb:?} that the policy allows"

@@ -153,3 +153,22 @@ fn a_broker_that_listens_beyond_loopback_warns_until_it_is_guarded() {
     );
     assert_eq!(warnings_and_then("0.0.0.0", ""), [false, false]);
 }
+
+#[test]
+fn a_policy_that_names_an_unknown_source_or_user_is_applied_with_a_warning() {
+    let (broker, password) = guarded();
+    let shell = Shell::connected(broker.url());
+    let policy = "admin root; allow root on staff; allow anne on staf; allow anne on topic root.a;";
+    let apply = format!("NATS_USER=root NATS_PASSWORD={password} harken policy apply p");
+    let notes = shell.write("p", policy).bash(&apply).ok().stderr;
+    let unknown = notes
+        .lines()
+        .filter_map(|it| it.strip_prefix("warning: the policy names "));
+    assert_eq!(
+        Vec::from_iter(unknown),
+        [
+            "`staf`, which no source captures",
+            "`anne`, who has no login"
+        ]
+    );
+}
