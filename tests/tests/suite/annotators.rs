@@ -104,13 +104,19 @@ async fn a_followed_source_keeps_its_order_through_a_chain_and_replay_calls_noth
     }
     shell.bash("harken tail all --from-start --count 8").ok();
     broker.end(Signal::KILL);
+    // A backlog is copied into one record.
+    for n in ["5", "6"] {
+        nats.send("e", n, &[]).await;
+    }
     broker.restart();
-    nats.send("e", "5", &[]).await;
-    let expected: Value = (1..=5)
+    let expected: Value = (1..=6)
         .flat_map(|n| [json!({"n": n}), json!({"n": -n})])
         .collect();
-    assert_eq!(live_and_past(&shell, "all", query, 10), expected);
-    assert_eq!(shell.bash("sort calls | xargs").ok().stdout, "1 2 3 4 5\n");
+    assert_eq!(live_and_past(&shell, "all", query, 12), expected);
+    assert_eq!(
+        shell.bash("sort calls | xargs").ok().stdout,
+        "1 2 3 4 5 6\n"
+    );
 }
 
 #[tokio::test]

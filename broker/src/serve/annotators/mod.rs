@@ -74,7 +74,8 @@ impl Annotators {
             .await?
         {
             // Many copies of a followed stream lie in one record, which is read once for them all.
-            let groups = (queue.documents).chunk_by(|a, b| a.at.position == b.at.position);
+            let documents = Vec::from(queue.documents.clone());
+            let groups = documents.chunk_by(|a, b| a.at.position == b.at.position);
             let mut outcomes = stream::iter(Vec::from_iter(groups.map(<[_]>::to_vec)))
                 .then(|group| self.fetch(group))
                 .flat_map(stream::iter)

@@ -74,10 +74,6 @@ impl Metrics {
                 "harken_subscriptions",
                 "Subscriptions, by the tier that they run on."
             );
-            
-            
-            
-            
             metrics::describe_histogram!(
                 "harken_latency_seconds",
                 "Time from a record's arrival in the log to the delivery of its results."
@@ -100,7 +96,10 @@ impl Metrics {
                     "harken_rejected_total",
                     "Documents that could not be used, and went to harken.rejected.",
                 ),
-                audited: count("harken_audit_entries_total", "Entries stored in the audit stream."),
+                audited: count(
+                    "harken_audit_entries_total",
+                    "Entries stored in the audit stream.",
+                ),
                 resends: count(
                     "harken_resends_total",
                     "Times that storing results or rejects failed and was taken up again.",
@@ -127,9 +126,9 @@ impl Metrics {
                     "Subscriptions that this shard runs.",
                 ),
                 paused: level(
-                "harken_paused_subscriptions",
-                "Subscriptions that are paused, by their owner, the cap on state or a quota."
-            ),
+                    "harken_paused_subscriptions",
+                    "Subscriptions paused by their owner, the cap on state or a quota.",
+                ),
                 work: level(
                     "harken_recent_work",
                     "Units of work charged to subscriptions in the last minute.",
@@ -144,9 +143,9 @@ impl Metrics {
                 ),
                 waiting: level("harken_waiting_events", "Events that wait for a clock."),
                 lag: level(
-                "harken_lag_events",
-                "Messages of the log that the engine has yet to read."
-            ),
+                    "harken_lag_events",
+                    "Messages of the log that the engine has yet to read.",
+                ),
                 state_bytes: level("harken_state_bytes", "Memory that the engine holds."),
                 latency: histogram!("harken_latency_seconds"),
                 leading: level(
@@ -166,7 +165,7 @@ impl Metrics {
                 troubles: Mutex::default(),
                 trouble_count: level(
                     "harken_problems",
-                    "Parts of the broker that are failing and trying on; `harken status` names them.",
+                    "Parts of the broker that fail and try on; `harken status` names them.",
                 ),
             }
         })
