@@ -116,7 +116,7 @@ impl Filter {
     }
 
     /// Whether this row passes.
-    pub fn matches(&self, row: &Row) -> bool {
+    pub(crate) fn matches(&self, row: &Row) -> bool {
         let (time, position) = (row.time.nanos(), row.position);
         let is_visible = match row.epoch {
             0 => position <= self.imports,

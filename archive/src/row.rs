@@ -23,7 +23,7 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Kind] = &[Kind::Event, Kind::Rejected, Kind::Catalog, Kind::Result];
+    pub(crate) const ALL: &[Kind] = &[Kind::Event, Kind::Rejected, Kind::Catalog, Kind::Result];
 
     /// The folder of this kind's files.
     pub fn folder(self) -> &'static str {
@@ -150,7 +150,7 @@ pub struct Key {
 
 impl Key {
     /// The row's time.
-    pub fn time(self) -> Time {
+    pub(crate) fn time(self) -> Time {
         Time::from_nanos(self.time)
     }
 

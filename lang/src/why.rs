@@ -298,11 +298,6 @@ impl Why {
         let mut tests = self.tests.iter().skip(1);
         tests.try_for_each(|finding| finding.write(depth, out))
     }
-
-    /// Whether the event gives a result; unknown if that hangs on other events.
-    pub fn matched(&self) -> Option<bool> {
-        self.matched
-    }
 }
 
 impl fmt::Display for Why {

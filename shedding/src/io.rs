@@ -128,7 +128,7 @@ impl<'a> Gap<'a> {
     }
 
     /// Any number of messages. Aggregates that reach into them have no upper bound.
-    pub fn uncounted(until: Time) -> Gap<'a> {
+    pub(crate) fn uncounted(until: Time) -> Gap<'a> {
         Gap {
             messages: None,
             until,

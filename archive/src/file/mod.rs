@@ -94,7 +94,7 @@ impl Partition {
     }
 
     /// The day, as in `2013-01-31`.
-    pub fn date(&self) -> String {
+    pub(crate) fn date(&self) -> String {
         let mut text = Time::from_nanos(self.day.saturating_mul(DAY)).to_string();
         text.truncate("2013-01-31".len());
         text

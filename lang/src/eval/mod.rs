@@ -244,7 +244,10 @@ pub fn view_key(key: &Value) -> Option<Text> {
 }
 
 /// `decisive` if some outcome is; else pending if some is; else the opposite.
-pub fn settle(decisive: bool, outcomes: impl Iterator<Item = Outcome<bool>>) -> Outcome<bool> {
+pub(crate) fn settle(
+    decisive: bool,
+    outcomes: impl Iterator<Item = Outcome<bool>>,
+) -> Outcome<bool> {
     let mut otherwise = Ok(!decisive);
     for outcome in outcomes {
         match outcome {

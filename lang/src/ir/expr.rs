@@ -316,7 +316,7 @@ impl Expr {
         )
     }
 
-    pub fn has_subquery(&self) -> bool {
+    pub(crate) fn has_subquery(&self) -> bool {
         self.contains(|expr| matches!(expr, Expr::Subquery(_)))
     }
 

@@ -48,7 +48,7 @@ impl WindowKind {
     }
 
     /// Whether every report comes at a deadline, and so has no newest event to show.
-    pub fn reports_at_deadlines(&self) -> bool {
+    pub(crate) fn reports_at_deadlines(&self) -> bool {
         matches!(self, WindowKind::Fixed(_) | WindowKind::Session(_))
     }
 }

@@ -29,7 +29,7 @@ impl Mask {
     }
 
     /// Whether it hides nothing.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.places.is_empty()
     }
 

@@ -69,7 +69,7 @@ impl Rule {
     }
 
     /// As it was written, without its `;`.
-    pub fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         self.query.text()
     }
 

@@ -92,8 +92,7 @@ impl Value {
     }
 
     /// Whether `test` holds for this value or, in a list of any depth, for some element.
-    #[doc(hidden)]
-    pub fn any<'a>(&'a self, test: &mut impl FnMut(&'a Value) -> bool) -> bool {
+    pub(crate) fn any<'a>(&'a self, test: &mut impl FnMut(&'a Value) -> bool) -> bool {
         match self {
             Value::List(elements) => elements.iter().any(|element| element.any(test)),
             single => test(single),

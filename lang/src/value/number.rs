@@ -73,8 +73,7 @@ impl Number {
     }
 
     /// The same number, as an integer if it is whole.
-    #[doc(hidden)]
-    pub fn tidy(self) -> Number {
+    pub(crate) fn tidy(self) -> Number {
         self.whole().map_or(self, Number::from_i128)
     }
 

@@ -120,7 +120,7 @@ impl Engine {
     }
 
     /// The native model types, in place of the built-in ones alone. Set it before anything is applied.
-    pub fn registry(mut self, registry: harken_mining::Registry) -> Engine {
+    pub(crate) fn registry(mut self, registry: harken_mining::Registry) -> Engine {
         self.mining.registry = registry;
         self
     }

@@ -127,14 +127,7 @@ impl Engine {
     /// It refuses parts that are missing, cut short or of another version. It has no checksums, so
     /// finding bytes that have changed is up to whoever stores them.
     pub fn restore(parts: &[impl AsRef<[u8]>]) -> Result<Engine, BadCheckpoint> {
-        Engine::restore_with(parts, Registry::new())
-    }
-
-    /// Like [`Engine::restore`], for an engine that had a [registry](Engine::registry) of its own.
-    pub fn restore_with(
-        parts: &[impl AsRef<[u8]>],
-        registry: Registry,
-    ) -> Result<Engine, BadCheckpoint> {
+        let registry = Registry::new();
         let parts: Vec<&[u8]> = parts.iter().map(AsRef::as_ref).collect();
         let (first, rest) = parts
             .split_first()

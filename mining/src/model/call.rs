@@ -113,7 +113,7 @@ impl<'a> Call<'a> {
 
     /// This call as one of `task` of a model that the called one holds. What that emits or defers
     /// counts as this task's own. `settings` must have that model's parameters among its own.
-    pub fn forward<'b>(&'b mut self, task: usize, settings: &'b Settings) -> Call<'b> {
+    pub(crate) fn forward<'b>(&'b mut self, task: usize, settings: &'b Settings) -> Call<'b> {
         Call {
             task,
             lane: self.lane,

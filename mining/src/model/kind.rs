@@ -55,7 +55,7 @@ impl Task {
     }
 
     /// The same task under another name, for a type that borrows it.
-    pub fn renamed(mut self, name: &str) -> Task {
+    pub(crate) fn renamed(mut self, name: &str) -> Task {
         self.name = name.into();
         self
     }
@@ -63,16 +63,6 @@ impl Task {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// Whether it sees events leave.
-    pub fn forgets(&self) -> bool {
-        self.forgets
-    }
-
-    /// Whether it sees the window report.
-    pub fn reports(&self) -> bool {
-        self.reports
     }
 }
 
@@ -179,23 +169,18 @@ impl ModelType {
     }
 
     /// Its parameters.
-    pub fn parameters(&self) -> &[Parameter] {
+    pub(crate) fn parameters(&self) -> &[Parameter] {
         &self.parameters
     }
 
-    /// Its tasks.
-    pub fn tasks(&self) -> &[Task] {
-        &self.tasks
-    }
-
     /// The names of its tasks, then of its flows.
-    pub fn runnable(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn runnable(&self) -> impl Iterator<Item = &str> + Clone {
         let flows = self.flows.iter().map(|(name, _)| name.as_str());
         self.tasks.iter().map(Task::name).chain(flows)
     }
 
     /// The task of this name, with its number.
-    pub fn find_task(&self, name: &str) -> Result<(usize, &Task), SetupError> {
+    pub(crate) fn find_task(&self, name: &str) -> Result<(usize, &Task), SetupError> {
         let found = self
             .tasks
             .iter()
@@ -206,7 +191,7 @@ impl ModelType {
     }
 
     /// Its defaults, overridden by `arguments`, which are checked.
-    pub fn settings(&self, arguments: &[Argument]) -> Result<Settings, SetupError> {
+    pub(crate) fn settings(&self, arguments: &[Argument]) -> Result<Settings, SetupError> {
         let mut settings = Settings::defaults(&self.parameters)?;
         settings.apply(&self.name, &self.parameters, arguments)?;
         Ok(settings)

@@ -44,22 +44,17 @@ impl Registry {
     }
 
     /// Removes a type that is not built in. Its instances live on.
-    pub fn remove(&mut self, name: &str) -> bool {
+    pub(crate) fn remove(&mut self, name: &str) -> bool {
         !Registry::is_built_in(name) && self.types.remove(name).is_some()
     }
 
     /// Whether a built-in type has this name.
-    pub fn is_built_in(name: &str) -> bool {
+    pub(crate) fn is_built_in(name: &str) -> bool {
         crate::library::types().iter().any(|it| it.name() == name)
     }
 
-    /// Every type, by name.
-    pub fn types(&self) -> impl Iterator<Item = &Arc<ModelType>> {
-        self.types.values()
-    }
-
     /// The type of this name.
-    pub fn find(&self, name: &str) -> Result<&Arc<ModelType>, SetupError> {
+    pub(crate) fn find(&self, name: &str) -> Result<&Arc<ModelType>, SetupError> {
         let known = self.types.keys().map(Text::as_str);
         let unknown = || SetupError::unknown("there is no model type", name, known).of_model();
         self.types.get(name).ok_or_else(unknown)
@@ -121,7 +116,7 @@ impl Instance {
 
     /// The state, to [forward](super::Call::forward) a call to.
     #[inline]
-    pub fn model_mut(&mut self) -> &mut dyn Model {
+    pub(crate) fn model_mut(&mut self) -> &mut dyn Model {
         if Arc::strong_count(&self.model) > 1 {
             self.model = self.model.duplicate();
         }

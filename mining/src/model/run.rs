@@ -167,12 +167,6 @@ impl Run {
         &self.needs
     }
 
-    /// Whether any task wants to see events leave.
-    #[doc(hidden)]
-    pub fn forgets(&self) -> bool {
-        self.steps.iter().any(|it| !it.piped && it.task.forgets)
-    }
-
     /// Whether any task wants to see the window report.
     #[doc(hidden)]
     pub fn reports(&self) -> bool {

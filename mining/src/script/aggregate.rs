@@ -218,11 +218,6 @@ impl Folding {
         Ok(())
     }
 
-    /// Whether a call has run away, so that [`Folding::value`] will fail.
-    pub fn has_run_away(&self) -> bool {
-        self.runaway.is_some()
-    }
-
     /// The events that it keeps, and the entries of its tables.
     pub fn entries(&self) -> usize {
         self.members.len() - self.left + self.store.as_ref().map_or(0, |it| it.entries() - 1)

@@ -151,11 +151,6 @@ impl Question {
         self
     }
 
-    /// What an answer costs each member, if it has noise.
-    pub fn epsilon(&self) -> Option<Epsilon> {
-        self.0.epsilon
-    }
-
     /// The number of figures: each measure of the first group, then of the second, and so on.
     pub(super) fn figures(&self) -> usize {
         self.0.measures.len() * self.0.groups.as_ref().map_or(1, |(_, groups)| groups.len())

@@ -30,7 +30,7 @@ use crate::error::ensure;
 /// The most keys in one lookup.
 pub const MAX_ASKED: usize = 1024;
 /// The most distinct keys in one watchlist.
-pub const MAX_HELD: usize = 1 << 20;
+pub(crate) const MAX_HELD: usize = 1 << 20;
 /// The most bytes in a key.
 pub const MAX_KEY_BYTES: usize = 1024;
 

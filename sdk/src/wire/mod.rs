@@ -38,11 +38,11 @@ pub mod header {
     /// On a reject: where the bad input was, and what is wrong with it.
     pub const REASON: &str = "Harken-Reason";
     /// On a published message: the file that it was read from.
-    pub const FILE: &str = "Harken-File";
+    pub(crate) const FILE: &str = "Harken-File";
     /// With [`LINES`]: the format of that file.
-    pub const FILE_FORMAT: &str = "Harken-File-Format";
+    pub(crate) const FILE_FORMAT: &str = "Harken-File-Format";
     /// On published JSON: each event's line in that file, as in `2-9,12`.
-    pub const LINES: &str = "Harken-Lines";
+    pub(crate) const LINES: &str = "Harken-Lines";
     /// The version of a stored message's format.
     pub const FORMAT: &str = "Harken-Format";
 }

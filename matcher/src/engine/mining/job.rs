@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use harken_lang::policy::Clearance;
-use harken_lang::{Path, Pattern, Subscription, Tables, Time, Topic, Value};
+use harken_lang::{Path, Pattern, Subscription, Tables, Time, Value};
 use harken_mining::Registry;
 
 use super::trigger::MOST_INSTANCES;
@@ -139,8 +139,6 @@ impl Jobs {
 
 /// Work to do outside the engine, on any thread: a slow task's, or a trigger's query.
 pub struct Job {
-    id: u64,
-    topic: Topic,
     work: Work,
 }
 
@@ -163,16 +161,6 @@ pub(super) struct Search {
 }
 
 impl Job {
-    /// What [`Engine::complete`] knows it by. Ids rise, and are the same after a restore or a replay.
-    pub fn id(&self) -> u64 {
-        self.id
-    }
-
-    /// Whose it is.
-    pub fn topic(&self) -> &Topic {
-        &self.topic
-    }
-
     /// If it needs events: their subjects, topics included, and the first and the last time.
     pub fn reads(&self) -> Option<(&[Pattern], Time, Time)> {
         match &self.work {
@@ -267,7 +255,7 @@ impl Worker {
     }
 
     /// Gives up, so that the subscription's owner is told why.
-    pub fn fail(&mut self, reason: &str) {
+    pub(crate) fn fail(&mut self, reason: &str) {
         (self.task, self.engine) = (None, None);
         self.found = Outcome {
             trouble: Some(reason.into()),
@@ -325,6 +313,7 @@ impl Worker {
 impl Engine {
     /// The ids of the jobs that can be done now, oldest first: one for each subscription that waits
     /// for any. Only a live engine has jobs; any other does the work at once.
+    /// Ids rise, and are the same after a restore or a replay.
     pub fn jobs(&self) -> Vec<u64> {
         let mut ids: Vec<_> = self.mining.jobs.ready().map(|it| it.1.id).collect();
         ids.sort_unstable();
@@ -345,8 +334,7 @@ impl Engine {
                 self.search(operator, &pending.values, pending.time).ok()?,
             )),
         };
-        let topic = self.topic_of(operator);
-        Some(Job { id, topic, work })
+        Some(Job { work })
     }
 
     /// Does the jobs of an instance that is about to end, since no outcome could reach it later.
