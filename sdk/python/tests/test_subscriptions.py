@@ -93,6 +93,20 @@ def test_reading_begins_now_at_the_start_or_after_an_id(client, subject):
     assert numbers(client.results("all", after=stored[3].id)) == [4, 5]
 
 
+def test_stored_results_need_a_subscription_or_what_one_left(client, subject):
+    with pytest.raises(harken.NotFoundError, match="all"):
+        client.results("all")
+    client.subscribe("all", f"from {subject}")
+    client.apply(f"trigger idle = on topic all subscribe for 1s (from {subject}.none);")
+    assert client.results("all").take() == client.results("idle").take() == []
+    client.unsubscribe("idle")
+    client.publish(subject, {"n": 1})
+    [only] = client.results("all").take()
+    client.unsubscribe("all")
+    assert client.results("all").take() == [only]
+    assert client.results("all", after=only.id).take() == []
+
+
 def test_a_subscription_can_begin_in_the_past(client, subject):
     client.publish_many(subject, counted(2))
     results = client.watch("all", f"from {subject}", since=timedelta(hours=1))

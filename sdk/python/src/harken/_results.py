@@ -38,10 +38,15 @@ class AsyncResults(AsyncStream[Match]):
         """Those about the query, if `watch` made this."""
         api.home.when_dropped(self, self._reader.release)
 
-    async def _start(self, position: object, is_live: bool, enough: ResultId | None) -> None:
-        """One that is not live ends when it has caught up, or has read the result `enough`."""
+    async def _start(self, position: object, is_live: bool, enough: ResultId | None) -> bool:
+        """Says whether nothing is stored from `position` on.
+
+        One that is not live ends when it has caught up, or has read the result `enough`.
+        """
         self._is_endless, self._enough = is_live, enough
-        self._add(self._noting_the_end(await self._reader.start(position, is_live)))
+        first = await self._reader.start(position, is_live)
+        self._add(self._noting_the_end(first))
+        return not first and not self._reader.is_behind
 
     def _end_with(self, items: Sequence[Match | Error]) -> None:
         self._add(items)

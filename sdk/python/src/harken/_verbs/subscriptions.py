@@ -161,11 +161,15 @@ class Subscriptions(Verbs):
         """Reads a subscription's stored results, and then ends.
 
         For the owner's own, it first waits up to 10 s until the engine has matched all that this
-        client has published.
+        client has published. If she has no such subscription, none of its results is stored and
+        `after` is not given, it raises `NotFoundError`.
         """
         results, position = AsyncResults(self._api, name), beginning(after is None, after)
         newest = None if "." in name else await self._api.home.run(self._caught_up, name)
-        await self._api.home.run(results._start, position, False, newest)
+        is_empty = await self._api.home.run(results._start, position, False, newest)
+        if is_empty and after is None and "." not in name:
+            # This raises for a mistyped name.
+            await self.subscription(name)
         return results
 
     async def _caught_up(self, name: str) -> ResultId | None:
