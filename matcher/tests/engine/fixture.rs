@@ -7,6 +7,7 @@ use harken_lang::{Duration, Time};
 use harken_matcher::{Engine, Past, Timing};
 
 use crate::drive::{Event, seconds};
+use crate::mining;
 use crate::story::Step;
 
 const EVERY_TIER: &str = "
@@ -154,6 +155,30 @@ fn a_checkpoint_of_version_2_goes_on_with_its_models_views_and_triggers() {
     }
 }
 
+/// Ends the first job of the checkpoint of version 2, and gives the results.
+fn complete_first_job(outcome: impl FnOnce(&Engine, u64) -> Vec<u8>) -> String {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/2");
+    let parts = [0, 1, 2].map(|at| std::fs::read(format!("{folder}/part-{at}.bin")).unwrap());
+    let mut engine = Engine::restore(&parts).unwrap();
+    let id = engine.jobs()[0];
+    Step::Done(id, outcome(&engine, id)).take(&mut engine)
+}
+
+fn outcome_of(engine: &Engine, id: u64) -> Vec<u8> {
+    let past = [0, 1, 2].map(|k| Event::new("b", 0, &format!(r#"{{"k":{k},"v":77}}"#)));
+    mining::work(engine, id, &past)
+}
+
+#[test]
+fn a_stored_outcome_of_a_job_gives_its_results() {
+    let said = complete_first_job(|_, _| include_bytes!("../fixtures/outcome-4.bin").into());
+    assert_eq!(said, complete_first_job(outcome_of));
+    assert!(
+        said.contains("result digs ") && said.contains(r#""v":77"#),
+        "{said}"
+    );
+}
+
 #[test]
 fn a_checkpoint_of_version_3_goes_on_as_one_shard_of_two() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/3");
@@ -191,4 +216,11 @@ fn write_the_fixture_of_a_new_version() {
         std::fs::write(&path, part).unwrap();
         println!("wrote {path}");
     }
+    complete_first_job(|engine, id| {
+        let outcome = outcome_of(engine, id);
+        let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/outcome.bin");
+        std::fs::write(path, &outcome).unwrap();
+        println!("wrote {path}");
+        outcome
+    });
 }

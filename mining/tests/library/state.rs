@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use harken_lang::Value;
-use harken_mining::Random;
+use harken_lang::{Time, Value};
+use harken_mining::{Output, Random};
 
 use crate::classifiers::with_lookup;
-use crate::{Driver, value};
+use crate::communities::planted;
+use crate::{Driver, faultless, value};
 
 /// Something for every type, which changes its ways every 300 events.
 fn stream() -> Vec<Value> {
@@ -84,6 +85,14 @@ fn play(driver: &mut Driver, events: &[Value]) -> Vec<String> {
         .collect()
 }
 
+fn fixture(name: &str, write: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}-1.bin"));
+    if std::env::var_os("HARKEN_BLESS").is_some() && !path.exists() {
+        std::fs::write(&path, write()).unwrap();
+    }
+    std::fs::read(path).unwrap()
+}
+
 #[test]
 fn a_restored_model_and_a_snapshot_go_on_bit_for_bit() {
     let events = stream();
@@ -117,12 +126,8 @@ fn the_fixtures_open_and_go_on() {
     for (name, new) in drivers() {
         let mut driver = new.clone();
         play(&mut driver, &events[..290]);
-        let path =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}-1.bin"));
-        if std::env::var_os("HARKEN_BLESS").is_some() && !path.exists() {
-            std::fs::write(&path, driver.model.save()).unwrap();
-        }
-        let (saved, entries) = (std::fs::read(path).unwrap(), driver.model.entries());
+        let saved = fixture(name, || driver.model.save());
+        let entries = driver.model.entries();
         driver.model = new.model;
         driver.model.restore(&saved).unwrap();
         assert_eq!(
@@ -131,6 +136,38 @@ fn the_fixtures_open_and_go_on() {
             "{name}"
         );
         assert!(!play(&mut driver, &events[290..]).is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn the_fixtures_of_jobs_and_of_their_outcomes_give_what_the_task_does() {
+    let edges = planted(&mut Random::new(1), &[0..20, 20..40, 40..60]);
+    let times =
+        Vec::from_iter((0..6000).map(|nth| value!({"time": nth - (nth - 3000).clamp(0, 90)})));
+    let cases = [
+        ("communities", "communities.track", edges),
+        ("bursts", "bursts.detect", times),
+    ];
+    for (file, name, events) in cases {
+        let mut inline = Driver::new(name, value!({}));
+        let mut live = Driver {
+            run: inline.run.clone().deferring(true),
+            ..inline.clone()
+        };
+        inline.feed(&events);
+        live.feed(&events);
+        let (expected, jobs) = (inline.report(), live.try_report().jobs);
+        assert!(!expected.is_empty() && jobs.len() == 1, "{name}");
+
+        let job = fixture(&format!("{file}_job"), || jobs[0].save());
+        let worked = live.run.restore_job(&job).unwrap().work();
+        let stored = fixture(&format!("{file}_outcome"), || worked.clone());
+        for outcome in [worked, stored] {
+            let (mut live, mut out) = (live.clone(), Output::default());
+            live.run
+                .resume(&mut live.model, &outcome, Time::default(), &mut out);
+            assert_eq!(faultless(out), expected, "{name}");
+        }
     }
 }
 
