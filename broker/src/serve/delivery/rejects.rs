@@ -63,3 +63,46 @@ fn read(message: &Stored) -> Option<Reject> {
     reject.bytes = message.payload.len() as u64;
     Some(reject)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::message::{Kind, Message};
+    use super::*;
+    use crate::serve::jetstream::parse_headers;
+
+    #[test]
+    fn a_reject_of_format_1_reads_and_is_written_the_same() {
+        let (block, payload) = include_str!("../fixtures/reject-1.msg")
+            .split_once("\n\n")
+            .unwrap();
+        let stored = Stored {
+            sequence: 1,
+            stamp: harken_lang::Time::MIN,
+            subject: "harken.rejected.sensors.a".into(),
+            headers: Some(parse_headers(block.as_bytes())),
+            payload: payload.into(),
+        };
+
+        let reject = read(&stored).unwrap();
+        assert_eq!(
+            [&reject.subject, &reject.time, &reject.reason, &reject.text],
+            [
+                "sensors.a",
+                "2013-01-01T10:15:00Z",
+                "it is not JSON",
+                payload
+            ]
+        );
+
+        let message = Message {
+            id: "1-9-4".parse().unwrap(),
+            subject: stored.subject,
+            payload: stored.payload,
+            released: reject.time.parse().unwrap(),
+            kind: Kind::Reject {
+                reason: reject.reason,
+            },
+        };
+        assert_eq!(Some(message.headers()), stored.headers);
+    }
+}
