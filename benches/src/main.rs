@@ -12,6 +12,7 @@ mod machine;
 mod mining;
 mod policy;
 mod process;
+mod python;
 mod rate;
 mod recovery;
 mod shards;
@@ -19,6 +20,7 @@ mod shedding;
 mod similar;
 mod spike;
 mod state;
+mod stateful;
 mod table;
 mod time;
 mod workload;
@@ -48,6 +50,8 @@ enum Part {
     Load(load::Options),
     /// Sequences, and how cost and memory follow the size of the state
     Time(time::Options),
+    /// Rules with state beside Flink CEP, which it installs with pip, and two Rust engines
+    Stateful(stateful::Options),
     /// How long checkpoints and bulk changes stop matching, and how long a restore takes
     State(state::Options),
     /// How well units of work track time, and how long a check of the quotas takes
@@ -79,6 +83,7 @@ fn main() -> ExitCode {
             Part::Filters(defaults()),
             Part::Load(defaults()),
             Part::Time(defaults()),
+            Part::Stateful(defaults()),
             Part::Mining(defaults()),
             Part::State(defaults()),
             Part::Cost(defaults()),
@@ -100,6 +105,7 @@ fn main() -> ExitCode {
             Part::Filters(options) => filters::run(&options),
             Part::Load(options) => load::run(&options),
             Part::Time(options) => time::run(&options),
+            Part::Stateful(options) => stateful::run(&options),
             Part::State(options) => state::run(&options),
             Part::Cost(options) => cost::run(&options),
             Part::Policy(options) => policy::run(&options),

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::data::{LABEL, Stream};
 use crate::Outcome;
+use crate::python::{install, output};
 
 pub(super) const VERSION: &str = "0.27.0";
 
@@ -23,17 +24,7 @@ pub(super) struct Score {
 
 impl River {
     pub(super) fn install(venv: &Path) -> Outcome<River> {
-        let python = venv.join("bin/python");
-        if !python.exists() {
-            output(Command::new("python3").args(["-m", "venv"]).arg(venv))?;
-        }
-        output(Command::new(&python).args([
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            &format!("river=={VERSION}"),
-        ]))?;
+        let python = install(venv, &format!("river=={VERSION}"))?;
         Ok(River { python })
     }
 
@@ -47,19 +38,5 @@ impl River {
                 .arg(file.path()),
         )?;
         serde_json::from_slice(&answer).map_err(|error| format!("river's answer: {error}"))
-    }
-}
-
-fn output(command: &mut Command) -> Outcome<Vec<u8>> {
-    let program = command.get_program().display().to_string();
-    let output = command
-        .output()
-        .map_err(|error| format!("cannot start {program}: {error}"))?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(format!(
-            "{program} failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        )),
     }
 }
