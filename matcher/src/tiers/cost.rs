@@ -53,9 +53,7 @@ impl Tiers {
             Kind::Select | Kind::Sequence(_) | Kind::Monitor(_) => 0,
         };
         let looked_up = operator.head.lookups.iter().map(|lookup| {
-            let summaries = lookup.summaries.iter().flatten();
-            let summaries = summaries.map(|it| self.past.summaries.item(*it as usize).entries());
-            lookup.store.map_or(0, |it| stored(it, lookup.retention)) + summaries.sum::<usize>()
+            lookup.store.map_or(0, |it| stored(it, lookup.retention)) + self.past.summarised(lookup)
         });
         operator.entries() + shared + looked_up.sum::<usize>()
     }

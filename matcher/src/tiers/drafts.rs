@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use harken_lang::eval::{Outcome, Scope, rank};
-use harken_lang::ir::{Top, WindowKind};
+use harken_lang::ir::{Expr, Top, WindowKind};
 use harken_lang::{Time, Value};
 
 use super::debut::{CohortId, Trigger};
 use super::miner::Maker;
+use super::totals::Values;
 use super::view::View;
 use crate::reader::{Causes, MOST_CAUSES, Record};
 use crate::target::Target;
@@ -73,11 +74,15 @@ impl Drafts {
         plain: impl FnOnce(&mut Vec<u8>),
     ) -> Outcome<bool> {
         let (query, start) = (&view.program.query, self.json.len());
-        query
-            .select
-            .iter()
-            .try_for_each(|select| scope.bind_columns(select))?;
-        if !scope.holds(&query.having)? {
+        let mut values = Values::new();
+        for (_, column) in query.select.iter().flat_map(|select| &select.columns) {
+            let value = scope.value(&column.value)?;
+            if view.program.reads_columns {
+                scope.set(column.var, value.clone());
+            }
+            values.push(value);
+        }
+        if !matches!(query.having, Expr::Const(Value::Bool(true))) && !scope.holds(&query.having)? {
             return Ok(false);
         }
         match &query.select {
@@ -86,11 +91,9 @@ impl Drafts {
                 Value::from(scope.columns(select)).write_json(&mut self.json)
             }
             Some(select) => {
-                for (label, (_, column)) in view.program.labels.iter().zip(&select.columns) {
+                for (label, value) in view.program.labels.iter().zip(&values) {
                     self.json.extend_from_slice(label);
-                    scope
-                        .read(column.var, &Default::default())
-                        .write_json(&mut self.json);
+                    value.write_json(&mut self.json);
                 }
                 let close = if select.columns.is_empty() { "{}" } else { "}" };
                 self.json.extend_from_slice(close.as_bytes());
@@ -108,8 +111,10 @@ impl Drafts {
         });
         // The newest are kept.
         let mut causes: Causes = causes.rev().take(MOST_CAUSES).collect();
-        causes.sort_unstable();
-        causes.dedup();
+        if causes.len() > 1 {
+            causes.sort_unstable();
+            causes.dedup();
+        }
         let (subscription, data) = (view.head.subscription, start..self.json.len());
         let debut = view.head.debut.as_ref();
         let muted = debut

@@ -25,6 +25,9 @@ static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default:
 
 pub(super) type Keys = SmallVec<[u64; 2]>;
 
+/// The values of `by` keys, or of a subquery's equalities. Most have one.
+pub(super) type Key = SmallVec<[Value; 1]>;
+
 /// How one side computes its keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Filing {
@@ -62,6 +65,12 @@ impl Filing {
         let (side, is_downward) = self.level.as_ref()?;
         let number = scope.get(side).as_number()?.to_f64();
         Some(if *is_downward { -number } else { number })
+    }
+
+    /// The keys and the level of one who waits. With no level, any event may do.
+    pub(super) fn address(&self, scope: &mut Scope<'_, Record>) -> (Keys, f64) {
+        let keys = self.keys(scope);
+        (keys, self.level(scope).unwrap_or(f64::NEG_INFINITY))
     }
 
     /// Distinct, and none at all if nothing could be equal.

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use harken_lang::ir::{Expr, Mode, Query, Shape, shown_sources};
+use harken_lang::eval::Scope;
+use harken_lang::ir::{Expr, Mode, Query, Shape, Var, shown_sources};
 use harken_lang::{Object, Text, Time, Value};
 use serde::Serialize;
 
 use super::shared::State;
-use super::{Kind, Tiers};
+use super::{Context, Kind, Tiers};
+use crate::reader::Record;
 
 /// Of each kind, only this many of the oldest are listed.
 const MOST_LISTED: usize = 10;
@@ -80,16 +82,16 @@ struct Kept {
 
 impl Tiers {
     /// `query` is the operator's plan in full, for the words.
-    pub(crate) fn holding(&self, slot: u32, query: &Query, context: super::Context<'_>) -> Holding {
+    pub(crate) fn holding(&self, slot: u32, query: &Query, context: Context<'_>) -> Holding {
         let operator = &self.operators[slot as usize];
         let program = &self.programs[operator.head.program];
         let mut holding = Holding {
             entries: operator.entries(),
             ..Holding::default()
         };
-        let named = |var: harken_lang::ir::Var| query.names[var.0 as usize].clone();
-        let wait = |first: &crate::reader::Record, step, waits_for, until: Time| {
-            let mut scope = harken_lang::eval::Scope::of(&context, first);
+        let named = |var: Var| query.names[var.0 as usize].clone();
+        let wait = |first: &Record, step, waits_for, until: Time| {
+            let mut scope = Scope::of(&context, first);
             let key = program.by().iter().map(|key| {
                 (
                     key.shown(&[Text::default()]).to_string().into(),
@@ -168,22 +170,12 @@ impl Tiers {
             }
             _ => {}
         }
-        holding
-            .kept
-            .extend(operator.head.lookups.iter().zip(&program.subqueries).map(
-                |(lookup, inner)| {
-                    Kept {
-                        source: shown_sources(&inner.subquery.sources),
-                        entries: lookup.store.map_or(0, store)
-                            + lookup
-                                .summaries
-                                .iter()
-                                .flatten()
-                                .map(|slot| self.past.summaries.item(*slot as usize).entries())
-                                .sum::<usize>(),
-                    }
-                },
-            ));
+        for (lookup, inner) in operator.head.lookups.iter().zip(&program.subqueries) {
+            holding.kept.push(Kept {
+                source: shown_sources(&inner.subquery.sources),
+                entries: lookup.store.map_or(0, store) + self.past.summarised(lookup),
+            });
+        }
         holding.entries += holding.kept.iter().map(|it| it.entries).sum::<usize>();
         holding
     }
@@ -207,26 +199,38 @@ fn awaited(query: &Query, at: usize) -> (usize, String) {
     )
 }
 
+/// Nothing where there is only one key.
+fn of(key: &Value) -> String {
+    match key {
+        Value::Object(parts) if parts.is_empty() => String::new(),
+        _ => format!(" of {key}"),
+    }
+}
+
+impl fmt::Display for OpenWindow {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "the window{} holds {}", of(&self.key), self.aggregates)?;
+        self.since
+            .iter()
+            .try_for_each(|time| write!(out, " since {time}"))
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (since, key) = (&self.since, of(&self.key));
+        match self.step {
+            Some(step) => write!(out, "the attempt{key} from {since} waits at step {step}")?,
+            None => write!(out, "the event at {since} waits")?,
+        }
+        write!(out, " for {}, until {}", self.waits_for, self.until)
+    }
+}
+
 impl fmt::Display for Holding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let of = |key: &Value| {
-            Some(key.to_string())
-                .filter(|key| key != "{}")
-                .map(|key| format!(" of {key}"))
-                .unwrap_or_default()
-        };
-        let windows = self.windows.iter().map(|it| {
-            let since = it
-                .since
-                .as_ref()
-                .map(|time| format!(" since {time}"))
-                .unwrap_or_default();
-            format!("the window{} holds {}{since}", of(&it.key), it.aggregates)
-        });
-        let waiting = self.waiting.iter().map(|Wait { since, key, step, waits_for, until }| match step {
-            Some(step) => format!("the attempt{} from {since} waits at step {step} for {waits_for}, until {until}", of(key)),
-            None => format!("the event at {since} waits for {waits_for}, until {until}"),
-        });
+        let windows = self.windows.iter().map(OpenWindow::to_string);
+        let waiting = self.waiting.iter().map(Wait::to_string);
         let unlisted = self.open - self.windows.len() - self.waiting.len();
         let kept = self
             .kept

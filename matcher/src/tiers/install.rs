@@ -140,16 +140,7 @@ impl Tiers {
             .throttle
             .as_ref()
             .map(|it| Box::new(Throttle::new(it.length)));
-        let slot = self.list(
-            Operator {
-                head,
-                kind,
-                throttle,
-                chore: Chore::NONE,
-                alarm: None,
-            },
-            index,
-        );
+        let slot = self.list(head, kind, throttle, index);
         if let Kind::Join(side) = &self.operators[slot as usize].kind {
             let partner = side.partner as usize;
             if let Kind::Join(second) = &mut self.operators[partner].kind {
@@ -197,12 +188,12 @@ impl Tiers {
 
         for lookup in &head.lookups {
             let claim = head.claim(lookup.retention);
-            lookup
-                .channel
-                .map(|channel| self.channels.all.release(channel, claim, index));
-            lookup
-                .store
-                .map(|store| self.past.stores.release(store, claim, index));
+            if let Some(channel) = lookup.channel {
+                self.channels.all.release(channel, claim, index);
+            }
+            if let Some(store) = lookup.store {
+                self.past.stores.release(store, claim, index);
+            }
             for summary in lookup.summaries.into_iter().flatten() {
                 self.past.summaries.release(summary, claim, index);
             }
@@ -235,13 +226,23 @@ impl Tiers {
         Target::new(Taker::Operator, self.serial, self.operators.vacant_key())
     }
 
-    fn list(&mut self, operator: Operator, index: &mut Index) -> u32 {
-        operator
-            .head
-            .leaf
-            .into_iter()
-            .for_each(|leaf| index.attach(leaf, operator.head.own));
-        self.operators.insert(operator) as u32
+    fn list(
+        &mut self,
+        head: Head,
+        kind: Kind,
+        throttle: Option<Box<Throttle>>,
+        index: &mut Index,
+    ) -> u32 {
+        if let Some(leaf) = head.leaf {
+            index.attach(leaf, head.own);
+        }
+        self.operators.insert(Operator {
+            head,
+            kind,
+            throttle,
+            chore: Chore::NONE,
+            alarm: None,
+        }) as u32
     }
 
     fn unlist(&mut self, slot: u32, index: &mut Index) -> Operator {
@@ -362,16 +363,7 @@ impl Tiers {
             leaf: Some(leaf_of(second, index)),
             ..head.clone()
         };
-        let partner = self.list(
-            Operator {
-                head: partner,
-                kind,
-                throttle: None,
-                chore: Chore::NONE,
-                alarm: None,
-            },
-            index,
-        );
+        let partner = self.list(partner, kind, None, index);
         head.own = self.next_target();
         join::Side {
             is_first: true,

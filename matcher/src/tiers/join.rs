@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
+use harken_lang::Duration;
 use harken_lang::eval::Scope;
-use harken_lang::{Duration, Value};
 
 use super::Work;
 use super::debut::Trigger;
+use super::filing::Key;
 use super::meter::units;
-use super::sequence::write_steps;
 use super::store::Stretch;
 use crate::reader::Record;
 
@@ -41,7 +41,7 @@ impl Side {
                 .iter()
                 .map(move |key| Scope::of(view, record).get(key))
         };
-        let own_key: Vec<Value> = by(&**record).collect();
+        let own_key: Key = by(&**record).collect();
         let stretch = Stretch {
             times: (work.now - self.within, work.now),
             numbers: (view.head.since, record.number),
@@ -65,7 +65,7 @@ impl Side {
                 && scope.passes(&second.condition)
             {
                 let causes = other.causes.iter().chain(&record.causes).copied();
-                let plain = |out: &mut Vec<u8>| write_steps(program, (0..).zip(pair), out);
+                let plain = |out: &mut Vec<u8>| program.write_steps((0..).zip(pair), out);
                 work.drafts
                     .add(
                         view,

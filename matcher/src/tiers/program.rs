@@ -2,6 +2,7 @@
 //! their sources, in tests on single events, or in how long a sequence may take, have one program.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use harken_lang::ir::{
     Aggregate, Comparison, Expr, Mode, Quantified, Query, Question, Range, Shape, Side, Step,
@@ -9,9 +10,11 @@ use harken_lang::ir::{
 };
 use harken_lang::plan::{Plan, Split, is_summary, is_tied_alone};
 use harken_lang::{Duration, Path, Value};
+use smallvec::SmallVec;
 
 use super::filing::Filing;
 use super::summary::Lag;
+use crate::reader::Record;
 
 pub(super) struct Program {
     /// Its steps have no sources, and only the conditions that the index does not test.
@@ -23,6 +26,8 @@ pub(super) struct Program {
     pub(super) subqueries: Vec<Inner>,
     /// By column: its name in JSON, between the punctuation before and after it.
     pub(super) labels: Vec<Vec<u8>>,
+    /// Whether its columns must be bound, because something reads them by name.
+    pub(super) reads_columns: bool,
     /// Whether the keys of any of its steps are pinned.
     pub(super) pins_keys: bool,
 }
@@ -92,6 +97,19 @@ fn without_local(condition: &Expr, var: Var) -> Expr {
     )
 }
 
+fn reads_columns(query: &Query) -> bool {
+    let Some(select) = &query.select else {
+        return false;
+    };
+    let mut columns: Vec<_> = select.columns.iter().map(|(_, it)| it.var).collect();
+    columns.sort();
+    let is_column =
+        |part: &Expr| matches!(part, Expr::Var(var, _) if columns.binary_search(var).is_ok());
+    let mut found = select.star.is_some();
+    query.expressions(|expr| expr.walk(&mut |part| found |= is_column(part)));
+    found
+}
+
 impl Ties {
     fn new(condition: &Expr, var: Var, by: &[Expr]) -> Ties {
         let split = Split::of(condition, var);
@@ -139,6 +157,7 @@ impl Program {
             ties: Vec::new(),
             subqueries: Vec::new(),
             labels: Vec::new(),
+            reads_columns: false,
             pins_keys: false,
         }
     }
@@ -173,6 +192,7 @@ impl Program {
         });
         let labels = labels.collect();
         Program {
+            reads_columns: reads_columns(query),
             pins_keys: ties.iter().any(|it| it.own.is_pinned),
             ties,
             subqueries,
@@ -196,6 +216,30 @@ impl Program {
             (Shape::Sequence(pattern) | Shape::Join(pattern), _) => pattern.steps.get(at - 1),
             _ => None,
         }
+    }
+
+    /// Writes the object of the named steps' events, which are given in order with their steps.
+    pub(super) fn write_steps<'a>(
+        &self,
+        taken: impl Iterator<Item = (u32, &'a Arc<Record>)>,
+        out: &mut Vec<u8>,
+    ) {
+        let (taken, start): (SmallVec<[_; 4]>, _) = (taken.collect(), out.len());
+        out.push(b'{');
+        for events in taken.chunk_by(|a, b| a.0 == b.0) {
+            let step = self.step(events[0].0 as usize).expect("it took this step");
+            let Some(name) = &step.name else { continue };
+            out.extend((out.len() > start + 1).then_some(b','));
+            Value::from(name.clone()).write_json(out);
+            out.push(b':');
+            out.extend(step.times.map(|_| b'['));
+            for (at, (_, record)) in events.iter().enumerate() {
+                out.extend((at > 0).then_some(b','));
+                out.extend_from_slice(&record.json);
+            }
+            out.extend(step.times.map(|_| b']'));
+        }
+        out.push(b'}');
     }
 
     pub(super) fn ends_in_absence(&self) -> bool {

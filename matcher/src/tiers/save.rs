@@ -46,7 +46,6 @@ struct SavedOperator {
     domain: u32,
     since: u64,
     debut: Option<Box<Debut>>,
-
     chore: Chore,
     wiring: Wiring,
     kind: SavedKind,

@@ -13,10 +13,10 @@ use foldhash::{HashMap, HashSet};
 use harken_lang::eval::Scope;
 use harken_lang::ir::{Aggregate, Expr};
 use harken_lang::{Duration, Time, Value};
-
 use smallvec::SmallVec;
 
-use super::filing::scalars;
+use super::combination;
+use super::filing::{Key, scalars};
 use super::shared::{Item, State};
 use super::totals::{Contributions, Mark, Totaled, Totals, contributions};
 use super::view::Context;
@@ -39,9 +39,6 @@ pub(super) struct Lag {
     pub oldest: Duration,
     pub newest: Duration,
 }
-
-/// For each equality a scalar, or a list of several distinct ones.
-type Key = SmallVec<[Value; 1]>;
 
 #[derive(Clone)]
 struct Member {
@@ -236,6 +233,7 @@ impl Item<RefCell<Summary>> {
     }
 }
 
+/// For each equality a scalar, or a list of several distinct ones.
 fn key(sides: &[Expr], scope: &mut Scope<'_, Record>) -> Option<Key> {
     let normal = |value: Value| match (value.is_scalar(), &value) {
         (true, _) => Some(value),
@@ -250,6 +248,14 @@ fn key(sides: &[Expr], scope: &mut Scope<'_, Record>) -> Option<Key> {
 
 fn has_list(key: &Key) -> bool {
     !key.iter().all(Value::is_scalar)
+}
+
+/// The elements under which a group with this key stands in `with_lists`.
+fn listed_under(key: &Key) -> &[Value] {
+    match has_list(key) {
+        true => key[0].elements(),
+        false => &[],
+    }
 }
 
 impl Summary {
@@ -306,12 +312,7 @@ impl Summary {
     }
 
     fn list(&mut self, id: usize, group: &Group) {
-        for element in group
-            .key
-            .iter()
-            .take(usize::from(has_list(&group.key)))
-            .flat_map(Value::elements)
-        {
+        for element in listed_under(&group.key) {
             self.with_lists
                 .entry(element.clone())
                 .or_default()
@@ -323,12 +324,7 @@ impl Summary {
 
     fn remove(&mut self, id: usize) {
         let group = self.groups.remove(id);
-        for element in group
-            .key
-            .iter()
-            .take(usize::from(has_list(&group.key)))
-            .flat_map(Value::elements)
-        {
+        for element in listed_under(&group.key) {
             if self
                 .with_lists
                 .get_mut(element)
@@ -360,17 +356,9 @@ impl Summary {
         let mut found: SmallVec<[usize; 2]> = if combinations > self.groups.len() {
             self.groups.iter().map(|(id, _)| id).collect()
         } else {
-            let combination = |mut number: usize| {
-                let pick = |side: &Value| {
-                    let elements = side.elements();
-                    let picked = elements[number % elements.len()].clone();
-                    number /= elements.len();
-                    picked
-                };
-                key.iter().map(pick).collect::<Key>()
-            };
-            let plain =
-                (0..combinations).filter_map(|number| self.by_key.get(&combination(number)));
+            let sides: Vec<_> = key.iter().map(Value::elements).collect();
+            let plain = (0..combinations)
+                .filter_map(|number| self.by_key.get(&combination(&sides, number)[..]));
             let listed = key[0]
                 .elements()
                 .iter()

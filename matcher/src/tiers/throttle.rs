@@ -144,10 +144,10 @@ impl Throttle {
             let age = self.ages.keys().next_back().map_or(0, |newest| newest + 1);
             self.ages.insert(age, (key.clone(), dropped));
             self.owed.insert(key, age);
-            if self.ages.len() > MOST_COUNTS {
-                self.ages
-                    .pop_first()
-                    .map(|(_, (oldest, _))| self.owed.remove(&oldest));
+            if self.ages.len() > MOST_COUNTS
+                && let Some((_, (oldest, _))) = self.ages.pop_first()
+            {
+                self.owed.remove(&oldest);
             }
         }
     }

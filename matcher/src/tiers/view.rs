@@ -13,10 +13,10 @@ use super::Head;
 use super::meter::{Meter, units};
 use super::monitor::Memo;
 use super::program::{Inner, Program};
-use super::shared::{Item, Shared};
+use super::shared::{Item, Shared, State};
 use super::store::{Store, Stretch};
 use super::summary::Summary;
-use super::totals::{Mark, Totaled, Totals};
+use super::totals::{Mark, Totaled, Totals, Values};
 use crate::interner::Interner;
 use crate::reader::Record;
 use crate::target::Target;
@@ -100,6 +100,16 @@ pub(super) struct Past {
     pub runaways: RefCell<BTreeMap<Target, String>>,
 }
 
+impl Past {
+    /// The entries of a subquery's summaries.
+    pub(super) fn summarised(&self, lookup: &Lookup) -> usize {
+        let slots = lookup.summaries.iter().flatten();
+        slots
+            .map(|slot| self.summaries.item(*slot as usize).entries())
+            .sum()
+    }
+}
+
 /// Where one subquery of one subscription looks.
 #[derive(Clone, Copy)]
 pub(super) struct Lookup {
@@ -166,14 +176,14 @@ impl<'a> View<'a> {
     }
 
     /// The values of aggregates. If one has run away there are none, and its subscription stops.
-    pub(super) fn totaled(&self, totaled: Totaled) -> Vec<Value> {
+    pub(super) fn totaled(&self, totaled: Totaled) -> Values {
         totaled.unwrap_or_else(|reason| {
             self.past
                 .runaways
                 .borrow_mut()
                 .entry(self.head.subscription)
                 .or_insert(reason);
-            Vec::new()
+            Values::new()
         })
     }
 
@@ -197,10 +207,7 @@ impl<'a> View<'a> {
                 if scope.passes(&inner.subquery.condition) {
                     totals.get_or_insert_with(none).add(
                         aggregates,
-                        Mark {
-                            pane: 0,
-                            number: member.number,
-                        },
+                        Mark::unpaned(member.number),
                         scope,
                     );
                     if inner.subquery.question == Question::Exists {
@@ -247,14 +254,7 @@ impl<'a> View<'a> {
             ) {
                 scope.bind(inner.subquery.var, member);
                 if scope.passes(&inner.subquery.condition) {
-                    totals.add(
-                        aggregates,
-                        Mark {
-                            pane: 0,
-                            number: member.number,
-                        },
-                        scope,
-                    );
+                    totals.add(aggregates, Mark::unpaned(member.number), scope);
                     is_whole = false;
                 }
             }
@@ -344,7 +344,7 @@ impl<'a> View<'a> {
 }
 
 /// A subquery's `select`, given the values of its aggregates.
-pub(super) fn select(inner: &Inner, totals: Vec<Value>, scope: &mut Scope<'_, Record>) -> Outcome {
+pub(super) fn select(inner: &Inner, totals: Values, scope: &mut Scope<'_, Record>) -> Outcome {
     let Question::Select(aggregates, value) = &inner.subquery.question else {
         return Ok(Value::Null);
     };

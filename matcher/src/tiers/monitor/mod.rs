@@ -278,15 +278,10 @@ impl Monitor {
         bindings.values.clone_from(&asked.1);
         let located = bindings.evaluate(view, None, |_, scope| {
             let stretch = view.stretch(inner, scope);
-            let level = inner.ties.other.level(scope).unwrap_or(f64::NEG_INFINITY);
-            Ok((
-                stretch,
-                inner.ties.other.keys(scope),
-                level,
-                view.members(at, stretch, scope),
-            ))
+            let address = inner.ties.other.address(scope);
+            Ok((stretch, address, view.members(at, stretch, scope)))
         });
-        let Ok((stretch, keys, level, members)) = located else {
+        let Ok((stretch, (keys, level), members)) = located else {
             unreachable!("bounds and keys hold no subquery")
         };
         let is_behind = matches!(
@@ -386,7 +381,7 @@ impl Monitor {
             self.kept -= probe.totals.entries();
             probe
                 .totals
-                .add_values(inner.aggregates(), Mark { pane: 0, number }, &values);
+                .add_values(inner.aggregates(), Mark::unpaned(number), &values);
             self.kept += probe.totals.entries();
         }
         self.close_if_done(id, work);

@@ -89,13 +89,10 @@ impl Monitor {
             }
             let (keys, level) = match &probe.pinned {
                 Some(pinned) => (**pinned).clone(),
-                None => {
-                    let located = probe.bindings.evaluate(view, None, |_, scope| {
-                        let level = inner.ties.other.level(scope).unwrap_or(f64::NEG_INFINITY);
-                        Ok((inner.ties.other.keys(scope), level))
-                    });
-                    located.map_err(|_| misfit())?
-                }
+                None => probe
+                    .bindings
+                    .evaluate(view, None, |_, scope| Ok(inner.ties.other.address(scope)))
+                    .map_err(|_| misfit())?,
             };
             let channel = view.head.lookups[probe.asked.0]
                 .channel

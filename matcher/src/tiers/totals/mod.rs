@@ -11,9 +11,11 @@ mod moments;
 mod ranks;
 mod values;
 
+use std::collections::VecDeque;
+
 use harken_lang::Value;
 use harken_lang::eval::{Outcome, Scope};
-use harken_lang::ir::{Aggregate, Fold};
+use harken_lang::ir::{Aggregate, Expr, Fold};
 use harken_mining::script::Folding;
 use harken_mining::state;
 use moments::Moments;
@@ -31,6 +33,13 @@ pub(super) struct Mark {
     pub number: u64,
 }
 
+impl Mark {
+    /// Where nothing ever leaves, so that one pane will do.
+    pub(super) fn unpaned(number: u64) -> Mark {
+        Mark { pane: 0, number }
+    }
+}
+
 #[derive(Clone)]
 enum Total {
     Moments(Moments),
@@ -44,8 +53,11 @@ enum Total {
 #[derive(Clone)]
 pub(super) struct Totals(Vec<Total>);
 
+/// One for each aggregate or column, of which most queries have few.
+pub(super) type Values = SmallVec<[Value; 2]>;
+
 /// The value of each aggregate; or how a declared one has run away.
-pub(super) type Totaled = Result<Vec<Value>, String>;
+pub(super) type Totaled = Result<Values, String>;
 
 /// What one member gives each aggregate; null if nothing.
 pub(super) type Contributions = SmallVec<[Value; 4]>;
@@ -54,14 +66,18 @@ pub(super) fn contributions(
     aggregates: &[Aggregate],
     member: &mut Scope<'_, Record>,
 ) -> Outcome<Contributions> {
-    let one = |it: &Aggregate| {
-        if member.holds(&it.filter)? {
-            member.value(&it.argument)
-        } else {
-            Ok(Value::Null)
-        }
-    };
-    aggregates.iter().map(one).collect()
+    let mut values = Contributions::new();
+    for Aggregate {
+        filter, argument, ..
+    } in aggregates
+    {
+        let counts = matches!(filter, Expr::Const(Value::Bool(true))) || member.holds(filter)?;
+        values.push(match counts {
+            true => member.value(argument)?,
+            false => Value::Null,
+        });
+    }
+    Ok(values)
 }
 
 impl Totals {
@@ -123,10 +139,9 @@ impl Totals {
         }
     }
 
-    /// Adds all of `other`, as if it were in pane 0.
+    /// Adds all of `other`, as if it were in one pane.
     pub(super) fn merge(&mut self, aggregates: &[Aggregate], other: &Totals) {
         for (pair, aggregate) in self.0.iter_mut().zip(&other.0).zip(aggregates) {
-            let mark = |number| Mark { pane: 0, number };
             match pair {
                 (Total::Moments(into), Total::Moments(from)) => into.merge(from),
                 (Total::Ranks(into), Total::Ranks(from)) => {
@@ -140,11 +155,11 @@ impl Totals {
                     };
                     from.iter()
                         .take(needed)
-                        .for_each(|(at, value)| into.add(aggregate.fold, mark(at), value));
+                        .for_each(|(at, value)| into.add(aggregate.fold, Mark::unpaned(at), value));
                 }
                 (Total::Distinct(into), Total::Distinct(from)) => from
                     .iter()
-                    .for_each(|(at, value)| into.add(mark(at), value)),
+                    .for_each(|(at, value)| into.add(Mark::unpaned(at), value)),
                 (Total::Declared(into), Total::Declared(from)) => into.merge(from),
                 _ => unreachable!("both were made for these aggregates"),
             }
@@ -170,7 +185,7 @@ impl Totals {
     }
 
     pub(super) fn values(&mut self, aggregates: &[Aggregate]) -> Totaled {
-        let mut values = Vec::with_capacity(aggregates.len());
+        let mut values = Values::new();
         for (total, aggregate) in self.0.iter_mut().zip(aggregates) {
             values.push(match (total, aggregate.fold, &aggregate.declared) {
                 (Total::Moments(moments), fold, _) => moments.value(fold),
@@ -204,7 +219,7 @@ impl Totals {
 }
 
 /// Takes the first of `log` out, if it is in a pane before `pane`.
-fn pop_before<T>(log: &mut std::collections::VecDeque<(i64, T)>, pane: i64) -> Option<(i64, T)> {
+pub(super) fn pop_before<T>(log: &mut VecDeque<(i64, T)>, pane: i64) -> Option<(i64, T)> {
     if log.front()?.0 < pane {
         log.pop_front()
     } else {

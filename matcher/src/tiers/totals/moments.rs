@@ -6,7 +6,7 @@ use harken_lang::ir::Fold;
 use harken_lang::{ExactSum, Number, Value};
 
 use super::pop_before;
-use crate::checkpoint::codec;
+use crate::checkpoint::{Codec, Read, Reader, Writer, codec};
 
 /// The squares of larger numbers would overflow; while there is one, the deviation is null.
 const LARGEST_TO_SQUARE: f64 = 1e120;
@@ -27,7 +27,10 @@ struct Squares {
 #[derive(Clone, Default)]
 pub(super) struct Moments {
     total: Sums,
-    panes: VecDeque<(i64, Sums)>,
+    /// Each pane, and how many values it has.
+    counts: VecDeque<(i64, i64)>,
+    /// Of the newest panes. Those before have nothing but their count, so `count` keeps none.
+    sums: VecDeque<Sums>,
 }
 
 codec!(Sums {
@@ -36,9 +39,64 @@ codec!(Sums {
     squares
 });
 codec!(Squares { sum, too_large });
-codec!(Moments { total, panes });
+
+/// Every pane with its sums.
+impl Codec for Moments {
+    fn write(&self, out: &mut Writer) {
+        out.put(&self.total);
+        out.put(&self.counts.len());
+        let bare = self.counts.len() - self.sums.len();
+        for &(pane, count) in self.counts.range(..bare) {
+            out.put(&(
+                pane,
+                Sums {
+                    count,
+                    ..Sums::default()
+                },
+            ));
+        }
+        for ((pane, _), sums) in self.counts.range(bare..).zip(&self.sums) {
+            out.put(pane);
+            out.put(sums);
+        }
+    }
+
+    fn read(input: &mut Reader<'_>) -> Read<Moments> {
+        let (total, panes): (Sums, Vec<(i64, Sums)>) = input.get()?;
+        let counts = panes.iter().map(|(pane, it)| (*pane, it.count)).collect();
+        let sums = panes.into_iter().map(|(_, sums)| sums);
+        let sums = sums.skip_while(Sums::is_bare).collect();
+        Ok(Moments {
+            total,
+            counts,
+            sums,
+        })
+    }
+}
 
 impl Sums {
+    fn of(number: Number, fold: Fold) -> Sums {
+        let values = ExactSum::from(number);
+        let squares = (fold == Fold::Stddev).then(|| {
+            let mut squares = Box::<Squares>::default();
+            match number.to_f64().abs() < LARGEST_TO_SQUARE {
+                true => squares.sum.add_product(&values, &values, 1),
+                false => squares.too_large = 1,
+            }
+            squares
+        });
+        Sums {
+            count: 1,
+            values,
+            squares,
+        }
+    }
+
+    /// Whether its count says all.
+    fn is_bare(&self) -> bool {
+        self.squares.is_none() && matches!(self.values.terms(), (0, [], []))
+    }
+
     fn merge(&mut self, other: &Sums, sign: i8) {
         self.count += other.count * i64::from(sign);
         self.values.merge(&other.values, sign);
@@ -65,31 +123,37 @@ impl Sums {
 
 impl Moments {
     pub(super) fn add(&mut self, fold: Fold, pane: i64, value: &Value) {
-        let mut one = Sums {
-            count: 1,
-            ..Sums::default()
+        if fold == Fold::Count {
+            self.total.count += 1;
+            self.count(pane);
+            return;
+        }
+        let Some(one) = value.as_number().map(|number| Sums::of(number, fold)) else {
+            return;
         };
-        if fold != Fold::Count {
-            let Some(number) = value.as_number() else {
-                return;
-            };
-            one.values = number.into();
-            if fold == Fold::Stddev {
-                let squares = one.squares.insert(Box::default());
-                match number.to_f64().abs() < LARGEST_TO_SQUARE {
-                    true => squares.sum.add_product(&one.values, &one.values, 1),
-                    false => squares.too_large = 1,
-                }
+        self.total.merge(&one, 1);
+        let count = self.count(pane);
+        match self.sums.back_mut().filter(|_| count > 1) {
+            Some(sums) => sums.merge(&one, 1),
+            None => {
+                // Most keys never see a second pane.
+                self.sums
+                    .reserve_exact(usize::from(self.sums.capacity() == 0));
+                self.sums.push_back(Sums { count, ..one });
             }
         }
-        self.total.merge(&one, 1);
-        match self.panes.back_mut() {
-            Some((last, sums)) if *last == pane => sums.merge(&one, 1),
+    }
+
+    /// Counts a value, and says how many its pane has.
+    fn count(&mut self, pane: i64) -> i64 {
+        match self.counts.back_mut() {
+            Some((last, count)) if *last == pane => {
+                *count += 1;
+                *count
+            }
             _ => {
-                // Most keys never see a second pane.
-                self.panes
-                    .reserve_exact(usize::from(self.panes.capacity() == 0));
-                self.panes.push_back((pane, one));
+                self.counts.push_back((pane, 1));
+                1
             }
         }
     }
@@ -99,8 +163,12 @@ impl Moments {
     }
 
     pub(super) fn evict(&mut self, pane: i64) {
-        while let Some((_, sums)) = pop_before(&mut self.panes, pane) {
-            self.total.merge(&sums, -1);
+        while let Some((_, count)) = pop_before(&mut self.counts, pane) {
+            if self.sums.len() <= self.counts.len() {
+                self.total.count -= count;
+            } else if let Some(sums) = self.sums.pop_front() {
+                self.total.merge(&sums, -1);
+            }
         }
     }
 
@@ -118,6 +186,26 @@ impl Moments {
     }
 
     pub(super) fn entries(&self) -> usize {
-        self.panes.len()
+        self.counts.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pane_that_was_restored_without_sums_takes_more_values() {
+        let mut moments = Moments::default();
+        moments.add(Fold::Avg, 1, &0.into());
+        moments.add(Fold::Avg, 2, &0.into());
+        assert!(moments.sums.iter().all(Sums::is_bare));
+        moments.sums.clear();
+        moments.add(Fold::Avg, 2, &9.into());
+        moments.add(Fold::Avg, 3, &3.into());
+        for (pane, average) in [(1, 3), (2, 4), (3, 3)] {
+            moments.evict(pane);
+            assert_eq!(moments.value(Fold::Avg), average.into());
+        }
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct Aggregates {
     /// How many readers use each; and one more while the window's elder does.
     uses: Vec<u32>,
     places: HashMap<Aggregate, usize>,
+    /// Whether any that it has had reads more than the event, and so perhaps a key.
+    pub may_read_keys: bool,
 }
 
 const UNUSED: Aggregate = Aggregate {
@@ -36,7 +38,7 @@ impl Aggregates {
         Aggregates {
             all: vec![UNUSED; count],
             uses: vec![0; count],
-            places: HashMap::default(),
+            ..Aggregates::default()
         }
     }
 
@@ -58,6 +60,8 @@ impl Aggregates {
     pub(super) fn acquire_at(&mut self, place: usize, aggregate: &Aggregate) {
         self.uses[place] += 1;
         if self.uses[place] == 1 {
+            let read = [&aggregate.argument, &aggregate.filter].map(Expr::free_vars);
+            self.may_read_keys |= read.iter().flatten().any(|var| *var != Var::FIRST);
             self.all[place] = nameless(aggregate);
             self.places.insert(self.all[place].clone(), place);
         }

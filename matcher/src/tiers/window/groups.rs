@@ -9,26 +9,27 @@ use std::collections::{BinaryHeap, VecDeque};
 use foldhash::HashMap;
 use harken_lang::eval::Scope;
 use harken_lang::ir::{Aggregate, Grid, WindowKind};
-use harken_lang::{Duration, Time, Value};
+use harken_lang::{Duration, Time};
 
 use crate::checkpoint::codec;
 use crate::cow::{Frozen, Slots};
 use crate::reader::{Causes, MOST_CAUSES, Record};
 use crate::tiers::drafts::Order;
+use crate::tiers::filing::Key;
 use crate::tiers::select::Row;
-use crate::tiers::totals::{Mark, Totaled, Totals};
+use crate::tiers::totals::{Mark, Totaled, Totals, pop_before};
 
 /// A row under one of its keys.
 pub(super) struct Arrival<'a> {
     pub row: &'a Row,
-    pub key: Vec<Value>,
+    pub key: Key,
     /// Which of the row's keys this is.
     pub choice: u64,
     pub aggregates: &'a [Aggregate],
 }
 
 pub(in crate::tiers) struct Report {
-    pub key: Vec<Value>,
+    pub key: Key,
     pub totals: Totaled,
     pub start: Option<Time>,
     pub end: Option<Time>,
@@ -48,7 +49,7 @@ struct Pane {
 
 #[derive(Clone)]
 pub(super) struct Group {
-    key: Vec<Value>,
+    key: Key,
     totals: Totals,
     panes: VecDeque<Pane>,
     /// The log positions of the newest rows, with their panes.
@@ -78,7 +79,7 @@ codec!(Group {
 #[derive(Default)]
 pub(super) struct Groups {
     all: Slots<Group>,
-    by_key: HashMap<Vec<Value>, u32>,
+    by_key: HashMap<Key, u32>,
     /// For a sliding window: each group once, under a time at or before its newest row's.
     ageing: BinaryHeap<Reverse<(Time, u32)>>,
     entries: usize,
@@ -89,11 +90,11 @@ impl Group {
         self.panes.len().max(self.totals.entries())
     }
 
-    fn push(&mut self, pane: i64, arrival: &Arrival<'_>, scope: &mut Scope<'_, Record>) {
+    fn push(&mut self, pane: i64, mut arrival: Arrival<'_>, scope: &mut Scope<'_, Record>) {
         let record = &arrival.row.record;
         if self.panes.back().is_none_or(|last| last.id != pane) {
             // Whether the key reads `1` or `1.0` must not depend on rows that have left.
-            self.key.clone_from(&arrival.key);
+            self.key = std::mem::take(&mut arrival.key);
             self.panes.push_back(Pane {
                 id: pane,
                 first: [record.number, arrival.row.place, arrival.choice],
@@ -108,10 +109,12 @@ impl Group {
             },
             scope,
         );
-        self.recent
-            .extend(record.causes.iter().map(|cause| (pane, *cause)));
-        self.recent
-            .drain(..self.recent.len().saturating_sub(MOST_CAUSES));
+        for cause in &record.causes {
+            if self.recent.len() >= MOST_CAUSES {
+                self.recent.pop_front();
+            }
+            self.recent.push_back((pane, *cause));
+        }
         self.last_time = record.time;
         self.rows += 1;
     }
@@ -121,7 +124,7 @@ impl Group {
         while self.panes.front().is_some_and(|oldest| oldest.id < pane) {
             self.panes.pop_front();
         }
-        self.recent.retain(|(of, _)| *of >= pane);
+        while pop_before(&mut self.recent, pane).is_some() {}
     }
 
     fn report(&mut self, aggregates: &[Aggregate], newest: Option<&Row>) -> Option<Report> {
@@ -228,8 +231,9 @@ impl Groups {
             }
             id
         });
+        let row = arrival.row;
         self.change(id, |group| {
-            group.push(pane, &arrival, scope);
+            group.push(pane, arrival, scope);
             match kind {
                 WindowKind::Fixed(_) | WindowKind::Session(_) => return None,
                 WindowKind::Sliding(length) => group.evict((now - *length).nanos()),
@@ -239,11 +243,11 @@ impl Groups {
                     (oldest % every == 0).then_some(())?;
                 }
                 WindowKind::While(_, length) => {
-                    group.newest = Some(Box::new(arrival.row.clone()));
+                    group.newest = Some(Box::new(row.clone()));
                     (length.is_none() && group.rows == 1).then_some(())?;
                 }
             }
-            group.report(aggregates, Some(arrival.row))
+            group.report(aggregates, Some(row))
         })
     }
 
@@ -316,12 +320,14 @@ impl Groups {
     pub(super) fn forget_before(&mut self, horizon: Time) {
         while let Some(&Reverse((_, id))) = self.ageing.peek().filter(|it| it.0.0 < horizon) {
             self.ageing.pop();
-            self.change(id, |group| group.evict(horizon.nanos()));
             match self.all[id as usize]
                 .last_time
                 .filter(|last| *last >= horizon)
             {
-                Some(last) => self.age(id, last),
+                Some(last) => {
+                    self.change(id, |group| group.evict(horizon.nanos()));
+                    self.age(id, last);
+                }
                 None => drop(self.remove(id)),
             }
         }

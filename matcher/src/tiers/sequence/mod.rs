@@ -3,23 +3,24 @@
 //!
 //! Invariant: attempts lie in the order in which they started, which is that of their deadlines.
 
+mod attempt;
+mod save;
+
 use std::sync::Arc;
 
+use attempt::{Address, Attempt, Rare, key_of, role};
 use foldhash::HashMap;
 use harken_lang::eval::Scope;
-use harken_lang::ir::{Mode, Shape, Var};
+use harken_lang::ir::Mode;
 use harken_lang::{Duration, Time, Value};
+pub(super) use save::Saved;
 use smallvec::{SmallVec, smallvec};
 
-use super::channel::{Channels, Hit, Waiter};
+use super::channel::{Hit, Waiter};
 use super::debut::Trigger;
-use super::filing::{Filing, Keys};
-use super::program::Program;
+use super::filing::Key;
 use super::timers::{Deadline, Timer};
-use super::totals::{Mark, Totals};
-use super::view::View;
 use super::{Head, Work};
-use crate::checkpoint::{Read, codec, require};
 use crate::cow::Queue;
 use crate::reader::Record;
 
@@ -41,7 +42,7 @@ pub(super) struct Attempts {
 
 #[derive(Default)]
 struct Rivals {
-    by_key: HashMap<Vec<Value>, Vec<u64>>,
+    by_key: HashMap<Key, Vec<u64>>,
     listed: usize,
     /// The event that last ended an attempt in success, which starts none.
     winner: u64,
@@ -53,62 +54,6 @@ pub(super) struct Addresses {
     all: Vec<Address>,
     /// Its event and its program, if it had only just started.
     of_start: Option<(u64, u32)>,
-}
-
-#[derive(Clone)]
-struct Attempt {
-    /// Each event, with its step.
-    taken: SmallVec<[(u32, Arc<Record>); 1]>,
-    rare: Option<Box<Rare>>,
-    deadline: Time,
-    /// The step that it waits for, and how many events that has had.
-    step: u32,
-    count: u32,
-}
-
-/// What few attempts have.
-#[derive(Clone, Default)]
-struct Rare {
-    element: Option<(Var, Value)>,
-    /// Where keys are pinned: the `by` key that it started with, and where it waits.
-    key: Vec<Value>,
-    addresses: Vec<Address>,
-}
-
-/// A role, with its keys and its level.
-type Address = (u32, Keys, f64);
-
-pub(super) struct Saved {
-    open: Queue<(u64, Option<Attempt>)>,
-    next_serial: u64,
-    winner: u64,
-    due: Option<Time>,
-}
-
-codec!(Saved {
-    open,
-    next_serial,
-    winner,
-    due
-});
-codec!(Attempt {
-    taken,
-    rare,
-    deadline,
-    step,
-    count
-});
-codec!(Rare {
-    element,
-    key,
-    addresses
-});
-
-const OTHER_STEPS: &str = "an attempt has other steps than its query";
-
-/// An attempt waits for an event that fits a step, or for any event of a `next` step's source.
-fn role(step: usize, any_event: bool) -> u32 {
-    2 * step as u32 + u32::from(any_event)
 }
 
 impl Attempts {
@@ -133,58 +78,6 @@ impl Attempts {
     #[inline]
     pub(super) fn prefetch(&self) {
         self.open.prefetch();
-    }
-
-    pub(super) fn save(&mut self) -> Saved {
-        Saved {
-            open: self.open.share(),
-            next_serial: self.next_serial,
-            winner: self.rivals.as_ref().map_or(0, |it| it.winner),
-            due: self.due,
-        }
-    }
-
-    pub(super) fn restore(&mut self, saved: Saved, work: &mut Work<'_>) -> Read<()> {
-        let view = work.view;
-        (self.next_serial, self.due) = (saved.next_serial, saved.due);
-        work.timers.deadlines.extend(self.timer(view.head));
-        let mut addresses = Vec::new();
-        for (serial, attempt) in saved.open.iter() {
-            let Some(attempt) = attempt else { continue };
-            let is_known = |(step, _): &(u32, _)| view.program.step(*step as usize).is_some();
-            require(
-                !attempt.taken.is_empty() && attempt.taken.iter().all(is_known),
-                OTHER_STEPS,
-            )?;
-            self.alive += 1;
-            self.entries += attempt.taken.len();
-            let pinned = attempt.rare.as_ref().filter(|_| view.program.pins_keys);
-            if let Some(rivals) = &mut self.rivals {
-                let key =
-                    pinned.map_or_else(|| key_of(&attempt.taken[0].1, &view), |it| it.key.clone());
-                rivals.by_key.entry(key).or_default().push(*serial);
-                rivals.listed += 1;
-            }
-            match pinned {
-                Some(pinned) => addresses.clone_from(&pinned.addresses),
-                None => attempt.addresses(&view, &mut addresses),
-            }
-            let has_channel =
-                |(role, ..): &Address| matches!(self.channels.get(*role as usize), Some(Some(_)));
-            require(addresses.iter().all(has_channel), OTHER_STEPS)?;
-            attempt.wait(
-                *serial,
-                &addresses,
-                &self.channels,
-                view.head,
-                work.channels,
-            );
-        }
-        self.open = saved.open;
-        self.rivals
-            .iter_mut()
-            .for_each(|it| it.winner = saved.winner);
-        Ok(())
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -281,7 +174,7 @@ impl Attempts {
                 key: if view.program.pins_keys {
                     key.clone()
                 } else {
-                    Vec::new()
+                    Key::new()
                 },
                 addresses: Vec::new(),
             });
@@ -425,28 +318,7 @@ impl Attempts {
         let (view, program, serial) = (&work.view, work.view.program, self.open[at].0);
         let Some(attempt) = self.end(at) else { return };
         let mut scope = attempt.scope(view);
-        for aggregate in program.query.aggregates.chunks(1) {
-            let (mut totals, mut member) = (Totals::new(aggregate), attempt.scope(view));
-            for (_, record) in attempt.taken.iter().filter(|(step, _)| {
-                program
-                    .step(*step as usize)
-                    .is_some_and(|it| it.var == aggregate[0].over)
-            }) {
-                member.bind(aggregate[0].over, record);
-                totals.add(
-                    aggregate,
-                    Mark {
-                        pane: 0,
-                        number: record.number,
-                    },
-                    &mut member,
-                );
-            }
-            scope.set(
-                aggregate[0].var,
-                view.totaled(totals.values(aggregate)).pop().into(),
-            );
-        }
+        attempt.bind_totals(view, &mut scope);
         let first = &attempt.taken[0].1;
         let causes = attempt
             .taken
@@ -454,8 +326,7 @@ impl Attempts {
             .flat_map(|(_, record)| record.causes.iter().copied());
         let plain = |out: &mut Vec<u8>| match program.gives_event {
             true => out.extend_from_slice(&first.json),
-            false => write_steps(
-                program,
+            false => program.write_steps(
                 attempt.taken.iter().map(|(step, record)| (*step, record)),
                 out,
             ),
@@ -482,7 +353,7 @@ impl Attempts {
         }
     }
 
-    fn list_rival(&mut self, key: Vec<Value>, serial: u64) {
+    fn list_rival(&mut self, key: Key, serial: u64) {
         let mut rivals = self.rivals.take().unwrap_or_default();
         if rivals.listed > 2 * self.alive as usize + 8 {
             rivals.by_key.retain(|_, serials| {
@@ -498,133 +369,4 @@ impl Attempts {
         rivals.listed += 1;
         self.rivals = Some(rivals);
     }
-}
-
-impl Attempt {
-    #[inline]
-    fn wait(
-        &self,
-        serial: u64,
-        addresses: &[Address],
-        by_role: &[Option<u32>],
-        head: &Head,
-        channels: &mut Channels,
-    ) {
-        for (role, keys, level) in addresses {
-            let waiter = Waiter {
-                operator: head.own,
-                serial,
-                version: self.taken.len() as u32,
-                role: *role,
-                deadline: self.deadline,
-                level: *level,
-            };
-            channels.wait(
-                by_role[*role as usize].expect("it can have this role"),
-                keys,
-                waiter,
-            );
-        }
-    }
-
-    /// The step that it waits for; and until that has an event, the `no` steps or the open-ended
-    /// repetition before it.
-    fn listens_to<'a>(&self, program: &'a Program) -> impl Iterator<Item = usize> + use<'a> {
-        let (awaited, is_between) = (self.step as usize, self.count == 0);
-        let lingers = move |at: &usize| {
-            is_between
-                && program
-                    .step(*at)
-                    .is_some_and(|it| it.mode == Mode::No || (it.or_more && at + 1 == awaited))
-        };
-        program
-            .step(awaited)
-            .map(|_| awaited)
-            .into_iter()
-            .chain((0..awaited).rev().take_while(lingers))
-    }
-
-    fn addresses(&self, view: &View<'_>, all: &mut Vec<Address>) {
-        let (program, mut scope) = (view.program, self.scope(view));
-        all.clear();
-        for step in self.listens_to(program) {
-            // `by` reads the first step's variable, which any of the attempt's events will do for.
-            let filing = &program.ties[step].other;
-            all.push((
-                role(step, false),
-                filing.keys(&mut scope),
-                filing.level(&mut scope).unwrap_or(f64::NEG_INFINITY),
-            ));
-            if program.step(step).is_some_and(|it| it.mode == Mode::Next) {
-                all.push((
-                    role(step, true),
-                    Filing::by(program.by()).keys(&mut scope),
-                    f64::NEG_INFINITY,
-                ));
-            }
-        }
-    }
-
-    fn scope<'a>(&'a self, view: &'a View<'a>) -> Scope<'a, Record> {
-        let mut scope = Scope::new(view);
-        // Each step's last event, found without going through all of a long repetition.
-        let mut end = self.taken.len();
-        while let Some((step, record)) = self.taken[..end].last() {
-            scope.bind(
-                view.program
-                    .step(*step as usize)
-                    .expect("it took this step")
-                    .var,
-                record,
-            );
-            end = self.taken[..end].partition_point(|(other, _)| other < step);
-        }
-        if let (Shape::Sequence(pattern), Some((_, last))) =
-            (&view.program.query.shape, self.taken.last())
-        {
-            scope.bind(pattern.previous, last);
-        }
-        if let Some((var, element)) = self.rare.as_ref().and_then(|it| it.element.as_ref()) {
-            scope.set(*var, element.clone());
-        }
-        scope
-    }
-}
-
-#[inline]
-fn key_of(record: &Record, view: &View<'_>) -> Vec<Value> {
-    if view.program.by().is_empty() {
-        return Vec::new();
-    }
-    // It is also asked for waiters that have ended, of which a restored engine has none.
-    let (lap, by) = (view.context.meter().lap(), view.program.by().iter());
-    let key = by.map(|key| Scope::of(view, record).get(key)).collect();
-    view.context.meter().rewind(lap);
-    key
-}
-
-/// Writes the object of the named steps' events, which are given in order with their steps.
-pub(super) fn write_steps<'a>(
-    program: &Program,
-    taken: impl Iterator<Item = (u32, &'a Arc<Record>)>,
-    out: &mut Vec<u8>,
-) {
-    let (taken, start): (SmallVec<[_; 4]>, _) = (taken.collect(), out.len());
-    out.push(b'{');
-    for events in taken.chunk_by(|a, b| a.0 == b.0) {
-        let step = program
-            .step(events[0].0 as usize)
-            .expect("it took this step");
-        let Some(name) = &step.name else { continue };
-        out.extend((out.len() > start + 1).then_some(b','));
-        Value::from(name.clone()).write_json(out);
-        out.push(b':');
-        out.extend(step.times.map(|_| b'['));
-        for (at, (_, record)) in events.iter().enumerate() {
-            out.extend((at > 0).then_some(b','));
-            out.extend_from_slice(&record.json);
-        }
-        out.extend(step.times.map(|_| b']'));
-    }
-    out.push(b'}');
 }
