@@ -194,8 +194,12 @@ public class Peer {
 
         @Override
         public boolean filter(Trade trade, Context<Trade> context) throws Exception {
-            return (symbol == null || symbol.equals(trade.symbol))
-                    && trade.volume > context.getEventsForPattern("a").iterator().next().volume;
+            if (symbol != null && !symbol.equals(trade.symbol)) {
+                return false;
+            }
+            // An absence is also asked about its first trade, before that has been taken.
+            var first = context.getEventsForPattern("a").iterator();
+            return first.hasNext() && trade.volume > first.next().volume;
         }
     }
 
