@@ -60,7 +60,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SECONDS", default_value_t = 4)]
     warm: u32,
     /// The least time for an engine's timed passes; raise it to profile
-    #[arg(long, value_name = "MILLISECONDS", default_value_t = 1000)]
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 600)]
     round: u64,
 }
 
