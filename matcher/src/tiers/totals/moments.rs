@@ -197,13 +197,13 @@ mod tests {
     #[test]
     fn a_pane_that_was_restored_without_sums_takes_more_values() {
         let mut moments = Moments::default();
-        moments.add(Fold::Avg, 1, &0.into());
-        moments.add(Fold::Avg, 2, &0.into());
+        moments.add(Fold::Avg, 1, &0_i64.into());
+        moments.add(Fold::Avg, 2, &0_i64.into());
         assert!(moments.sums.iter().all(Sums::is_bare));
         moments.sums.clear();
-        moments.add(Fold::Avg, 2, &9.into());
-        moments.add(Fold::Avg, 3, &3.into());
-        for (pane, average) in [(1, 3), (2, 4), (3, 3)] {
+        moments.add(Fold::Avg, 2, &9_i64.into());
+        moments.add(Fold::Avg, 3, &3_i64.into());
+        for (pane, average) in [(1, 3_i64), (2, 4), (3, 3)] {
             moments.evict(pane);
             assert_eq!(moments.value(Fold::Avg), average.into());
         }
