@@ -4,7 +4,7 @@
 //!
 //! A [`Script`] is split into statements. Each is parsed (`syntax`), its names and sorts are
 //! resolved (`check`), and the checked query ([`ir`]) is simplified and given its tier ([`plan`]).
-//! The [`reference`] evaluator runs checked queries slowly and obviously; the engine runs plans,
+//! The [`reference`](mod@reference) evaluator runs checked queries slowly and obviously; the engine runs plans,
 //! and is held to it.
 //!
 //! A statement may also be a [`Declaration`]: an aggregate, a model type or a model. Those that a
