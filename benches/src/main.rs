@@ -10,19 +10,23 @@ mod filters;
 mod load;
 mod machine;
 mod mining;
+mod pace;
 mod policy;
 mod process;
 mod python;
 mod rate;
 mod recovery;
+mod relay;
 mod shards;
 mod shedding;
 mod similar;
+mod soak;
 mod spike;
 mod state;
 mod stateful;
 mod table;
 mod time;
+mod usage;
 mod workload;
 
 use std::process::ExitCode;
@@ -35,7 +39,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Failures are only ever shown, and have to cross from a child process to its parent.
 type Outcome<T = ()> = Result<T, String>;
 
-/// Measures harken beside its peers. With no command, runs every part.
+/// Measures harken beside its peers. With no command, runs every part but `soak`.
 #[derive(Parser)]
 struct Arguments {
     #[command(subcommand)]
@@ -60,6 +64,10 @@ enum Part {
     Policy(policy::Options),
     /// The size of the archived flights
     Archive(archive::Options),
+    /// A broker beside a bare relay: throughput, latency, and how its cost grows
+    Relay(relay::Options),
+    /// Half an hour of mixed load, in which memory, open files and latency must stay flat
+    Soak(soak::Options),
     /// A large broker after a kill, and what holds up its matching
     Recovery(recovery::Options),
     /// A broker in a spike of five times its capacity: memory, freshness, and the exact results
@@ -88,6 +96,7 @@ fn main() -> ExitCode {
             Part::State(defaults()),
             Part::Cost(defaults()),
             Part::Policy(defaults()),
+            Part::Relay(defaults()),
             Part::Recovery(defaults()),
             Part::Spike(defaults()),
             Part::Shards(defaults()),
@@ -110,6 +119,8 @@ fn main() -> ExitCode {
             Part::Cost(options) => cost::run(&options),
             Part::Policy(options) => policy::run(&options),
             Part::Archive(options) => archive::run(&options),
+            Part::Relay(options) => relay::run(&options),
+            Part::Soak(options) => soak::run(&options),
             Part::Recovery(options) => recovery::run(&options),
             Part::Spike(options) => spike::run(&options),
             Part::Shards(options) => shards::run(&options),

@@ -1,7 +1,7 @@
 //! The `harken` binary as a broker with a server of its own, and as its clients.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::Outcome;
+use crate::usage::Usage;
 
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -18,8 +21,12 @@ pub(crate) type Measured<T> = Result<T, Box<dyn std::error::Error>>;
 pub(crate) struct Running(Child);
 
 impl Running {
-    pub(crate) fn id(&self) -> u32 {
-        self.0.id()
+    pub(crate) fn start(command: &mut Command) -> Measured<Self> {
+        Ok(Self(command.spawn()?))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage::of(self.0.id())
     }
 }
 
@@ -56,7 +63,7 @@ impl Harken {
         };
         Ok(Self {
             binary,
-            address: TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string(),
+            address: free_address()?.to_string(),
             folder: TempDir::new()?,
         })
     }
@@ -136,11 +143,24 @@ impl Harken {
     }
 }
 
-fn until(mut condition: impl FnMut() -> bool) -> Measured<()> {
+pub(crate) fn free_address() -> Measured<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
+
+/// Runs a measurement's clients on this thread, and does not wait for those that it leaves behind.
+pub(crate) fn block_on(measurement: impl Future<Output = Measured<()>>) -> Outcome {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().map_err(|it| it.to_string())?;
+    let outcome = runtime.block_on(measurement);
+    runtime.shutdown_background();
+    outcome.map_err(|it| it.to_string())
+}
+
+pub(crate) fn until(mut condition: impl FnMut() -> bool) -> Measured<()> {
     let began = Instant::now();
     while !condition() {
         if began.elapsed() > PATIENCE {
-            return Err("the broker does not answer".into());
+            return Err("the broker or its server does not answer".into());
         }
         std::thread::sleep(Duration::from_millis(100));
     }

@@ -1,7 +1,6 @@
 //! What a real broker spends on an event, a result and a subscription, and which of that shards
 //! spread.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -125,13 +124,13 @@ fn measure(binary: Option<&Path>, case: &Case, shards: usize) -> Measured<Run> {
     let broker = harken.serve_with(&[&format!("--shards={shards}")])?;
     harken.call(&["sub", "apply", "all.hk"])?;
 
-    let (before, began) = (processor_seconds(broker.id())?, Instant::now());
+    let (before, began) = (broker.usage().seconds_of_broker()?, Instant::now());
     let batch = format!("--batch={}", case.events_a_message);
     harken.call(&["pub", &format!("{SUBJECT}=events.ndjson"), &batch])?;
     harken.await_matching()?;
     let rate = case.events as f64 / began.elapsed().as_secs_f64();
     harken.call(&["archive", "flush"])?;
-    let after = processor_seconds(broker.id())?;
+    let after = broker.usage().seconds_of_broker()?;
 
     let shelves = harken.call(&["archive", "ls", "--json"])?;
     let shelves = serde_json::Deserializer::from_slice(&shelves).into_iter::<Value>();
@@ -141,37 +140,6 @@ fn measure(binary: Option<&Path>, case: &Case, shards: usize) -> Measured<Run> {
         micros: std::array::from_fn(|it| (after[it] - before[it]) * 1e6 / case.events as f64),
         results: results.filter_map(|it| it["rows"].as_u64()).sum(),
     })
-}
-
-/// Those of the broker's engines, its archive, its other threads, and its NATS server.
-fn processor_seconds(broker: u32) -> Measured<[f64; 4]> {
-    let mut seconds = [0.0; 4];
-    for thread in fs::read_dir(format!("/proc/{broker}/task"))? {
-        let thread = thread?.path();
-        let read = |name| fs::read_to_string(thread.join(name)).unwrap_or_default();
-        match read("comm").trim() {
-            "engine" => seconds[0] += seconds_of(&thread),
-            "archive" => seconds[1] += seconds_of(&thread),
-            _ => {}
-        }
-        for child in read("children").split_whitespace() {
-            seconds[3] += seconds_of(&Path::new("/proc").join(child));
-        }
-    }
-    seconds[2] = seconds_of(format!("/proc/{broker}").as_ref()) - seconds[0] - seconds[1];
-    Ok(seconds)
-}
-
-/// The user and system time of a process or a thread, which Linux gives in hundredths.
-fn seconds_of(folder: &Path) -> f64 {
-    let stat = fs::read_to_string(folder.join("stat")).unwrap_or_default();
-    let fields = stat
-        .rsplit(')')
-        .next()
-        .unwrap_or_default()
-        .split_whitespace();
-    let ticks = fields.skip(11).take(2).flat_map(str::parse::<f64>);
-    ticks.sum::<f64>() / 100.0
 }
 
 fn memory(options: &Options) -> Measured<()> {

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use self::shop::{BOUND, EVENT_BYTES, FRESH, Shop, Topics};
 use crate::Outcome;
-use crate::process::Measured;
+use crate::process::{Measured, block_on};
 use crate::table::{self, figure, verdict};
 
 /// Seconds at half the capacity before the spike, in which the broker's buffers fill.
@@ -46,11 +46,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> Outcome {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().build().map_err(|it| it.to_string())?;
-    runtime
-        .block_on(measure(options))
-        .map_err(|it| it.to_string())
+    block_on(measure(options))
 }
 
 /// When each event is sent and dated.

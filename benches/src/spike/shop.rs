@@ -171,10 +171,7 @@ impl Shop {
 
     /// The broker's resident memory, without that of its NATS server.
     pub(super) fn megabytes(&self) -> Measured<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.broker.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let kibibytes = line.and_then(|line| line.split_whitespace().next());
-        Ok(kibibytes.ok_or("no VmRSS")?.parse::<f64>()? * 1024.0 / 1e6)
+        self.broker.usage().megabytes()
     }
 
     /// Moves the clock past all deadlines, and gives every result.
