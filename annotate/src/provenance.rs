@@ -1,8 +1,10 @@
 //! Where an event came from, in the one form that queries, the archive and `trace` show.
 
+use std::ops::Range;
+
 use harken_lang::Time;
 
-use crate::object::Object;
+use crate::object::{Object, write};
 use crate::{Format, Place};
 
 /// Where an event came from, and what made it.
@@ -47,15 +49,27 @@ impl<'a> Provenance<'a> {
 
     /// As a JSON object, which has every key; what is not known is null.
     pub fn to_json(&self) -> Vec<u8> {
+        self.to_json_with_line().0
+    }
+
+    /// The same, and where in it the value of `line` lies. Nothing else differs between events of
+    /// one message and format.
+    pub fn to_json_with_line(&self) -> (Vec<u8>, Range<usize>) {
         let mut json = Vec::with_capacity(160);
         let mut object = Object::new(&mut json);
         object.value("subject", self.subject);
         object.value("file", self.file);
-        object.value("line", self.line);
-        object.value("arrival", self.arrival.map(|time| time.to_string()));
+        let written = object.key("line");
+        let start = written.len();
+        write(written, self.line);
+        let line = start..written.len();
+        match self.arrival {
+            Some(time) => object.value("arrival", format_args!("{time}")),
+            None => object.value("arrival", ()),
+        }
         object.value("format", self.format.name());
         object.value("annotators", self.annotators);
         drop(object);
-        json
+        (json, line)
     }
 }

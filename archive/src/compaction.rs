@@ -13,6 +13,8 @@ use crate::File;
 
 /// The weight of rows past which a file is not made larger. It is also a round's work.
 const TARGET_WEIGHT: u64 = 256 << 20;
+/// The same for its size, since a merge holds the new file in memory.
+const TARGET_BYTES: u64 = 32 << 20;
 const FAN_IN: usize = 8;
 const MOST_FILES: usize = 512;
 const QUIET: Duration = Duration::from_nanos(6 * 3_600_000_000_000);
@@ -29,8 +31,8 @@ pub(crate) fn plan<'a>(
     let (mut merges, mut work, mut count) = (Vec::new(), 0, 0);
     for mut files in partitions.into_values() {
         let is_quiet = files.iter().all(|file| now - file.arrival() >= QUIET);
-        files.sort_by_key(|file| file.summary.weight);
-        let weights: Vec<_> = files.iter().map(|file| file.summary.weight).collect();
+        files.sort_by_key(|file| weight_of(file));
+        let weights: Vec<_> = files.iter().map(|file| weight_of(file)).collect();
         let chosen = choose(&weights, is_quiet);
         if chosen.len() > 1 {
             work += weights[chosen.clone()].iter().sum::<u64>();
@@ -42,6 +44,11 @@ pub(crate) fn plan<'a>(
         }
     }
     merges
+}
+
+/// That of its rows, or more if they compress so poorly that its size is the nearer limit.
+fn weight_of(file: &File) -> u64 {
+    (file.summary.weight).max(file.bytes() * (TARGET_WEIGHT / TARGET_BYTES))
 }
 
 /// The files to merge, among these ascending weights.

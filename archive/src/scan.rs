@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
-use crate::file::{FileReader, FileWriter};
+use crate::file::{Effort, FileReader, FileWriter};
 use crate::{File, Filter, Key, Kind, Partition, Row, Snapshot, Store};
 
 const USUAL_MEMORY: usize = 64 << 20;
@@ -212,8 +212,8 @@ impl Scan {
         self.loose_weight = 0;
         rows.sort_unstable_by(|a, b| (origin(a), a.key()).cmp(&(origin(b), b.key())));
         for rows in rows.chunk_by(|a, b| origin(a) == origin(b)) {
-            let mut writer = FileWriter::new(Partition::of(&rows[0]));
-            rows.iter().for_each(|row| writer.push(row.clone()));
+            let mut writer = FileWriter::new(Partition::of(&rows[0]), Effort::Quick, 0);
+            rows.iter().for_each(|row| writer.push(row));
             let (file, bytes) = writer.finish(self.runs.len().to_string());
             store.put(&file.path(), bytes).await?;
             self.add_file(store.clone(), file.into());

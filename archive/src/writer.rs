@@ -13,7 +13,7 @@ use harken_lang::Time;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::file::FileWriter;
+use crate::file::{Effort, FileWriter};
 use crate::{File, Filter, Kind, Partition, Row, Scan, Snapshot, Store, compaction, manifest};
 
 const CONCURRENT_CALLS: usize = 8;
@@ -57,7 +57,20 @@ impl Writer {
 
     /// Stores rows, in any order, as one file for each partition. They count from the next commit.
     pub async fn stage<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>) -> Result<()> {
-        let mut rows: Vec<_> = rows.into_iter().collect();
+        self.stage_with(Vec::from_iter(rows), Effort::Thorough)
+            .await
+    }
+
+    /// Like [`stage`](Self::stage), several times as fast, but into larger files. A merge makes
+    /// them as small.
+    pub async fn stage_quickly<'a>(
+        &mut self,
+        rows: impl IntoIterator<Item = &'a Row>,
+    ) -> Result<()> {
+        self.stage_with(Vec::from_iter(rows), Effort::Quick).await
+    }
+
+    async fn stage_with(&mut self, mut rows: Vec<&Row>, effort: Effort) -> Result<()> {
         rows.sort_by_key(|&row| (Partition::key(row), row.key()));
         let partitions: Vec<_> = rows
             .chunk_by(|a, b| Partition::key(a) == Partition::key(b))
@@ -65,8 +78,8 @@ impl Writer {
         for some in partitions.chunks(CONCURRENT_CALLS) {
             let mut encoded = Vec::new();
             for rows in some {
-                let mut file = FileWriter::new(Partition::of(rows[0]));
-                rows.iter().for_each(|&row| file.push(row.clone()));
+                let mut file = FileWriter::new(Partition::of(rows[0]), effort, 0);
+                rows.iter().for_each(|&row| file.push(row));
                 encoded.push(file.finish(self.next_name()));
             }
             self.store_files(encoded).await?;
@@ -97,7 +110,13 @@ impl Writer {
         let merges = compaction::plan(files, now);
         for files in &merges {
             let mut scan = Scan::of_files(&self.store, files.iter(), Filter::all());
-            let mut merged = FileWriter::new(files[0].partition.clone());
+            // A buffer that had to grow would hold the file twice for a moment.
+            let bytes = files
+                .iter()
+                .map(|file| file.bytes() as usize)
+                .sum::<usize>();
+            let partition = files[0].partition.clone();
+            let mut merged = FileWriter::new(partition, Effort::Thorough, bytes + bytes / 8);
             while let Some(row) = scan.next().await? {
                 merged.push(row);
             }

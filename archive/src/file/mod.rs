@@ -13,7 +13,7 @@ use harken_lang::Time;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::read::FileReader;
-pub(crate) use self::write::FileWriter;
+pub(crate) use self::write::{Effort, FileWriter};
 use crate::{Kind, Row};
 
 const SCHEMA: &str = "
@@ -198,9 +198,9 @@ impl Summary {
         }
     }
 
-    fn add(&mut self, row: &Row) {
+    fn add(&mut self, row: &Row, weight: usize) {
         self.rows += 1;
-        self.weight += row.weight() as u64;
+        self.weight += weight as u64;
         self.times.add(row.time.nanos());
         self.positions.add(row.position);
         self.arrival = self.arrival.max(row.arrival.nanos());

@@ -2,6 +2,7 @@
 //!
 //! Cost: memory for the compressed file, and for the rows of one row group.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,22 +21,31 @@ use crate::Row;
 
 /// A scan holds one row group of each file that it has open.
 const GROUP_WEIGHT: usize = 4 << 20;
-/// A sixth smaller than the usual level 3, and still about 50 MB/s.
-const ZSTD_LEVEL: i32 = 9;
 const IN_MEMORY: &str = "the rows fit the schema, and memory takes any write";
 
-pub(crate) struct FileWriter {
+/// How hard a file is compressed, as a level of zstd.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    Quick = 1,
+    /// A sixth smaller than the usual level 3, and still about 50 MB/s.
+    Thorough = 9,
+}
+
+/// Takes rows, or references to them.
+pub(crate) struct FileWriter<R> {
     partition: Partition,
     parquet: SerializedFileWriter<Vec<u8>>,
     summary: Summary,
-    group: Vec<Row>,
+    group: Vec<R>,
     group_weight: usize,
 }
 
-impl FileWriter {
-    pub(crate) fn new(partition: Partition) -> FileWriter {
+impl<R: Borrow<Row>> FileWriter<R> {
+    /// `bytes` is what the file is expected to take.
+    pub(crate) fn new(partition: Partition, effort: Effort, bytes: usize) -> Self {
         let schema = parse_message_type(SCHEMA).expect("the schema is fixed");
-        let parquet = SerializedFileWriter::new(Vec::new(), schema.into(), properties().into());
+        let (buffer, properties) = (Vec::with_capacity(bytes), properties(effort));
+        let parquet = SerializedFileWriter::new(buffer, schema.into(), properties.into());
         FileWriter {
             partition,
             parquet: parquet.expect(IN_MEMORY),
@@ -45,9 +55,10 @@ impl FileWriter {
         }
     }
 
-    pub(crate) fn push(&mut self, row: Row) {
-        self.summary.add(&row);
-        self.group_weight += row.weight();
+    pub(crate) fn push(&mut self, row: R) {
+        let weight = row.borrow().weight();
+        self.summary.add(row.borrow(), weight);
+        self.group_weight += weight;
         self.group.push(row);
         if self.group_weight >= GROUP_WEIGHT {
             self.close_group().expect(IN_MEMORY);
@@ -81,14 +92,14 @@ impl FileWriter {
     }
 
     fn close_group(&mut self) -> Result<()> {
-        let rows = std::mem::take(&mut self.group);
+        let held = std::mem::take(&mut self.group);
+        let rows = Vec::from_iter(held.iter().map(R::borrow));
         self.group_weight = 0;
         let mut group = Group {
             out: self.parquet.next_row_group()?,
             rows: &rows,
         };
-        let text = |text: &Text| Bytes::copy_from_slice(text.as_bytes());
-        group.bytes(|row| Some(text(&row.subject)))?;
+        group.texts(|row| Some(&row.subject))?;
         group.numbers(|row| row.time.nanos())?;
         group.numbers(|row| row.arrival.nanos())?;
         group.numbers(|row| row.epoch as i64)?;
@@ -103,17 +114,17 @@ impl FileWriter {
             last.1.clone()
         })?;
         group.bytes(|row| Some(row.data.clone()).filter(|data| !data.is_empty()))?;
-        group.bytes(|row| row.id.as_ref().map(text))?;
+        group.texts(|row| row.id.as_ref())?;
         group.causes()?;
-        group.bytes(|row| row.reason.as_ref().map(text))?;
+        group.texts(|row| row.reason.as_ref())?;
         group.bytes(|row| row.original.clone())?;
         group.bytes(|row| row.provenance.clone())?;
         group.out.close().map(drop)
     }
 }
 
-fn properties() -> WriterProperties {
-    let level = ZstdLevel::try_new(ZSTD_LEVEL).expect("the level is fixed");
+fn properties(effort: Effort) -> WriterProperties {
+    let level = ZstdLevel::try_new(effort as i32).expect("the level is fixed");
     let mut builder = WriterProperties::builder()
         .set_compression(Compression::ZSTD(level))
         .set_dictionary_enabled(false)
@@ -143,17 +154,25 @@ fn headers(headers: &[(Text, Text)]) -> Option<Bytes> {
 /// Each call writes the schema's next column.
 struct Group<'a> {
     out: SerializedRowGroupWriter<'a, Vec<u8>>,
-    rows: &'a [Row],
+    rows: &'a [&'a Row],
 }
 
 impl Group<'_> {
     fn numbers(&mut self, value: impl Fn(&Row) -> i64) -> Result<()> {
-        let values: Vec<_> = self.rows.iter().map(value).collect();
+        let values: Vec<_> = self.rows.iter().copied().map(value).collect();
         self.column::<Int64Type>(&values, None, None)
     }
 
+    /// They share one buffer, since Parquet wants to own each value.
+    fn texts(&mut self, value: impl Fn(&Row) -> Option<&Text>) -> Result<()> {
+        let texts = self.rows.iter().copied().filter_map(&value);
+        let mut all = Bytes::from(String::from_iter(texts.map(Text::as_str)));
+        self.bytes(|row| Some(all.split_to(value(row)?.len())))
+    }
+
     fn bytes(&mut self, mut value: impl FnMut(&Row) -> Option<Bytes>) -> Result<()> {
-        let (mut values, mut present) = (Vec::new(), Vec::new());
+        let count = self.rows.len();
+        let (mut values, mut present) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for row in self.rows {
             let value = value(row);
             present.push(i16::from(value.is_some()));

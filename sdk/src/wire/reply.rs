@@ -436,7 +436,12 @@ impl Stored {
     /// The results in one message of a topic, or `None` if no broker wrote it.
     #[doc(hidden)]
     pub fn from_message(headers: &HeaderMap, payload: &[u8]) -> Option<Vec<Self>> {
-        let text = |name: &str| headers.get(name).map(|value| value.as_str());
+        // Quicker than `get`, which checks, copies and hashes the name.
+        let text = |name: &str| {
+            let is_named = |found: &&async_nats::HeaderName| AsRef::<str>::as_ref(*found) == name;
+            let (_, values) = headers.iter().find(|(found, _)| is_named(found))?;
+            Some(values.first()?.as_str())
+        };
         let first: ResultId = text(header::ID)?.parse().ok()?;
         let suppressed = text(header::SUPPRESSED).map_or(Some(0), |count| count.parse().ok())?;
         let times = text(header::TIMES).or(text(header::TIME))?.split(',');

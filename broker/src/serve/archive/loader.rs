@@ -28,6 +28,9 @@ use crate::serve::log::unavailable;
 
 /// How often it looks for new messages. A scan reads what is newer by itself.
 const POLL: Duration = Duration::from_secs(1);
+/// The weight of rows a second past which they are compressed lightly. Doing it well takes over
+/// half of the loader's time.
+const HURRIED_RATE: f64 = (2 << 20) as f64;
 const UPKEEP: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(600);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -93,8 +96,8 @@ struct Loader<'a> {
     committed: Cursor,
     pending: Vec<Arc<[Row]>>,
     weight: usize,
-    /// When what has been read must be written.
-    due: Option<Instant>,
+    /// When the oldest of what has yet to be written was read.
+    unwritten_since: Option<Instant>,
     /// The paths of files that cannot be read, and so cannot be merged.
     damaged: &'a mut BTreeSet<String>,
 }
@@ -142,7 +145,7 @@ impl<'a> Loader<'a> {
             committed,
             pending: Vec::new(),
             weight: 0,
-            due: None,
+            unwritten_since: None,
             damaged,
         };
         // While the store takes a claim but no batch, this is what keeps it from filling further.
@@ -164,7 +167,7 @@ impl<'a> Loader<'a> {
             let version = self.writer.snapshot().version();
             self.read().await?;
             let now = Instant::now();
-            if self.due.is_some_and(|due| due <= now) {
+            if self.due().is_some_and(|due| due <= now) {
                 self.commit().await?;
             }
             if upkeep <= now || self.writer.snapshot().version() != version {
@@ -187,9 +190,21 @@ impl<'a> Loader<'a> {
                     upkeep = now;
                 }
                 () = self.shared.urged.notified() => self.flush().await?,
-                () = sleep_until(self.due.map_or(wake, |due| due.min(wake))) => {}
+                () = sleep_until(self.due().map_or(wake, |due| due.min(wake))) => {}
             }
         }
+    }
+
+    /// When what has been read must be written.
+    fn due(&self) -> Option<Instant> {
+        Some(self.unwritten_since? + self.shared.settings.archive_after.to_std())
+    }
+
+    fn is_hurried(&self) -> bool {
+        let took = self
+            .unwritten_since
+            .map_or(POLL, |it| it.elapsed().max(POLL));
+        self.weight as f64 > HURRIED_RATE * took.as_secs_f64()
     }
 
     async fn serve(&mut self, (order, answer): Request) -> Result<()> {
@@ -267,10 +282,9 @@ impl<'a> Loader<'a> {
                     tail.name()
                 );
             }
-            let after = self.shared.settings.archive_after.to_std();
-            self.due.get_or_insert_with(|| Instant::now() + after);
+            self.unwritten_since.get_or_insert_with(Instant::now);
             self.weight += rows.iter().map(Row::weight).sum::<usize>();
-            self.pending.extend((!rows.is_empty()).then(|| rows.into()));
+            self.pending.extend((!rows.is_empty()).then_some(rows));
             if self.weight >= self.shared.settings.batch_bytes() {
                 self.commit().await?;
             }
@@ -283,13 +297,16 @@ impl<'a> Loader<'a> {
         if self.cursor != self.committed {
             let rows = self.pending.iter().flat_map(|rows| rows.iter());
             let count = rows.clone().count();
-            self.writer.stage(rows).await?;
+            match self.is_hurried() {
+                true => self.writer.stage_quickly(rows).await?,
+                false => self.writer.stage(rows).await?,
+            }
             self.writer.commit(self.cursor.encode()).await?;
             self.shared.commits.fetch_add(1, Ordering::Relaxed);
             self.shared.metrics.archive.rows.increment(count as u64);
             self.committed = self.cursor.clone();
         }
-        (self.pending, self.weight, self.due) = (Vec::new(), 0, None);
+        (self.pending, self.weight, self.unwritten_since) = (Vec::new(), 0, None);
         self.publish();
         self.shared.set_archived(&self.cursor);
         Ok(())

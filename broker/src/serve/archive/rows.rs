@@ -4,11 +4,12 @@
 //! the driver dropped it. An event that was late or skewed there is an event like any other here.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use bytes::Bytes;
-use harken_annotate::{Event, Message, Options, Sink};
+use bytes::{BufMut, Bytes, BytesMut};
+use harken_annotate::{Event, Format, Message, Options, Provenance, Sink};
 use harken_archive::{Kind, Row};
 use harken_lang::{Path, Text, Time};
 use harken_matcher::{MOST_SHARDS, Scanner};
@@ -103,6 +104,7 @@ impl Source {
             scanner: &mut self.scanner,
             payload,
             is_kept: false,
+            provenances: Provenances::default(),
             out,
         };
         let message = match output {
@@ -127,7 +129,39 @@ struct Rows<'a, 'b> {
     payload: &'a Bytes,
     /// Whether a row holds the payload as its original. The first that is no part of it does.
     is_kept: bool,
+    provenances: Provenances,
     out: &'a mut Out<'b>,
+}
+
+/// Writes the provenances of one message's events, each as the first with another line.
+#[derive(Default)]
+struct Provenances {
+    first: Option<(Format, Bytes, Range<usize>)>,
+    further: BytesMut,
+}
+
+impl Provenances {
+    /// How many share a buffer.
+    const TOGETHER: usize = 8;
+
+    fn json(&mut self, provenance: &Provenance<'_>) -> Bytes {
+        let first = self.first.as_ref().filter(|it| it.0 == provenance.format);
+        let Some((_, json, line)) = first else {
+            let (json, line) = provenance.to_json_with_line();
+            let json = Bytes::from(json);
+            self.first = Some((provenance.format, json.clone(), line));
+            return json;
+        };
+        let room = json.len() + u64::MAX.ilog10() as usize;
+        if self.further.capacity() < room {
+            self.further = BytesMut::with_capacity(room * Self::TOGETHER);
+        }
+        self.further.put_slice(&json[..line.start]);
+        serde_json::to_writer((&mut self.further).writer(), &provenance.line)
+            .expect("a buffer takes any write");
+        self.further.put_slice(&json[line.end..]);
+        self.further.split().freeze()
+    }
 }
 
 impl Rows<'_, '_> {
@@ -153,7 +187,7 @@ impl Sink for Rows<'_, '_> {
             self.blank.headers = event.headers.into();
         }
         let mut row = self.blank.clone();
-        (row.time, row.provenance) = (time, Some(event.provenance.to_json().into()));
+        (row.time, row.provenance) = (time, Some(self.provenances.json(&event.provenance)));
         row.data = self.in_payload(event.json).unwrap_or_else(|| {
             row.original =
                 (!std::mem::replace(&mut self.is_kept, true)).then(|| self.payload.clone());
@@ -432,7 +466,7 @@ pub(super) fn convert_results(
     else {
         return;
     };
-    let mut blank = Row::new(Kind::Result, &format!("topics.{topic}"), message.stamp);
+    let mut blank = Row::new(Kind::Result, &["topics.", topic].concat(), message.stamp);
     blank.epoch = match message.stamp.nanos() >= cursor.began {
         true => cursor.epoch,
         false => cursor.epoch.saturating_sub(1).max(1),
@@ -440,12 +474,12 @@ pub(super) fn convert_results(
     let causes = message.header(header::CAUSE).unwrap_or_default().split(',');
     blank.causes = causes.filter_map(|cause| cause.parse().ok()).collect();
     let last = &mut cursor.shard(shard).last_result;
-    for result in results {
+    let rows_to_fill = std::iter::repeat_n(blank, results.len());
+    for (result, mut row) in results.into_iter().zip(rows_to_fill) {
         if result.id <= *last {
             continue;
         }
         *last = result.id;
-        let mut row = blank.clone();
         row.time = result.time.parse().unwrap_or(message.stamp);
         (row.position, row.index) = (result.id.sequence, result.id.ordinal);
         row.id = Some(result.id.to_string().into());
@@ -457,5 +491,24 @@ pub(super) fn convert_results(
             row.headers = [(header::SUPPRESSED.into(), count.into())].into();
         }
         rows.push(row);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provenance_written_after_another_is_as_if_written_alone() {
+        let mut provenances = Provenances::default();
+        let mut provenance = Provenance::new("a.\"line\":", Format::Json);
+        provenance.arrival = Some(Time::from_nanos(1));
+        let lines = [Some(9), Some(10), None, Some(u64::MAX), Some(0)];
+        for format in [Format::Json, Format::Csv] {
+            for line in lines.repeat(Provenances::TOGETHER) {
+                (provenance.format, provenance.line) = (format, line);
+                assert_eq!(provenances.json(&provenance), provenance.to_json());
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Invariant: it ends, even if what it was to read is purged meanwhile, and it reports each gap.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -25,6 +26,8 @@ pub(super) struct Tail {
     reading: Reading,
     /// Fetched, and not yet converted.
     chunk: Vec<Stored>,
+    /// Empty between steps. It keeps its room, since rows are large to move.
+    rows: Vec<Row>,
     read: u64,
     last: u64,
 }
@@ -35,7 +38,7 @@ enum Reading {
 }
 
 pub(super) enum Step {
-    Rows(Vec<Row>),
+    Rows(Arc<[Row]>),
     /// These messages are no longer in the stream.
     Gap(RangeInclusive<u64>),
 }
@@ -80,6 +83,7 @@ impl Tail {
             reader: Reader::new(stream.clone(), &shared.nats, None, read + 1),
             reading,
             chunk: Vec::new(),
+            rows: Vec::new(),
             read,
             last,
         }
@@ -116,14 +120,14 @@ impl Tail {
             .take_while(|(message, sequence)| message.sequence == *sequence)
             .count();
         self.read += unbroken as u64;
-        let mut rows = Vec::new();
+        let rows = &mut self.rows;
         for message in self.chunk.drain(..unbroken) {
             match &mut self.reading {
-                Reading::Log(converter) => converter.convert(message, cursor, &mut rows).await?,
-                Reading::Results(shard) => convert_results(*shard, &message, cursor, &mut rows),
+                Reading::Log(converter) => converter.convert(message, cursor, rows).await?,
+                Reading::Results(shard) => convert_results(*shard, &message, cursor, rows),
             }
         }
-        Ok(Some(Step::Rows(rows)))
+        Ok(Some(Step::Rows(rows.drain(..).collect())))
     }
 
     /// Empty if all that was to come is gone.

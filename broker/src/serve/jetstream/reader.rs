@@ -381,8 +381,10 @@ impl Place {
     /// `$JS.ACK.<stream>.<consumer>.<count>.<sequence>.<delivery>.<stamp>.<pending>`; newer servers
     /// may put a domain and an account before the stream, and more tokens at the end.
     fn parse(reply: &str) -> Option<Self> {
-        let before = if reply.split('.').count() == 9 { 5 } else { 7 };
-        let mut tokens = reply.split('.').skip(before);
+        // By bytes, since `str::split` is slow to start on each short token.
+        let dots = reply.bytes().filter(|byte| *byte == b'.').count();
+        let tokens = reply.as_bytes().split(|byte| *byte == b'.');
+        let mut tokens = (tokens.skip(if dots == 8 { 5 } else { 7 })).flat_map(str::from_utf8);
         Some(Self {
             sequence: tokens.next()?.parse().ok()?,
             delivery: tokens.next()?.parse().ok()?,
