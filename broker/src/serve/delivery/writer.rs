@@ -15,10 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use async_nats::header::{
-    NATS_EXPECTED_LAST_MESSAGE_ID, NATS_EXPECTED_LAST_SEQUENCE,
-    NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, NATS_MESSAGE_ID,
-};
+use async_nats::header::{NATS_EXPECTED_LAST_MESSAGE_ID, NATS_MESSAGE_ID};
 use futures_util::StreamExt;
 use harken_lang::Time;
 use harken_sdk::ResultId;
@@ -28,7 +25,7 @@ use tokio::time::Instant;
 use super::REJECTED;
 use super::message::{self, Kind, Message};
 use crate::clock::wall_clock;
-use crate::serve::jetstream::{Denial, Link, RETRY, Stream};
+use crate::serve::jetstream::{Denial, Link, RETRY, Stream, expect_last};
 use crate::serve::log::{Log, Record};
 use crate::serve::metrics::Metrics;
 
@@ -208,11 +205,8 @@ impl Writer {
         for message in self.window.range(chain.sent - chain.acknowledged..) {
             let mut headers = message.headers();
             match chain.sent {
-                // 2.9 takes an expected sequence number of 0 for no expectation.
-                0 if chain.after == 0 => headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0"),
                 sent if sent == 0 || chain.is_replicated => {
-                    let last = chain.after + sent as u64;
-                    headers.insert(NATS_EXPECTED_LAST_SEQUENCE, last.to_string());
+                    expect_last(&mut headers, chain.after + sent as u64);
                 }
                 previous => headers.insert(
                     NATS_EXPECTED_LAST_MESSAGE_ID,
@@ -274,16 +268,12 @@ pub(super) async fn publish_fast(
     metrics: Arc<Metrics>,
 ) -> Result<()> {
     while let Some(chunk) = queue.recv().await {
-        for message in chunk {
-            match nats
-                .publish_with_headers(
-                    message.subject.clone(),
-                    message.headers(),
-                    message.payload.clone(),
-                )
-                .await
-            {
-                Ok(()) => record(&metrics, &message, wall_clock()),
+        let now = wall_clock();
+        for mut message in chunk {
+            let (subject, headers) = (message.subject.clone(), message.headers());
+            let payload = std::mem::take(&mut message.payload);
+            match nats.publish_with_headers(subject, headers, payload).await {
+                Ok(()) => record(&metrics, &message, now),
                 Err(error) => tracing::warn!(
                     "result {} on {} is lost: {error}",
                     message.id,

@@ -12,8 +12,9 @@ use harken_sdk::Refusal;
 use tokio::task::AbortHandle;
 
 use crate::serve::driver::{self, Wanted};
-use crate::serve::jetstream::{RETRY, Reader, Stream};
+use crate::serve::jetstream::{Reader, Stream};
 use crate::serve::log::{Copied, Log, Published, Record, unavailable};
+use crate::serve::persist;
 
 /// A copying task, which ends when this is dropped.
 pub(super) struct Follower(AbortHandle);
@@ -107,11 +108,8 @@ async fn copy(mut reader: Reader, log: Log, source: u64, stream: String, mut thr
 }
 
 async fn append(log: &Log, record: &Record, body: &[Bytes]) {
-    let mut warned = false;
-    while let Err(error) = log.append(record, body).await {
-        if !std::mem::replace(&mut warned, true) {
-            tracing::warn!("cannot copy a followed source to the log: {error:#}; trying on");
-        }
-        tokio::time::sleep(RETRY).await;
-    }
+    persist("copy a followed source to the log", || {
+        log.append(record, body)
+    })
+    .await;
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use async_nats::header::{NATS_EXPECTED_LAST_SEQUENCE, NATS_EXPECTED_LAST_SUBJECT_SEQUENCE};
 use async_nats::{HeaderMap, HeaderName, HeaderValue, Subject};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -117,7 +118,10 @@ pub(super) struct Stored {
 
 impl Stored {
     pub(super) fn header(&self, name: &str) -> Option<&str> {
-        Some(self.headers.as_ref()?.get(name)?.as_str())
+        // Quicker than `get`, which checks, copies and hashes the name.
+        let mut headers = self.headers.as_ref()?.iter();
+        let (_, values) = headers.find(|(found, _)| AsRef::<str>::as_ref(found) == name)?;
+        Some(values.first()?.as_str())
     }
 }
 
@@ -355,6 +359,15 @@ impl Stream {
 
     async fn call<T: DeserializeOwned>(&self, operation: &str, request: Value) -> Result<T> {
         call(&self.nats, format!("{operation}.{}", self.name), request).await
+    }
+}
+
+/// Has a stream refuse the message unless its last one has this sequence number.
+pub(super) fn expect_last(headers: &mut HeaderMap, sequence: u64) {
+    match sequence {
+        // 2.9 takes an expected sequence number of 0 for no expectation.
+        0 => headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0"),
+        _ => headers.insert(NATS_EXPECTED_LAST_SEQUENCE, sequence.to_string()),
     }
 }
 

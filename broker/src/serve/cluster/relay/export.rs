@@ -8,12 +8,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use async_nats::header::{NATS_EXPECTED_LAST_SEQUENCE, NATS_EXPECTED_LAST_SUBJECT_SEQUENCE};
 use bytes::Bytes;
 use tokio::sync::{mpsc, watch};
 
 use super::{Label, Place, Relay};
-use crate::serve::jetstream::RETRY;
+use crate::serve::jetstream::{RETRY, expect_last};
 use crate::serve::metrics::Metrics;
 use crate::serve::{Connections, Tasks};
 
@@ -128,11 +127,7 @@ impl Writer {
                     pieces,
                 };
                 let mut headers = label.headers();
-                match sequence {
-                    // 2.9 takes an expected sequence number of 0 for no expectation.
-                    0 => headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0"),
-                    _ => headers.insert(NATS_EXPECTED_LAST_SEQUENCE, sequence.to_string()),
-                }
+                expect_last(&mut headers, sequence);
                 let bytes = parcel.slice_ref(bytes);
                 sequence = stream.publish(subject.clone(), headers, bytes).await?;
             }
