@@ -59,6 +59,11 @@ impl<T: Hash + Eq> Interner<T> {
         uses.get()
     }
 
+    /// How many use it.
+    pub(crate) fn uses(&self, id: u32) -> u32 {
+        self.slots[id as usize].as_ref().map_or(0, |it| it.1.get())
+    }
+
     /// Counts one use less, and gives the thing back if that was the last.
     pub(crate) fn release(&mut self, id: u32) -> Option<T> {
         let (_, uses) = self.slots[id as usize].as_mut().expect("it is in use");
@@ -77,7 +82,7 @@ impl<T: Hash + Eq> Interner<T> {
 
     #[inline]
     pub(crate) fn prefetch(&self, id: u32) {
-        crate::prefetch::prefetch(&self.slots[id as usize]);
+        crate::cpu::prefetch(&self.slots[id as usize]);
     }
 
     /// Each thing, by its number.

@@ -32,12 +32,13 @@
 mod catalog;
 mod checkpoint;
 mod cow;
+mod cpu;
 mod engine;
 mod explain;
 mod index;
 mod interner;
-mod prefetch;
 mod reader;
+mod short;
 mod target;
 mod tiers;
 

@@ -58,6 +58,18 @@ fn role(c: char) -> Role {
     }
 }
 
+/// A space for all that lies between words.
+const FOLDED_ASCII: [u8; 128] = {
+    let (mut folded, mut byte) = ([b' '; 128], 0_u8);
+    while byte < 128 {
+        if byte.is_ascii_alphanumeric() {
+            folded[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    folded
+};
+
 /// The folded words of a text, joined by single spaces, so that a phrase is a substring.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Words {
@@ -69,6 +81,9 @@ pub struct Words {
 impl Words {
     /// Splits and folds `text`.
     pub fn of(text: &str) -> Words {
+        if text.is_ascii() {
+            return Words::of_ascii(text.as_bytes());
+        }
         let mut words = Words {
             joined: String::with_capacity(text.len() + 2),
             spaces: Vec::new(),
@@ -87,6 +102,24 @@ impl Words {
         }
         words.end_word();
         words
+    }
+
+    /// The same, with no branch on where a word ends.
+    fn of_ascii(text: &[u8]) -> Words {
+        let (mut joined, mut spaces) = (vec![b' '; text.len() + 2], vec![0; text.len() / 2 + 3]);
+        let (mut length, mut count, mut was_inside) = (1, 1, false);
+        for byte in text.iter().chain(b" ") {
+            let folded = FOLDED_ASCII[usize::from(*byte & 0x7F)];
+            let is_inside = folded != b' ';
+            (joined[length], spaces[count]) = (folded, length as u32);
+            length += usize::from(is_inside | was_inside);
+            count += usize::from(!is_inside & was_inside);
+            was_inside = is_inside;
+        }
+        joined.truncate(length);
+        spaces.truncate(count);
+        let joined = String::from_utf8(joined).expect("it is ASCII");
+        Words { joined, spaces }
     }
 
     fn end_word(&mut self) {
@@ -143,5 +176,18 @@ impl Words {
         runs.filter(|(_, run)| *run == wanted)
             .map(|(at, _)| at)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ascii_is_split_as_any_other_text_is() {
+        let every_byte = String::from_iter((0..128).map(char::from));
+        for text in ["", " ", "a", "A b", "a b c", "--Oil,  5.93\n", &every_byte] {
+            assert_eq!(Words::of(text), Words::of(&format!("{text}—")), "{text:?}");
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use super::Page;
 use crate::checkpoint::{Codec, Read, Reader, Writer};
-use crate::prefetch::{prefetch, prefetch_after};
+use crate::cpu::{prefetch, prefetch_after};
 
 const PAGE: usize = 128;
 

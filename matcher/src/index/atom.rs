@@ -46,6 +46,7 @@ pub(crate) enum Scale {
     Texts,
 }
 
+#[inline(always)]
 pub(crate) fn key_of(value: &Value) -> Option<(Scale, u64)> {
     match value {
         Value::Number(number) => Some((Scale::Numbers, number_key(*number))),

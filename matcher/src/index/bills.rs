@@ -83,10 +83,9 @@ impl Index {
             work += so_far - std::mem::replace(settled, so_far);
         }
         if work > 0 {
-            let several = self.several_targets.get(&leaf).into_iter().flatten();
-            for target in self.only_target[leaf as usize].iter().chain(several) {
-                self.bills.charge(*target, work);
-            }
+            let mut bills = std::mem::take(&mut self.bills);
+            self.targets_of(leaf).for_each(|it| bills.charge(it, work));
+            self.bills = bills;
         }
     }
 

@@ -1,66 +1,68 @@
 //! Up to a few thousand rows of one cluster, packed for scanning.
 //!
-//! Each entry carries its row's two rarest sets of terms as guards, so that most rows fail without
-//! being fetched. Where rows have much in common, a sieve spares even that.
+//! A first pass rules most rows out, by two guards of each or else by a sieve. Those that are left
+//! have an entry of half a cache line, which mostly holds the rest of the row and its target. So a
+//! match costs one cache miss, and the rows themselves are seldom fetched.
 
-use super::literal::{Coarse, Kind, Literal};
+use smallvec::SmallVec;
+
+use super::literal::{Kind, Literal};
+use super::picking::{Places, ones, verdicts};
 use super::predicates::Predicates;
 use super::reading::Reading;
 use super::sieve::{MOST_ROWS, Sieve};
-use crate::prefetch::prefetch;
+use super::span::Span;
+use crate::cpu::prefetch;
+use crate::target::Target;
 
 /// Fewer rows than this are just scanned.
-pub(super) const FEWEST_TO_REVIEW: usize = 16;
+const FEWEST_TO_REVIEW: usize = 16;
+/// A row knows its place in its block to within this many entries.
+const STRETCH: usize = MOST_ROWS / 256;
+/// How many entries are on their way from memory while one is tested.
+const AHEAD: usize = 24;
 
-#[derive(Clone, Copy)]
-struct Entry {
-    guards: [Literal; 2],
-    row: u32,
-    leaf: u32,
-}
-
-/// The second line of defence, where rows have ranges and no sieve tests them.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-struct Further {
-    guards: [Literal; 3],
-    range: Coarse,
-    /// Its leaf if the guards are all that there is to test, or else its row.
-    next: u32,
-    is_leaf: bool,
+struct Entry {
+    /// Only if the block tests all of the row, and its leaf has no other.
+    target: Option<Target>,
+    /// With [`PARTLY`] if the block does not test all of it.
+    row: u32,
+    guard: Literal,
+    spans: [Span; 2],
 }
 
-enum Aid {
-    None,
-    Guards(Box<Guards>),
+const PARTLY: u32 = 1 << 31;
+
+const REMOVED: Entry = Entry {
+    target: None,
+    row: u32::MAX,
+    guard: Literal::FALSE,
+    spans: [Span::ALWAYS; 2],
+};
+
+enum FirstPass {
+    /// Each row's two rarest sets of terms.
+    Guards(Vec<[Literal; 2]>),
     Sieve(Box<Sieve>),
 }
-
-/// Both beside the entries, so that the first pass reads eight bytes of each row.
-#[derive(Default)]
-struct Guards {
-    first: Vec<[Literal; 2]>,
-    further: Vec<Further>,
-}
-
-const REMOVED: u32 = u32::MAX;
 
 /// What an event leaves of the rows that it visits.
 #[derive(Default)]
 pub(super) struct Survivors {
-    /// They match.
-    pub leaves: Kept,
+    /// Of rows that match.
+    pub targets: Vec<Target>,
     /// They have yet to be tested.
-    pub rows: Kept,
-    // Kept between blocks for their memory.
-    possible: Vec<u64>,
-    certain: Vec<u64>,
-    places: Kept,
+    pub rows: Vec<u32>,
+    /// Those that the first pass has left, by block and place.
+    candidates: Places,
+    bitmap: Vec<u64>,
 }
 
 pub(super) struct Block {
+    first_pass: FirstPass,
     entries: Vec<Entry>,
-    aid: Aid,
     /// Tells it from the other blocks of its cluster.
     pub serial: u16,
     capacity: u16,
@@ -77,24 +79,12 @@ impl Block {
         } else {
             (2 * rows.len()).clamp(FEWEST_TO_REVIEW, MOST_ROWS)
         };
-        let sieve =
-            (rows.len() >= FEWEST_TO_REVIEW).then(|| Sieve::for_rows(rows, capacity, predicates));
-        let aid = match sieve.flatten() {
-            Some(sieve) => Aid::Sieve(Box::new(sieve)),
-            None if rows
-                .iter()
-                .copied()
-                .flatten()
-                .any(|it| it.kind() == Kind::Range) =>
-            {
-                Aid::Guards(Box::default())
-            }
-            None => Aid::None,
-        };
-        let entries = Vec::with_capacity(rows.len().max(1));
         Block {
-            entries,
-            aid,
+            first_pass: match Sieve::for_rows(rows, capacity, predicates) {
+                Some(sieve) => FirstPass::Sieve(Box::new(sieve)),
+                None => FirstPass::Guards(Vec::with_capacity(rows.len())),
+            },
+            entries: Vec::with_capacity(rows.len()),
             serial,
             capacity: capacity as u16,
             removed: 0,
@@ -105,184 +95,150 @@ impl Block {
         self.entries.len() == usize::from(self.capacity)
     }
 
-    /// `literals` are those still to be tested, rarest first.
+    /// Adds a row, and says in which stretch. `literals` are those still to be tested, rarest first.
     pub(super) fn push(
         &mut self,
         row: u32,
-        leaf: u32,
+        target: Option<Target>,
         literals: &[Literal],
         predicates: &Predicates,
-    ) {
-        let mut sets = literals
-            .iter()
-            .copied()
-            .filter(|it| it.kind() == Kind::Terms);
-        let guards = [0, 1].map(|_| sets.next().unwrap_or(Literal::TRUE));
-        match &mut self.aid {
-            Aid::None => {}
-            Aid::Sieve(sieve) => sieve.insert(self.entries.len(), literals, &guards, predicates),
-            Aid::Guards(packed) => {
-                let mut all = literals.iter().filter_map(|it| predicates.as_guard(*it));
-                let mut guard = || all.next().unwrap_or(Literal::TRUE);
-                packed.first.push([guard(), guard()]);
-                let mut others = literals
-                    .iter()
-                    .filter(|it| predicates.as_guard(**it).is_none());
-                let is_leaf = literals.len() <= 5 && others.clone().next().is_none();
-                let range = others
-                    .find_map(|it| predicates.coarse(*it))
-                    .unwrap_or(Coarse::ANY);
-                packed.further.push(Further {
-                    guards: [guard(), guard(), guard()],
-                    range,
-                    next: if is_leaf { leaf } else { row },
-                    is_leaf,
-                });
-            }
+    ) -> u8 {
+        assert!(row < PARTLY - 1, "rows fit in memory");
+        let (at, mut left) = (self.entries.len(), Untested::from_slice(literals));
+        let guard = |left: &mut Untested| {
+            take_first(left, |it| predicates.as_guard(it)).unwrap_or(Literal::TRUE)
+        };
+        match &mut self.first_pass {
+            FirstPass::Sieve(sieve) => sieve.insert(at, &mut left, predicates),
+            FirstPass::Guards(guards) => push_tightly(guards, [guard(&mut left), guard(&mut left)]),
         }
-        self.entries.push(Entry { guards, row, leaf });
+        let mut span = || {
+            let is_range = |it: &Literal| it.kind() == Kind::Range;
+            let span_of = |it| predicates.span(Some(it).filter(is_range)?);
+            take_first(&mut left, span_of).unwrap_or(Span::ALWAYS)
+        };
+        let (spans, guard) = ([span(), span()], guard(&mut left));
+        let entry = Entry {
+            target: target.filter(|_| left.is_empty()),
+            row: if left.is_empty() { row } else { row | PARTLY },
+            guard,
+            spans,
+        };
+        push_tightly(&mut self.entries, entry);
+        (at / STRETCH) as u8
+    }
+
+    fn place_of(&self, row: u32, stretch: u8) -> usize {
+        let mut places = usize::from(stretch) * STRETCH..self.entries.len();
+        let place = places.find(|at| self.entries[*at].row & !PARTLY == row);
+        place.expect("the row knows its block")
+    }
+
+    /// Notes that a row's leaf has this one target, or else not just one.
+    pub(super) fn aim(&mut self, row: u32, stretch: u8, target: Option<Target>) {
+        let at = self.place_of(row, stretch);
+        let entry = &mut self.entries[at];
+        entry.target = target.filter(|_| entry.row & PARTLY == 0);
     }
 
     /// Says whether most of the block is now dead weight.
-    pub(super) fn remove(&mut self, row: u32) -> bool {
-        let at = self
-            .entries
-            .iter()
-            .position(|entry| entry.row == row)
-            .expect("the row knows its block");
-        if let Aid::Guards(packed) = &mut self.aid {
-            packed.first[at] = [Literal::FALSE; 2];
+    pub(super) fn remove(&mut self, row: u32, stretch: u8) -> bool {
+        let at = self.place_of(row, stretch);
+        if let FirstPass::Guards(guards) = &mut self.first_pass {
+            guards[at] = [Literal::FALSE; 2];
         }
-        self.entries[at] = Entry {
-            guards: [Literal::FALSE; 2],
-            row: REMOVED,
-            leaf: REMOVED,
-        };
+        self.entries[at] = REMOVED;
         self.removed += 1;
         2 * usize::from(self.removed) > self.entries.len()
     }
 
     pub(super) fn rows(&self) -> Vec<u32> {
-        self.entries
-            .iter()
-            .map(|entry| entry.row)
-            .filter(|row| *row != REMOVED)
-            .collect()
+        let rows = self.entries.iter().map(|entry| entry.row);
+        let alive = rows.filter(|row| *row != REMOVED.row);
+        alive.map(|row| row & !PARTLY).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(&self) {
-        match &self.aid {
-            Aid::Sieve(sieve) => prefetch(&**sieve),
-            Aid::Guards(packed) => prefetch(&packed.first[..packed.first.len().min(256)]),
-            Aid::None => prefetch(&self.entries[..self.entries.len().min(128)]),
-        }
-    }
-
-    /// Which rows pass cannot be predicted, so no loop over entries has a branch.
-    #[inline]
-    pub(super) fn scan(&self, reading: &Reading, survivors: &mut Survivors) {
-        let shows = |[a, b]: &[Literal; 2]| reading.shows(*a) & reading.shows(*b);
-        let passes = |entry: &Entry| shows(&entry.guards);
-        let Survivors {
-            leaves,
-            rows,
-            possible,
-            certain,
-            places,
-        } = survivors;
-        let entry = |at: &u32| &self.entries[*at as usize];
-        match &self.aid {
-            Aid::None => rows.keep(self.entries.iter().map(|entry| (entry.row, passes(entry)))),
-            Aid::Guards(packed) => {
-                places.keep((0..packed.first.len() as u32).zip(packed.first.iter().map(shows)));
-                let further = places.take().iter().map(|at| &packed.further[*at as usize]);
-                further.clone().for_each(prefetch);
-                let tested = further.map(|it| {
-                    let [a, b, c] = it.guards;
-                    (
-                        it,
-                        shows(&[a, b]) & reading.shows(c) & reading.may_lie_in(it.range),
-                    )
-                });
-                leaves.keep(
-                    tested
-                        .clone()
-                        .map(|(it, passes)| (it.next, passes & it.is_leaf)),
-                );
-                rows.keep(tested.map(|(it, passes)| (it.next, passes & !it.is_leaf)));
-            }
-            Aid::Sieve(sieve) => {
-                let words = self.entries.len().div_ceil(64);
-                possible.clear();
-                possible.resize(words, u64::MAX);
-                possible[words - 1] >>= 64 * words - self.entries.len();
-                sieve.sift(reading, possible, certain);
-                places.keep_ones(possible);
-                let places = places.take();
-                let found = || {
-                    places
-                        .iter()
-                        .map(|at| (entry(at), certain[*at as usize / 64] >> (at % 64) & 1 == 1))
-                };
-                leaves.keep(
-                    found().map(|(entry, is_certain)| (entry.leaf, passes(entry) & is_certain)),
-                );
-                rows.keep(
-                    found().map(|(entry, is_certain)| (entry.row, passes(entry) & !is_certain)),
-                );
-            }
+        match &self.first_pass {
+            FirstPass::Sieve(sieve) => prefetch(&**sieve),
+            FirstPass::Guards(guards) => prefetch(&guards[..guards.len().min(64)]),
         }
     }
 }
 
-/// A list that takes or skips each number without a branch.
-#[derive(Default)]
-pub(super) struct Kept {
-    room: Vec<u32>,
-    len: usize,
+pub(super) type Untested = SmallVec<[Literal; 8]>;
+
+fn take_first<T>(literals: &mut Untested, form: impl Fn(Literal) -> Option<T>) -> Option<T> {
+    let mut formed = literals.iter().enumerate();
+    let (at, found) = formed.find_map(|(at, literal)| Some((at, form(*literal)?)))?;
+    literals.remove(at);
+    Some(found)
 }
 
-impl Kept {
-    #[inline]
-    pub(super) fn keep(&mut self, offered: impl ExactSizeIterator<Item = (u32, bool)>) {
-        if self.room.len() < self.len + offered.len() {
-            self.room.resize(self.len + offered.len(), 0);
-        }
-        let (room, mut len) = (&mut self.room[..], self.len);
-        for (number, is_kept) in offered {
-            room[len] = number;
-            len += usize::from(is_kept);
-        }
-        self.len = len;
+/// Doubling would leave a third of the index's largest arrays unused.
+fn push_tightly<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(1 + list.len() / 4);
     }
+    list.push(item);
+}
 
-    /// Takes the places of the bits that are set.
-    #[inline]
-    fn keep_ones(&mut self, words: &[u64]) {
-        const AT_ONCE: usize = 4;
-        self.room.resize(
-            self.room.len().max(self.len + 64 * words.len() + AT_ONCE),
-            0,
-        );
-        for (first, mut bits) in (0..).step_by(64).zip(words.iter().copied()) {
-            // A few at a time, whether or not they are there; most words then need no second turn.
-            loop {
-                for _ in 0..AT_ONCE {
-                    self.room[self.len] = first + bits.trailing_zeros();
-                    self.len += usize::from(bits != 0);
-                    bits &= bits.wrapping_sub(1);
+impl Survivors {
+    /// Goes through a few dozen blocks, a step at a time for all, so that their cache misses overlap.
+    #[inline(always)]
+    pub(super) fn scan(&mut self, blocks: &[&Block], reading: &Reading) {
+        let truth = reading.truth();
+        let shows = |literal: Literal| truth[literal.0 as usize];
+        let sieves = blocks.iter().filter_map(|block| match &block.first_pass {
+            FirstPass::Sieve(sieve) => Some(sieve),
+            FirstPass::Guards(_) => None,
+        });
+        sieves.for_each(|sieve| sieve.prefetch());
+        for (at, block) in blocks.iter().enumerate() {
+            let mut first = (at * MOST_ROWS) as u32;
+            match &block.first_pass {
+                FirstPass::Guards(guards) => {
+                    for chunk in guards.chunks(64) {
+                        let passed = verdicts(chunk, |[a, b]| shows(*a) & shows(*b));
+                        self.candidates.add(first, &[passed]);
+                        first += 64;
+                    }
                 }
-                if bits == 0 {
-                    break;
+                FirstPass::Sieve(sieve) => {
+                    let possible = sieve.sift(reading, block.entries.len(), &mut self.bitmap);
+                    self.candidates.add(first, possible);
                 }
             }
         }
+        self.test_entries(blocks, reading);
     }
 
-    /// Empties the list, and gives what it held.
-    #[inline]
-    pub(super) fn take(&mut self) -> &[u32] {
-        &self.room[..std::mem::take(&mut self.len)]
+    #[inline(always)]
+    fn test_entries(&mut self, blocks: &[&Block], reading: &Reading) {
+        let (truth, spots) = (reading.truth(), reading.spots());
+        let entry = |it: &u32| &blocks[*it as usize / MOST_ROWS].entries[*it as usize % MOST_ROWS];
+        let candidates = self.candidates.take();
+        candidates
+            .iter()
+            .take(AHEAD)
+            .for_each(|it| prefetch(entry(it)));
+        for (start, chunk) in (0..).step_by(64).zip(candidates.chunks(64)) {
+            let (mut possible, mut certain) = (0_u64, 0_u64);
+            for (at, candidate) in chunk.iter().enumerate() {
+                candidates
+                    .get(start + at + AHEAD)
+                    .inspect(|it| prefetch(entry(it)));
+                let entry = entry(candidate);
+                let (a, b) = (entry.spans[0].judge(spots), entry.spans[1].judge(spots));
+                let guard = truth[entry.guard.0 as usize];
+                possible |= u64::from(guard & a.0 & b.0) << at;
+                certain |= u64::from(a.1 & b.1 & entry.target.is_some()) << at;
+            }
+            let entries = |bits| ones(bits).map(|at| entry(&chunk[at]));
+            let matches = entries(possible & certain);
+            (self.targets).extend(matches.map(|it| it.target.unwrap_or(Target::LAST)));
+            (self.rows).extend(entries(possible & !certain).map(|it| it.row & !PARTLY));
+        }
     }
 }

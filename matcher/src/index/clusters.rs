@@ -12,15 +12,22 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::block::{Block, Survivors};
-use super::literal::{Kind, Literal};
+use super::literal::Literal;
+use super::picking::pick;
 use super::predicates::Predicates;
 use super::reading::Reading;
 use super::review::{self, Grid};
 use super::sieve::MOST_ROWS;
-use crate::prefetch::prefetch;
+use crate::cpu::prefetch;
+use crate::interner::slot;
+use crate::target::Target;
 
 const DEEPEST: u8 = 8;
 const ROOT: u32 = 0;
+/// How many clusters, and how many blocks, an event goes through together.
+const BATCH: usize = 32;
+/// How many children can be tested in the time that it takes to look one up.
+const LOOK_UP: usize = 8;
 pub(super) const NO_ROW: u32 = u32::MAX;
 
 pub(super) struct Row {
@@ -31,6 +38,7 @@ pub(super) struct Row {
     pub next: u32,
     cluster: u32,
     block: u16,
+    stretch: u8,
     /// How many access predicates it lies under, its source included.
     passed: NonZeroU8,
 }
@@ -44,6 +52,11 @@ impl Row {
     #[inline]
     fn open_count(&self) -> usize {
         self.literals.len() + 1 - usize::from(self.passed.get())
+    }
+
+    fn place_among(&self, blocks: &[Block]) -> usize {
+        let at = blocks.iter().rposition(|block| block.serial == self.block);
+        at.expect("the row knows its block")
     }
 }
 
@@ -62,7 +75,9 @@ struct Cluster {
 
 #[derive(Default)]
 struct Branches {
-    sets: HashMap<Literal, u32>,
+    sets: Vec<(Literal, u32)>,
+    /// By set: its place in `sets`.
+    places: HashMap<Literal, u32>,
     /// The operands of those sets, sorted, each with how many it has.
     operands: SmallVec<[(u32, u32); 2]>,
     grid: Option<Grid>,
@@ -71,6 +86,8 @@ struct Branches {
 
 pub(super) struct Clusters {
     pub rows: Slab<Row>,
+    /// By leaf: its one target, if it has exactly one.
+    only_targets: Vec<Option<Target>>,
     clusters: Slab<Cluster>,
     to_visit: Vec<u32>,
 }
@@ -86,6 +103,7 @@ impl Default for Clusters {
         Clusters {
             rows: Slab::new(),
             clusters: Slab::from_iter([(ROOT as usize, root)]),
+            only_targets: Vec::new(),
             to_visit: Vec::new(),
         }
     }
@@ -106,6 +124,7 @@ impl Clusters {
         next: u32,
         predicates: &Predicates,
     ) -> u32 {
+        slot(&mut self.only_targets, leaf);
         let row = self.rows.insert(Row {
             literals,
             leaf,
@@ -113,20 +132,34 @@ impl Clusters {
             passed: NonZeroU8::MIN,
             cluster: ROOT,
             block: 0,
+            stretch: 0,
         }) as u32;
         let cluster = self.child(ROOT, Edge::Set(source), predicates);
         self.place(row, cluster, predicates);
         row
     }
 
+    pub(super) fn only_targets(&self) -> &[Option<Target>] {
+        &self.only_targets
+    }
+
+    /// Notes that the leaf whose rows begin at `first_row` has this one target, or else not just one.
+    pub(super) fn aim(&mut self, leaf: u32, first_row: u32, target: Option<Target>) {
+        *slot(&mut self.only_targets, leaf) = target;
+        let mut id = first_row;
+        while let Some(row) = self.rows.get(id as usize) {
+            let blocks = &mut self.clusters[row.cluster as usize].blocks;
+            let at = row.place_among(blocks);
+            blocks[at].aim(id, row.stretch, target);
+            id = row.next;
+        }
+    }
+
     pub(super) fn remove(&mut self, id: u32, predicates: &Predicates) -> Row {
         let row = self.rows.remove(id as usize);
         let blocks = &mut self.clusters[row.cluster as usize].blocks;
-        let at = blocks
-            .iter()
-            .position(|block| block.serial == row.block)
-            .expect("the row knows its block");
-        if blocks[at].remove(id) {
+        let at = row.place_among(blocks);
+        if blocks[at].remove(id, row.stretch) {
             for left in blocks.remove(at).rows() {
                 self.place(left, row.cluster, predicates);
             }
@@ -159,15 +192,20 @@ impl Clusters {
         );
         let existing = open
             .iter()
-            .copied()
-            .filter(|it| it.kind() == Kind::Terms && branches.sets.contains_key(it));
-        let set = review::best_access(existing, predicates).map(Edge::Set);
-        set.or_else(|| branches.grid?.cell_of(open, predicates).map(Edge::Cell))
+            .filter_map(|it| predicates.as_access(*it))
+            .filter(|set| branches.places.contains_key(set));
+        let mut set = review::best_access(existing, predicates);
+        if self.clusters[at as usize].depth == 1 {
+            set = review::deserving(open, set, predicates);
+        }
+        set.map(Edge::Set)
+            .or_else(|| branches.grid?.cell_of(open, predicates).map(Edge::Cell))
     }
 
     fn descend(&mut self, row: u32, from: u32, edge: Edge, predicates: &Predicates) -> u32 {
         let row = &mut self.rows[row as usize];
-        if let Some(used) = row.open().iter().position(|it| Edge::Set(*it) == edge) {
+        let leads_there = |it: &Literal| predicates.as_access(*it).map(Edge::Set) == Some(edge);
+        if let Some(used) = row.open().iter().position(leads_there) {
             row.passed = row.passed.saturating_add(1);
             let first_passed = row.open_count();
             row.literals.swap(used, first_passed);
@@ -184,8 +222,9 @@ impl Clusters {
         let rank = |it: &Literal| predicates.rank(*it);
         let open = row.open_count();
         row.literals[..open].sort_by_key(rank);
+        let target = self.only_targets[row.leaf as usize];
+        row.stretch = block.push(id, target, row.open(), predicates);
         (row.cluster, row.block) = (at, block.serial);
-        block.push(id, row.leaf, row.open(), predicates);
     }
 
     fn review(&mut self, at: u32, ids: Vec<u32>, predicates: &Predicates) {
@@ -246,7 +285,7 @@ impl Clusters {
             .branches
             .get_or_insert_default();
         let child = match edge {
-            Edge::Set(set) => *branches.sets.entry(set).or_insert(vacant),
+            Edge::Set(set) => branches.child_for(set, vacant),
             Edge::Cell(cell) => *branches.cells.entry(cell).or_insert(vacant),
         };
         if child == vacant {
@@ -276,42 +315,44 @@ impl Clusters {
                 .as_mut()
                 .expect("it had this child");
             match edge {
-                Edge::Set(set) => branches.sets.remove(&set),
-                Edge::Cell(cell) => branches.cells.remove(&cell),
-            };
+                Edge::Set(set) => branches.forget(set),
+                Edge::Cell(cell) => drop(branches.cells.remove(&cell)),
+            }
             branches.count(edge, -1, predicates);
             at = parent;
         }
     }
 
+    #[inline(always)]
     pub(super) fn visit(&mut self, reading: &Reading, survivors: &mut Survivors) {
-        self.to_visit.clear();
-        self.to_visit.push(ROOT);
-        // Level by level, so that the misses of one level overlap.
-        let mut level = 0..1;
-        while !level.is_empty() {
-            for at in level.clone() {
-                let cluster = &self.clusters[self.to_visit[at] as usize];
-
+        let Clusters {
+            clusters, to_visit, ..
+        } = self;
+        let (mut blocks, mut done) = (SmallVec::<[&Block; BATCH]>::new(), 0);
+        to_visit.push(ROOT);
+        while done < to_visit.len() {
+            let batch = done..to_visit.len().min(done + BATCH);
+            done = batch.end;
+            for at in &to_visit[batch.clone()] {
+                prefetch(&clusters[*at as usize]);
+            }
+            for at in batch {
+                let cluster = &clusters[to_visit[at] as usize];
+                for block in &cluster.blocks {
+                    if blocks.len() == BATCH {
+                        survivors.scan(&blocks, reading);
+                        blocks.clear();
+                    }
+                    block.prefetch();
+                    blocks.push(block);
+                }
                 if let Some(branches) = &cluster.branches {
-                    branches.follow(reading, &mut self.to_visit);
+                    branches.follow(reading, to_visit);
                 }
             }
-            let next = level.end..self.to_visit.len();
-            self.to_visit[next.clone()]
-                .iter()
-                .for_each(|at| prefetch(&self.clusters[*at as usize]));
-            let mut blocks = self.to_visit[level]
-                .iter()
-                .flat_map(|at| &self.clusters[*at as usize].blocks)
-                .peekable();
-            blocks.peek().inspect(|first| first.prefetch());
-            while let Some(block) = blocks.next() {
-                blocks.peek().inspect(|next| next.prefetch());
-                block.scan(reading, survivors);
-            }
-            level = next;
         }
+        to_visit.clear();
+        survivors.scan(&blocks, reading);
     }
 }
 
@@ -324,6 +365,22 @@ fn next_serial(blocks: &[Block]) -> u16 {
 }
 
 impl Branches {
+    fn child_for(&mut self, set: Literal, vacant: u32) -> u32 {
+        let place = self.places.entry(set).or_insert_with(|| {
+            self.sets.push((set, vacant));
+            self.sets.len() as u32 - 1
+        });
+        self.sets[*place as usize].1
+    }
+
+    fn forget(&mut self, set: Literal) {
+        let place = self.places.remove(&set).expect("it had this child");
+        self.sets.swap_remove(place as usize);
+        if let Some((moved, _)) = self.sets.get(place as usize) {
+            self.places.insert(*moved, place);
+        }
+    }
+
     fn count(&mut self, edge: Edge, change: i32, predicates: &Predicates) {
         let Edge::Set(set) = edge else {
             self.grid.take_if(|_| self.cells.is_empty());
@@ -338,34 +395,30 @@ impl Branches {
     }
 
     /// Lists the children that the event reaches, going through whichever side is shorter.
-    #[inline]
+    #[inline(always)]
     fn follow(&self, reading: &Reading, reached: &mut Vec<u32>) {
         let children = |sets: &[Literal], reached: &mut Vec<u32>| {
-            reached.extend(sets.iter().filter_map(|set| self.sets.get(set)))
+            let places = sets.iter().filter_map(|set| self.places.get(set));
+            reached.extend(places.map(|place| self.sets[*place as usize].1));
         };
         let fired = || {
             self.operands
                 .iter()
                 .map(|(operand, _)| reading.fired_by(*operand))
         };
-        if self.operands.len() > reading.fired.len() {
-            children(&reading.fired, reached);
-        } else if 3 * fired().map(<[Literal]>::len).sum::<usize>() < self.sets.len() {
+        if self.operands.len() > LOOK_UP * reading.fired().len() {
+            children(reading.fired(), reached);
+        } else if self.sets.len() > LOOK_UP + 2 * self.operands.len()
+            && self.sets.len() > LOOK_UP * fired().map(<[Literal]>::len).sum::<usize>()
+        {
             fired().for_each(|sets| children(sets, reached));
         } else {
-            reached.extend(
-                self.sets
-                    .iter()
-                    .filter(|(set, _)| reading.shows(**set))
-                    .map(|(_, child)| child),
-            );
+            let truth = reading.truth();
+            pick(&self.sets, |it| truth[it.0.0 as usize], |it| it.1, reached);
         }
         if let Some(grid) = self.grid {
-            reached.extend(
-                grid.cells_around(reading)
-                    .iter()
-                    .filter_map(|cell| self.cells.get(cell)),
-            );
+            let cells = grid.cells_around(reading);
+            reached.extend(cells.iter().filter_map(|cell| self.cells.get(cell)));
         }
     }
 }

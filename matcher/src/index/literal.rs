@@ -55,27 +55,13 @@ pub(super) struct Range {
 }
 
 impl Range {
-    #[inline]
-    pub(super) fn contains_any(&self, keys: &[u64]) -> bool {
-        keys.iter()
-            .any(|key| key.wrapping_sub(self.low) <= self.high - self.low)
+    #[inline(always)]
+    pub(super) fn contains(&self, key: u64) -> bool {
+        key.wrapping_sub(self.low) <= self.high - self.low
     }
-}
 
-/// A range, or all that lies outside one, by the upper halves of its keys. It is small enough to
-/// copy into a block, and lets through a little more than it should.
-#[derive(Clone, Copy)]
-pub(super) struct Coarse {
-    pub axis: u32,
-    pub low: u32,
-    /// It may wrap around.
-    pub width: u32,
-}
-
-impl Coarse {
-    pub(super) const ANY: Coarse = Coarse {
-        axis: 0,
-        low: 0,
-        width: u32::MAX,
-    };
+    #[inline(always)]
+    pub(super) fn contains_any(&self, keys: &[u64]) -> bool {
+        keys.iter().any(|key| self.contains(*key))
+    }
 }

@@ -18,12 +18,14 @@ mod clusters;
 mod literal;
 mod lower;
 mod needles;
+mod picking;
 mod predicates;
 mod probe;
 mod reading;
 mod required;
 mod review;
 mod sieve;
+mod span;
 mod terms;
 
 use std::collections::BTreeSet;
@@ -44,8 +46,7 @@ use predicates::Predicates;
 pub(crate) use probe::{Brief, Probe, Survival};
 use smallvec::SmallVec;
 
-use crate::interner::slot;
-use crate::prefetch::prefetch;
+use crate::cpu::{prefetch, with_widest_vectors};
 use crate::reader::{Record, Wanted};
 use crate::target::Target;
 use crate::tiers::Context;
@@ -77,10 +78,9 @@ pub(crate) struct Index {
     leaves: slab::Slab<Leaf>,
     distinct: HashTable<u32>,
     hasher: foldhash::fast::RandomState,
-    /// By leaf: its one target, if it has exactly one.
-    only_target: Vec<Option<Target>>,
     several_targets: HashMap<u32, BTreeSet<Target>>,
     survivors: Survivors,
+    leaves_met: Vec<u32>,
     pub bills: Bills,
     /// While [watched](Index::watch): the attachments that have yet to be looked at.
     pub attached: Option<Vec<(LeafId, Target)>>,
@@ -143,8 +143,7 @@ impl Index {
         let computed = literals.filter_map(|it| self.predicates.computed_operand(*it));
         self.open_bill(id, computed.collect());
         let first_row = rows.into_iter().fold(NO_ROW, |next, row| {
-            row.iter()
-                .for_each(|literal| self.predicates.retain(*literal));
+            self.predicates.retain_row(&row);
             self.clusters
                 .insert(source, row, id, next, &self.predicates)
         });
@@ -157,8 +156,20 @@ impl Index {
         self.distinct.insert_unique(spread(hash), id, |id| {
             spread(self.leaves[*id as usize].hash)
         });
-        slot(&mut self.only_target, id);
+        self.aim(id, None);
         id
+    }
+
+    fn aim(&mut self, leaf: u32, only_target: Option<Target>) {
+        let first_row = self.leaves[leaf as usize].first_row;
+        self.clusters.aim(leaf, first_row, only_target);
+    }
+
+    fn targets_of(&self, leaf: u32) -> impl Iterator<Item = Target> {
+        let only = self.clusters.only_targets()[leaf as usize];
+        let several = only.is_none().then(|| self.several_targets.get(&leaf));
+        only.into_iter()
+            .chain(several.flatten().into_iter().flatten().copied())
     }
 
     fn rows_of(&self, leaf: Leaf) -> Canonical {
@@ -194,25 +205,27 @@ impl Index {
         if let Some(attached) = &mut self.attached {
             attached.push((LeafId(id), target));
         }
-        match (
-            self.only_target[id as usize].take(),
-            self.several_targets.get_mut(&id),
-        ) {
+        let only = self.clusters.only_targets()[id as usize];
+        match (only, self.several_targets.get_mut(&id)) {
             (_, Some(several)) => drop(several.insert(target)),
-            (Some(first), None) => drop(self.several_targets.insert(id, [first, target].into())),
-            (None, None) => self.only_target[id as usize] = Some(target),
+            (Some(first), None) => {
+                self.several_targets.insert(id, [first, target].into());
+                self.aim(id, None);
+            }
+            (None, None) => self.aim(id, Some(target)),
         }
     }
 
     pub(crate) fn detach(&mut self, LeafId(id): LeafId, target: Target) {
         self.settle(LeafId(id));
-        self.only_target[id as usize] = None;
-        if let Some(several) = self.several_targets.get_mut(&id) {
-            several.remove(&target);
-            if several.len() == 1 {
-                self.only_target[id as usize] = several.pop_first();
-                self.several_targets.remove(&id);
-            }
+        let Some(several) = self.several_targets.get_mut(&id) else {
+            return self.aim(id, None);
+        };
+        several.remove(&target);
+        if several.len() == 1 {
+            let only = several.pop_first();
+            self.several_targets.remove(&id);
+            self.aim(id, only);
         }
     }
 
@@ -225,16 +238,43 @@ impl Index {
         is_billed: bool,
         targets: &mut Vec<Target>,
     ) {
+        targets.clear();
+        std::mem::swap(targets, &mut self.survivors.targets);
+        with_widest_vectors(
+            #[inline(always)]
+            || {
+                self.predicates.read(record, world, is_billed);
+                let reading = &self.predicates.reading;
+                self.clusters.visit(reading, &mut self.survivors);
+            },
+        );
+        std::mem::swap(targets, &mut self.survivors.targets);
+        if !self.survivors.rows.is_empty() {
+            self.test_rows(record, world, is_billed, targets);
+        }
+        if !targets.is_sorted_by(|a, b| a < b) {
+            // They come in a few sorted runs, which the stable sort merges.
+            targets.sort();
+            targets.dedup();
+        }
+    }
+
+    /// Adds the targets of the rows that their blocks could not decide, and that hold.
+    fn test_rows(
+        &mut self,
+        record: &Record,
+        world: &Context<'_>,
+        is_billed: bool,
+        targets: &mut Vec<Target>,
+    ) {
+        let mut leaves = std::mem::take(&mut self.leaves_met);
         let Index {
             predicates,
             survivors,
             bills,
             ..
         } = self;
-        predicates.read(record, world, is_billed);
-        self.clusters.visit(&predicates.reading, survivors);
-        let rows = &self.clusters.rows;
-        let untested = survivors.rows.take();
+        let (rows, untested) = (&self.clusters.rows, &survivors.rows);
         for batch in untested.chunks(BATCH) {
             batch.iter().for_each(|row| prefetch(&rows[*row as usize]));
             batch
@@ -243,7 +283,7 @@ impl Index {
             batch
                 .iter()
                 .for_each(|row| predicates.prefetch(rows[*row as usize].open()));
-            let verdicts = batch.iter().map(|row| {
+            let met = batch.iter().filter_map(|row| {
                 let row = &rows[*row as usize];
                 let mut work = 0;
                 let mut literals = row.open().iter();
@@ -251,29 +291,23 @@ impl Index {
                 if work > 0 && is_billed {
                     bills.owe(row.leaf, work);
                 }
-                (row.leaf, holds)
+                holds.then_some(row.leaf)
             });
-            survivors.leaves.keep(verdicts);
+            leaves.extend(met);
         }
-        let leaves = survivors.leaves.take();
-        leaves
-            .iter()
-            .for_each(|leaf| prefetch(&self.only_target[*leaf as usize]));
-        targets.clear();
-        for &leaf in leaves {
-            match self.only_target[leaf as usize] {
-                Some(target) => targets.push(target),
-                None => targets.extend(self.several_targets.get(&leaf).into_iter().flatten()),
-            }
+        survivors.rows.clear();
+        for leaf in &leaves {
+            prefetch(&self.clusters.only_targets()[*leaf as usize]);
         }
-        // They come in a few sorted runs, which the stable sort merges.
-        targets.sort();
-        targets.dedup();
+        for leaf in leaves.drain(..) {
+            self.targets_of(leaf).for_each(|it| targets.push(it));
+        }
+        self.leaves_met = leaves;
     }
 
     /// An estimate of the memory held.
     pub(crate) fn bytes(&self) -> usize {
-        96 * self.clusters.rows.len()
+        112 * self.clusters.rows.len()
             + 32 * self.leaves.len()
             + 56 * self.predicates.len()
             + 128 * self.clusters.len()

@@ -2,8 +2,8 @@
 //!
 //! Sets of terms are found from the event, so they cost what it touches. Ranges and residuals are
 //! tested only for the rows that get that far: a million private price ranges would otherwise all
-//! be in the way of every event. A few ranges that many rows share are the exception: each gets a
-//! set of its own as a stand-in, which a block can use as a guard.
+//! be in the way of every event. A few ranges are the exception, which many rows share that have
+//! no rare set: each gets a set of its own as a stand-in, to be a guard or lead to a cluster.
 
 use std::hash::BuildHasher;
 
@@ -14,15 +14,20 @@ use harken_lang::{Path, Segment};
 use smallvec::SmallVec;
 
 use super::atom::{Atom, Term, Terms};
-use super::literal::{Coarse, Kind, Literal, Range};
+use super::literal::{Kind, Literal, Range};
 use super::reading::{Operand, Reading};
+use super::span::Span;
 use crate::interner::{Interner, slot};
 use crate::reader::{Record, Wanted};
 use crate::tiers::Context;
 
-/// A range gets a stand-in when this many rows have it, until this many ranges have one.
-const POPULAR: u32 = 48;
+/// A range gets a stand-in when this many rows want one, until this many ranges have one.
+const POPULAR: u8 = 16;
 const MOST_STAND_INS: usize = 8192;
+/// A row with a set that holds for a smaller share of events wants none.
+const RARE: f32 = 1.0 / 64.0;
+/// What is guessed of a range or a residual.
+const UNKNOWN_SHARE: f32 = 0.25;
 /// How many fields an event is taken to have, at most.
 const MOST_FIELDS: f32 = 256.0;
 
@@ -37,6 +42,8 @@ pub(super) struct Predicates {
     ranges: Interner<Range>,
     /// By range.
     stand_ins: HashMap<u32, Literal>,
+    /// By range: how many rows have wanted a stand-in.
+    wishes: Vec<u8>,
     residuals: Interner<Expr>,
     /// By residual: its place among those of a row.
     turns: Vec<u64>,
@@ -55,6 +62,7 @@ impl Default for Predicates {
             sets,
             ranges: Interner::default(),
             stand_ins: HashMap::default(),
+            wishes: Vec::new(),
             residuals: Interner::default(),
             turns: Vec::new(),
             reading: Reading::new(),
@@ -85,7 +93,10 @@ impl Predicates {
                     high,
                     axis: 2 * operand + scale as u32,
                 });
-                self.operands[operand as usize].ranges[scale as usize] += u32::from(is_new);
+                if is_new {
+                    self.operands[operand as usize].ranges[scale as usize] += 1;
+                    *slot(&mut self.wishes, id) = 0;
+                }
                 Literal::new(Kind::Range, id)
             }
             Atom::Residual(condition) => {
@@ -105,28 +116,40 @@ impl Predicates {
     }
 
     pub(super) fn retain(&mut self, literal: Literal) {
-        let uses = match literal.kind() {
+        match literal.kind() {
             Kind::Terms => self.sets.retain(literal.id()),
             Kind::Range => self.ranges.retain(literal.id()),
             Kind::Residual => self.residuals.retain(literal.id()),
         };
-        if literal.kind() == Kind::Range && uses >= POPULAR && self.stand_ins.len() < MOST_STAND_INS
-        {
-            self.stand_ins.entry(literal.id()).or_insert_with(|| {
-                let range = self.ranges[literal.id()];
-                let (id, _) = self
-                    .sets
-                    .acquire((range.axis / 2, [Term::Range(literal.id())].into()));
-                self.reading.make_room_for_set(id);
-                self.operands[range.axis as usize / 2]
-                    .popular
-                    .push((range, Literal::new(Kind::Terms, id)));
-                Literal::new(Kind::Terms, id)
-            });
-        }
         if let Some(operand) = self.operand(literal) {
             self.expressions.retain(operand);
             self.operands[operand as usize].uses += 1;
+        }
+    }
+
+    /// Counts the uses that a new row makes of its literals.
+    pub(super) fn retain_row(&mut self, row: &[Literal]) {
+        row.iter().for_each(|literal| self.retain(*literal));
+        let ranges = row.iter().filter(|it| it.kind() == Kind::Range);
+        if ranges.clone().next().is_some() && row.iter().all(|it| self.share(*it) >= RARE) {
+            ranges.for_each(|range| self.wish_for_stand_in(range.id()));
+        }
+    }
+
+    fn wish_for_stand_in(&mut self, id: u32) {
+        let wishes = &mut self.wishes[id as usize];
+        *wishes = wishes.saturating_add(1);
+        if *wishes >= POPULAR && self.stand_ins.len() < MOST_STAND_INS {
+            self.stand_ins.entry(id).or_insert_with(|| {
+                let range = self.ranges[id];
+                let operand = range.axis / 2;
+                let (set, _) = self.sets.acquire((operand, [Term::Range(id)].into()));
+                self.reading.make_room_for_set(set);
+                let stand_in = Literal::new(Kind::Terms, set);
+                let popular = &mut self.operands[operand as usize].popular;
+                popular.push((range, stand_in));
+                stand_in
+            });
         }
     }
 
@@ -247,22 +270,22 @@ impl Predicates {
         }
     }
 
-    pub(super) fn coarse(&self, literal: Literal) -> Option<Coarse> {
-        let Range { low, high, axis } = self.range(literal.with_sign(true))?;
-        let (low, high) = ((low >> 32) as u32, (high >> 32) as u32);
-        Some(match literal.is_positive() {
-            true => Coarse {
-                axis,
-                low,
-                width: high - low,
-            },
-            false if low == high => Coarse::ANY,
-            false => Coarse {
-                axis,
-                low: high,
-                width: low.wrapping_sub(high),
-            },
-        })
+    /// The set that `literal` needs to hold, and so a cluster that its row could lie in.
+    pub(super) fn as_access(&self, literal: Literal) -> Option<Literal> {
+        literal.is_positive().then(|| self.as_guard(literal))?
+    }
+
+    /// How many rows, in all clusters, have this literal or its opposite.
+    pub(super) fn uses(&self, literal: Literal) -> u32 {
+        match literal.kind() {
+            Kind::Terms => self.sets.uses(literal.id()),
+            Kind::Range => self.ranges.uses(literal.id()),
+            Kind::Residual => self.residuals.uses(literal.id()),
+        }
+    }
+
+    pub(super) fn span(&self, literal: Literal) -> Option<Span> {
+        Span::of(self.range(literal.with_sign(true))?, literal.is_positive())
     }
 
     /// A guess at the share of events for which a literal holds. For a set: as if events were
@@ -270,13 +293,14 @@ impl Predicates {
     pub(super) fn share(&self, literal: Literal) -> f32 {
         let share = match literal.kind() {
             Kind::Terms => match &self.sets[literal.id()] {
-                (_, terms) if terms[..] == [Term::Present] => 0.9,
+                (_, terms) if matches!(terms[..], [Term::Present]) => 0.9,
+                (_, terms) if matches!(terms[..], [Term::Range(_)]) => UNKNOWN_SHARE,
                 (operand, terms) => {
                     terms.len() as f32
                         / (self.operands[*operand as usize].terms.variety() + 1) as f32
                 }
             },
-            Kind::Range | Kind::Residual => 0.25,
+            Kind::Range | Kind::Residual => UNKNOWN_SHARE,
         };
         // Where subscriptions ask about very many fields, an event cannot have most of them.
         let share = share * (MOST_FIELDS / self.expressions.len().max(1) as f32).min(1.0);
@@ -299,22 +323,27 @@ impl Predicates {
     }
 
     /// Finds the sets that `record` makes true, and its keys.
+    #[inline(always)]
     pub(super) fn read(&mut self, record: &Record, world: &Context<'_>, is_billed: bool) {
         self.reading.clear();
         // Backwards, because of two equal keys the last counts.
         for field in record.fields.iter().rev() {
-            for &(id, is_the_field) in self.by_key.get(field.key as usize).into_iter().flatten() {
-                if self.reading.stretches[id as usize].is_some() {
+            let operands = self.by_key.get(field.key as usize);
+            for &(id, is_the_field) in operands.map_or(&[][..], |it| it) {
+                if self.reading.has_taken_in(id) {
                     continue;
                 }
-                let operand = &mut self.operands[id as usize];
-                match &self.expressions[id] {
-                    Expr::Var(_, path) if !is_the_field => {
-                        self.reading
-                            .take_in(id, operand, &record.field(path), world)
+                let reached;
+                let value = match is_the_field {
+                    true => &field.value,
+                    false => {
+                        let path = path_of(&self.expressions[id]).expect("it begins with a key");
+                        reached = record.field(path);
+                        &reached
                     }
-                    _ => self.reading.take_in(id, operand, &field.value, world),
-                }
+                };
+                let operand = &mut self.operands[id as usize];
+                self.reading.take_in(id, operand, value, world);
             }
         }
         for &id in &self.computed {
@@ -328,9 +357,10 @@ impl Predicates {
                     value
                 }
             };
-            self.reading
-                .take_in(id, &mut self.operands[id as usize], &value, world);
+            let operand = &mut self.operands[id as usize];
+            self.reading.take_in(id, operand, &value, world);
         }
+        self.reading.conclude();
     }
 
     #[inline]

@@ -128,13 +128,13 @@ impl Index {
 
     /// Whether `target` is attached to this leaf, which may be long gone.
     pub(crate) fn reports(&self, LeafId(leaf): LeafId, target: Target) -> bool {
-        self.only_target[leaf as usize] == Some(target)
+        self.clusters.only_targets()[leaf as usize] == Some(target)
             || (self.several_targets.get(&leaf)).is_some_and(|all| all.contains(&target))
     }
 
     /// Lists every attachment in `attached`, and from now on each new one.
     pub(crate) fn watch(&mut self) {
-        let only = (0..).zip(&self.only_target);
+        let only = (0..).zip(self.clusters.only_targets());
         let only = only.filter_map(|(leaf, target)| Some((LeafId(leaf), (*target)?)));
         let several = self.several_targets.iter();
         let several = several.flat_map(|(leaf, all)| all.iter().map(|it| (LeafId(*leaf), *it)));

@@ -5,7 +5,7 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::literal::{Kind, Literal, Range};
+use super::literal::{Literal, Range};
 use super::predicates::Predicates;
 use super::reading::Reading;
 
@@ -24,6 +24,27 @@ pub(super) fn best_access(
             predicates.operand(*set),
         )
     })
+}
+
+/// A set of `row` that deserves a new cluster right under a source, more than the `existing` one.
+///
+/// A review sees a block's rows alone, and so misses a set whose rows are many but far apart.
+pub(super) fn deserving(
+    row: &[Literal],
+    existing: Option<Literal>,
+    predicates: &Predicates,
+) -> Option<Literal> {
+    let otherwise = existing.map_or(1.0, |set| predicates.share(set));
+    let paying = row.iter().filter_map(|literal| {
+        let set = predicates.as_access(*literal)?;
+        // Some of its rows will have a better set.
+        let (rows, share) = (
+            predicates.uses(*literal) as f32 / 2.0,
+            predicates.share(set),
+        );
+        (rows * (otherwise - share) > share * VISIT).then_some(set)
+    });
+    best_access(existing.into_iter().chain(paying), predicates)
 }
 
 /// The sets of terms whose clusters would save events more scanning than they cost in visits.
@@ -47,8 +68,7 @@ pub(super) fn access_predicates(rows: &[&[Literal]], predicates: &Predicates) ->
     };
     let candidates = |row: &'_ [Literal]| {
         row.iter()
-            .copied()
-            .filter(|it| it.kind() == Kind::Terms && it.is_positive())
+            .filter_map(|it| predicates.as_access(*it))
             .collect::<SmallVec<[_; 8]>>()
     };
     let pays = |set: Literal, scanned: f32| {

@@ -3,207 +3,167 @@
 //! A row matches when its count of misses is zero, so the counter needs one bit: each column
 //! clears the rows that it fails. A set of terms that many rows share is one bitmap. A range axis
 //! is cut into buckets at the rows' own bounds, with a bitmap of the rows that reach into each.
-//! A row that also reaches both neighbours covers the bucket, and needs no second look.
 //!
 //! The bitmaps are plain words. They are small and dense, and roaring's choice of container and
 //! allocation for each operation would cost more than the operation.
 
 use foldhash::HashMap;
-
 use smallvec::SmallVec;
 
-use super::literal::{Kind, Literal};
+use super::block::Untested;
+use super::literal::{Kind, Literal, Range};
 use super::predicates::Predicates;
 use super::reading::Reading;
-use crate::prefetch::prefetch;
+use crate::cpu::prefetch;
 
 pub(super) const MOST_ROWS: usize = 4096;
 const MOST_BUCKETS: usize = 128;
 const FEWEST_ENDS_IN_A_BUCKET: usize = 4;
+/// A typical range reaches into about this many, so that few rows are left in vain.
+const BUCKETS_IN_A_RANGE: usize = 10;
+/// An axis with fewer is not worth its cache misses.
+const FEWEST_RANGES: usize = 32;
 
 pub(super) struct Sieve {
     words: usize,
-    /// The rows for which the columns and the guards are all that there is to test.
-    settled: Vec<u64>,
     sets: Vec<(Literal, Vec<u64>)>,
     axes: SmallVec<[Axis; 2]>,
 }
 
 struct Axis {
     id: u32,
-    /// A key's bucket is 2 plus the number of these that it has reached.
+    /// A key's bucket is 1 plus the number of these that it has reached.
     bounds: Vec<u64>,
-    /// A bitmap for each bucket, after one for a missing value, and with one more at each end as a
-    /// neighbour. A row with no range on this axis is in all of them.
+    /// A bitmap for each bucket, after one for a missing value. A row with no range on this axis
+    /// is in all of them.
     bitmaps: Vec<u64>,
 }
 
 impl Axis {
-    #[inline]
+    fn for_ranges(id: u32, ranges: &[Range], words: usize) -> Axis {
+        let ends = |range: &Range| [range.low, range.high.saturating_add(1)];
+        let mut all = Vec::from_iter(ranges.iter().flat_map(ends));
+        all.sort_unstable();
+        let sample = ranges.iter().step_by(ranges.len() / FEWEST_RANGES);
+        let ranks = sample.map(|range| ends(range).map(|end| all.partition_point(|it| *it < end)));
+        let mut lengths = Vec::from_iter(ranks.map(|[low, high]| high - low));
+        lengths.sort_unstable();
+        let step = (lengths[lengths.len() / 2] / BUCKETS_IN_A_RANGE)
+            .max(all.len().div_ceil(MOST_BUCKETS))
+            .max(FEWEST_ENDS_IN_A_BUCKET);
+        let mut bounds = Vec::from_iter(all.iter().copied().step_by(step));
+        bounds.dedup();
+        Axis {
+            id,
+            bitmaps: vec![0; (bounds.len() + 2) * words],
+            bounds,
+        }
+    }
+
+    #[inline(always)]
     fn bucket(&self, key: u64) -> usize {
-        2 + self.bounds.partition_point(|bound| *bound <= key)
+        1 + self.bounds.partition_point(|bound| *bound <= key)
     }
 }
 
 impl Sieve {
-    /// Chooses columns for rows like these, with room for `capacity`; none if none would pay.
+    /// Chooses columns for rows like these, with room for `capacity`; none if they share no axis.
     pub(super) fn for_rows(
         rows: &[&[Literal]],
         capacity: usize,
         predicates: &Predicates,
     ) -> Option<Sieve> {
-        let mut counts = HashMap::<Literal, usize>::default();
-        let mut ends = HashMap::<u32, Vec<u64>>::default();
-        for &literal in rows.iter().copied().flatten() {
-            match predicates.range(literal) {
-                Some(range) => ends
-                    .entry(range.axis)
-                    .or_default()
-                    .extend([range.low, range.high.saturating_add(1)]),
-                None if literal.kind() == Kind::Terms => *counts.entry(literal).or_default() += 1,
-                None => {}
-            }
+        let literals = || rows.iter().copied().flatten().copied();
+        let mut by_axis = HashMap::<u32, Vec<Range>>::default();
+        for range in literals().filter_map(|it| predicates.range(it)) {
+            by_axis.entry(range.axis).or_default().push(range);
         }
+        by_axis.retain(|_, ranges| ranges.len() >= FEWEST_RANGES.max(rows.len() / 4));
+        // A row with no range here passes every column, and has no guards in its place.
+        let is_sifted = |row: &&&[Literal]| {
+            let mut ranges = row.iter().filter_map(|it| predicates.range(*it));
+            ranges.any(|range| by_axis.contains_key(&range.axis))
+        };
+        if by_axis.is_empty() || 4 * rows.iter().filter(is_sifted).count() < 3 * rows.len() {
+            return None;
+        }
+        let mut counts = HashMap::<Literal, usize>::default();
+        for set in literals().filter(|it| it.kind() == Kind::Terms) {
+            *counts.entry(set).or_default() += 1;
+        }
+        counts.retain(|_, count| *count * 8 >= rows.len().max(64));
         let words = capacity.div_ceil(64);
-        let shared = counts
-            .into_iter()
-            .filter(|(_, count)| count * 8 >= rows.len().max(64));
-        let sets: Vec<_> = shared
-            .map(|(literal, _)| (literal, vec![0; words]))
-            .collect();
-        let common = ends
-            .into_iter()
-            .filter(|(_, ends)| ends.len() * 2 >= rows.len());
-        let axes = common.map(|(id, mut ends)| {
-            ends.sort_unstable();
-            let mut bounds: Vec<_> = ends
-                .iter()
-                .copied()
-                .step_by(
-                    ends.len()
-                        .div_ceil(MOST_BUCKETS)
-                        .max(FEWEST_ENDS_IN_A_BUCKET),
-                )
-                .collect();
-            bounds.dedup();
-            Axis {
-                id,
-                bitmaps: vec![0; (bounds.len() + 4) * words],
-                bounds,
-            }
-        });
-        let axes: SmallVec<_> = axes.collect();
-        (sets.len() + axes.len() > 0).then(|| Sieve {
+        let axes = by_axis.iter();
+        Some(Sieve {
             words,
-            settled: vec![0; words],
-            sets,
-            axes,
+            sets: counts.keys().map(|set| (*set, vec![0; words])).collect(),
+            axes: axes
+                .map(|(id, it)| Axis::for_ranges(*id, it, words))
+                .collect(),
         })
     }
 
-    pub(super) fn insert(
-        &mut self,
-        at: usize,
-        literals: &[Literal],
-        guards: &[Literal],
-        predicates: &Predicates,
-    ) {
+    /// Enters a row, and takes from `literals` those that need no other test.
+    pub(super) fn insert(&mut self, at: usize, literals: &mut Untested, predicates: &Predicates) {
         let (word, bit) = (at / 64, 1 << (at % 64));
-        let mut untested: SmallVec<[Literal; 8]> = literals
-            .iter()
-            .copied()
-            .filter(|it| !guards.contains(it))
-            .collect();
-        for (literal, bitmap) in &mut self.sets {
-            if literals.contains(literal) {
+        for (set, bitmap) in &mut self.sets {
+            if literals.contains(set) {
                 bitmap[word] |= bit;
-                untested.retain(|it| it != literal);
+                literals.retain(|it| it != set);
             }
         }
         for axis in &mut self.axes {
-            let mut ranges = untested
-                .iter()
-                .enumerate()
-                .filter_map(|(at, &it)| Some((at, predicates.range(it)?)));
-            let last = axis.bounds.len() + 3;
-            let buckets = match ranges.find(|(_, range)| range.axis == axis.id) {
-                Some((at, range)) => {
-                    untested.swap_remove(at);
-                    let first = if range.low == 1 {
-                        1
-                    } else {
-                        axis.bucket(range.low)
-                    };
-                    first..=if range.high == u64::MAX {
-                        last
-                    } else {
-                        axis.bucket(range.high)
-                    }
-                }
-                None => 0..=last,
+            let mut ranges = literals.iter().filter_map(|it| predicates.range(*it));
+            let buckets = match ranges.find(|range| range.axis == axis.id) {
+                Some(range) => axis.bucket(range.low)..=axis.bucket(range.high),
+                None => 0..=axis.bucket(u64::MAX),
             };
             buckets.for_each(|bucket| axis.bitmaps[bucket * self.words + word] |= bit);
         }
-        if untested.is_empty() {
-            self.settled[word] |= bit;
-        }
     }
 
-    /// Of the rows in `possible`, clears those that fail. Sets in `certain` those that need no
-    /// further test beyond their guards.
-    #[inline]
-    pub(super) fn sift(&self, reading: &Reading, possible: &mut [u64], certain: &mut Vec<u64>) {
-        let words = possible.len();
-        // Each step asks for all that the next will read.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
         self.axes.iter().for_each(|axis| prefetch(&axis.bounds[..]));
-        prefetch(&self.settled[..words]);
-        let only_bucket = |axis: &Axis| match reading.keys(axis.id) {
-            [key] => Some(axis.bucket(*key)).inspect(|at| {
-                prefetch(&axis.bitmaps[(at - 1) * self.words..][..2 * self.words + words])
-            }),
-            _ => None,
-        };
-        let buckets: SmallVec<[_; 4]> = self.axes.iter().map(only_bucket).collect();
-        self.settled[..words].clone_into(certain);
-        for (_, bitmap) in self
-            .sets
-            .iter()
-            .filter(|(literal, _)| !reading.shows(*literal))
-        {
-            possible
-                .iter_mut()
-                .zip(bitmap)
-                .for_each(|(word, failed)| *word &= !failed);
+    }
+
+    /// The bitmap of those of the first `rows` that the event may meet.
+    #[inline(always)]
+    pub(super) fn sift<'a>(
+        &self,
+        reading: &Reading,
+        rows: usize,
+        possible: &'a mut Vec<u64>,
+    ) -> &'a [u64] {
+        let words = rows.div_ceil(64);
+        possible.clear();
+        possible.resize(words, u64::MAX);
+        possible[words - 1] >>= 64 * words - rows;
+        for (_, bitmap) in self.sets.iter().filter(|(set, _)| !reading.shows(*set)) {
+            combine(possible, bitmap, |word, failed| word & !failed);
         }
-        for (axis, bucket) in self.axes.iter().zip(buckets) {
+        for axis in &self.axes {
             let bitmap = |bucket: usize| &axis.bitmaps[bucket * self.words..][..words];
-            match (bucket, reading.keys(axis.id)) {
-                (None, []) => intersect(possible, bitmap(0)),
-                (Some(bucket), _) => {
-                    intersect(possible, bitmap(bucket));
-                    intersect(certain, bitmap(bucket - 1));
-                    intersect(certain, bitmap(bucket + 1));
-                }
-                (None, several) => {
+            let mut keep = |bitmap: &[u64]| combine(possible, bitmap, |word, other| word & other);
+            match reading.keys(axis.id) {
+                [] => keep(bitmap(0)),
+                [key] => keep(bitmap(axis.bucket(*key))),
+                several => {
                     let mut union = [0; MOST_ROWS / 64];
                     for key in several {
-                        union
-                            .iter_mut()
-                            .zip(bitmap(axis.bucket(*key)))
-                            .for_each(|(word, more)| *word |= more);
+                        combine(&mut union, bitmap(axis.bucket(*key)), |a, b| a | b);
                     }
-                    intersect(possible, &union);
-                    intersect(certain, bitmap(0));
+                    keep(&union);
                 }
             }
         }
+        possible
     }
 }
 
-#[inline]
-fn intersect(words: &mut [u64], with: &[u64]) {
-    words
-        .iter_mut()
-        .zip(with)
-        .for_each(|(word, other)| *word &= other);
+#[inline(always)]
+fn combine(words: &mut [u64], with: &[u64], how: impl Fn(u64, u64) -> u64) {
+    for (word, other) in words.iter_mut().zip(with) {
+        *word = how(*word, *other);
+    }
 }

@@ -5,15 +5,20 @@
 //! of terms.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use foldhash::HashMap;
-use harken_lang::text::{Words, block_around, fold, parse_address};
+use harken_lang::eval::World;
+use harken_lang::text::{block_around, fold, parse_address};
 use harken_lang::{Pattern, Text, Value};
 use roaring::RoaringBitmap;
 use smallvec::SmallVec;
 
 use super::atom::Term;
 use super::needles::Needles;
+use crate::interner::slot;
+use crate::reader::Record;
+use crate::short::{Short, ShortMap};
 
 /// The predicates that list one term. Most terms have one, so a bitmap would be all overhead.
 enum Postings {
@@ -32,6 +37,8 @@ impl Default for Postings {
 impl Postings {
     fn insert(&mut self, predicate: u32) {
         match self {
+            // A predicate may list a term twice.
+            Postings::Few(few) if few.last() == Some(&predicate) => {}
             Postings::Few(few) if few.len() < FEW => few.push(predicate),
             Postings::Few(few) => {
                 *self = Postings::Many(few.iter().copied().chain([predicate]).collect())
@@ -55,12 +62,118 @@ impl Postings {
     }
 
     #[inline(always)]
-    fn for_each(&self, fire: &mut impl FnMut(u32)) {
+    fn fire(&self, fire: &mut impl FnMut(&[u32])) {
         match self {
-            Postings::Few(few) => few.iter().copied().for_each(fire),
-            Postings::Many(many) => many.iter().for_each(fire),
+            Postings::Few(few) => fire(few),
+            Postings::Many(many) => fire_in_batches(many, fire),
         }
     }
+}
+
+#[inline(never)]
+fn fire_in_batches(many: &RoaringBitmap, fire: &mut impl FnMut(&[u32])) {
+    let (mut batch, mut length) = ([0; FEW], 0);
+    many.iter().for_each(|predicate| {
+        (batch[length], length) = (predicate, (length + 1) % FEW);
+        if length == 0 {
+            fire(&batch);
+        }
+    });
+    fire(&batch[..length]);
+}
+
+/// Postings by a text, which is mostly short.
+#[derive(Default)]
+struct ByText {
+    short: ShortMap<Postings>,
+    long: HashMap<Text, Postings>,
+}
+
+impl ByText {
+    fn len(&self) -> usize {
+        self.short.len() + self.long.len()
+    }
+
+    #[inline(always)]
+    fn get(&self, text: &str) -> Option<&Postings> {
+        match Short::of(text) {
+            Some(short) => self.short.get(short),
+            None => self.long.get(text),
+        }
+    }
+
+    fn entry(&mut self, text: &Text) -> &mut Postings {
+        match Short::of(text) {
+            Some(short) => self.short.entry(short),
+            None => self.long.entry(text.clone()).or_default(),
+        }
+    }
+
+    fn remove(&mut self, text: &Text, predicate: u32) -> bool {
+        let Some(short) = Short::of(text) else {
+            return remove(&mut self.long, text, predicate);
+        };
+        let postings = self.short.entry(short);
+        let was_there = !postings.is_empty();
+        postings.remove(predicate);
+        let is_empty = postings.is_empty();
+        if is_empty {
+            self.short.remove(short);
+        }
+        was_there && is_empty
+    }
+}
+
+/// Postings by a whole number. Small ones are common, and need no hashing.
+#[derive(Default)]
+struct ByWhole {
+    small: Vec<Postings>,
+    small_in_use: usize,
+    others: HashMap<i64, Postings>,
+}
+
+impl ByWhole {
+    fn len(&self) -> usize {
+        self.small_in_use + self.others.len()
+    }
+
+    #[inline(always)]
+    fn get(&self, whole: i64) -> Option<&Postings> {
+        match u8::try_from(whole) {
+            Ok(small) => self.small.get(usize::from(small)),
+            Err(_) => self.others.get(&whole),
+        }
+    }
+
+    /// The caller adds to it.
+    fn entry(&mut self, whole: i64) -> &mut Postings {
+        let Ok(small) = u8::try_from(whole) else {
+            return self.others.entry(whole).or_default();
+        };
+        let postings = slot(&mut self.small, small.into());
+        self.small_in_use += usize::from(postings.is_empty());
+        postings
+    }
+
+    fn remove(&mut self, whole: i64, predicate: u32) {
+        let Ok(small) = u8::try_from(whole) else {
+            remove(&mut self.others, &whole, predicate);
+            return;
+        };
+        let postings = slot(&mut self.small, small.into());
+        if !postings.is_empty() {
+            postings.remove(predicate);
+            self.small_in_use -= usize::from(postings.is_empty());
+        }
+    }
+}
+
+/// Says whether that was the last predicate under `key`.
+fn remove<K: Hash + Eq>(from: &mut HashMap<K, Postings>, key: &K, predicate: u32) -> bool {
+    from.get_mut(key).is_some_and(|postings| {
+        postings.remove(predicate);
+        postings.is_empty()
+    }) && from.remove(key).is_some()
 }
 
 /// A way to derive from a text the one term, or the run of terms, of some kind that it shows.
@@ -76,6 +189,8 @@ enum Probe {
 
 #[derive(Default)]
 struct TextTerms {
+    words: ByText,
+    /// Of all other kinds.
     postings: HashMap<Term, Postings>,
     /// How many terms need each.
     probes: BTreeMap<Probe, usize>,
@@ -86,8 +201,9 @@ struct TextTerms {
 #[derive(Default)]
 pub(super) struct TermIndex {
     present: Postings,
-    /// Apart from the other values, because they are the commonest and the cheapest to compare.
-    wholes: HashMap<i64, Postings>,
+    wholes: ByWhole,
+    equal_texts: ByText,
+    /// Fractions and Booleans.
     values: HashMap<Value, Postings>,
     texts: Option<Box<TextTerms>>,
 }
@@ -95,97 +211,128 @@ pub(super) struct TermIndex {
 impl TermIndex {
     /// How many different terms there are.
     pub(super) fn variety(&self) -> usize {
-        self.wholes.len()
-            + self.values.len()
-            + self.texts.as_ref().map_or(0, |texts| texts.postings.len())
+        let texts = self.texts.as_ref().map_or(0, |texts| texts.len());
+        self.wholes.len() + self.equal_texts.len() + self.values.len() + texts
     }
 
     pub(super) fn insert(&mut self, term: &Term, predicate: u32) {
         let postings = match term {
             Term::Present => &mut self.present,
+            Term::Equal(Value::Text(text)) => self.equal_texts.entry(text),
             Term::Equal(value) => match value.as_i64() {
-                Some(whole) => self.wholes.entry(whole).or_default(),
+                Some(whole) => self.wholes.entry(whole),
                 None => self.values.entry(value.clone()).or_default(),
             },
-            _ => {
-                let texts = self.texts.get_or_insert_default();
-                if !texts.postings.contains_key(term) {
-                    texts.count(term, true);
-                }
-                texts.postings.entry(term.clone()).or_default()
-            }
+            _ => return self.texts.get_or_insert_default().insert(term, predicate),
         };
         postings.insert(predicate);
     }
 
     pub(super) fn remove(&mut self, term: &Term, predicate: u32) {
-        fn remove<K: std::hash::Hash + Eq>(
-            from: &mut HashMap<K, Postings>,
-            key: &K,
-            predicate: u32,
-        ) -> bool {
-            from.get_mut(key).is_some_and(|postings| {
-                postings.remove(predicate);
-                postings.is_empty()
-            }) && from.remove(key).is_some()
-        }
-        match (term, &mut self.texts) {
-            (Term::Present, _) => self.present.remove(predicate),
-            (Term::Equal(value), _) => {
-                match value.as_i64() {
-                    Some(whole) => remove(&mut self.wholes, &whole, predicate),
-                    None => remove(&mut self.values, value, predicate),
-                };
-            }
-            (_, Some(texts)) => {
-                if remove(&mut texts.postings, term, predicate) {
-                    texts.count(term, false);
-                }
-                self.texts.take_if(|texts| texts.postings.is_empty());
-            }
-            (_, None) => {}
+        match term {
+            Term::Present => self.present.remove(predicate),
+            Term::Equal(Value::Text(text)) => drop(self.equal_texts.remove(text, predicate)),
+            Term::Equal(value) => match value.as_i64() {
+                Some(whole) => self.wholes.remove(whole, predicate),
+                None => drop(remove(&mut self.values, value, predicate)),
+            },
+            _ => drop(self.texts.take_if(|texts| {
+                texts.remove(term, predicate);
+                texts.len() == 0
+            })),
         }
     }
 
-    /// Fires every predicate that lists a term which `value` shows, some perhaps more than once.
-    #[inline]
+    /// Whether `value` can show two terms of one predicate.
+    #[inline(always)]
+    pub(super) fn may_repeat(&self, value: &Value) -> bool {
+        match value {
+            Value::Text(_) => self.texts.is_some(),
+            Value::List(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Fires every predicate that lists a term which `value` shows, once for each such term.
+    #[inline(always)]
     pub(super) fn look_up(
         &mut self,
         value: &Value,
-        words: &impl Fn(&Text) -> std::sync::Arc<Words>,
-        fire: &mut impl FnMut(u32),
+        world: &dyn World<Record>,
+        mut fire: impl FnMut(&[u32]),
     ) {
-        self.present.for_each(fire);
-        if self.variety() == 0 {
-            return;
+        if !self.present.is_empty() {
+            self.present.fire(&mut fire);
         }
-        match value {
-            Value::List(_) => value.for_each(|element| self.look_up_one(element, words, fire)),
-            _ => self.look_up_one(value, words, fire),
-        }
+        self.look_up_one(value, world, &mut fire);
     }
 
     #[inline(always)]
     fn look_up_one(
         &mut self,
         value: &Value,
-        words: &impl Fn(&Text) -> std::sync::Arc<Words>,
-        fire: &mut impl FnMut(u32),
+        world: &dyn World<Record>,
+        fire: &mut impl FnMut(&[u32]),
     ) {
-        let postings = match value.as_i64() {
-            Some(whole) => self.wholes.get(&whole),
-            None => value.is_scalar().then(|| self.values.get(value)).flatten(),
+        let postings = match value {
+            Value::Text(text) => {
+                if let Some(texts) = &mut self.texts {
+                    texts.look_up(text, world, fire);
+                }
+                self.equal_texts.get(text)
+            }
+            Value::List(elements) => return self.look_up_each(elements, world, fire),
+            Value::Null | Value::Object(_) => None,
+            _ if self.wholes.len() + self.values.len() == 0 => None,
+            _ => match value.as_i64() {
+                Some(whole) => self.wholes.get(whole),
+                None => self.values.get(value),
+            },
         };
         if let Some(postings) = postings {
-            postings.for_each(fire);
+            postings.fire(fire);
         }
-        if let (Some(texts), Value::Text(text)) = (&mut self.texts, value) {
-            texts.look_up(text, words, fire);
+    }
+
+    fn look_up_each(
+        &mut self,
+        elements: &[Value],
+        world: &dyn World<Record>,
+        fire: &mut impl FnMut(&[u32]),
+    ) {
+        for element in elements {
+            self.look_up_one(element, world, fire);
         }
     }
 }
 
 impl TextTerms {
+    fn len(&self) -> usize {
+        self.words.len() + self.postings.len()
+    }
+
+    fn insert(&mut self, term: &Term, predicate: u32) {
+        let postings = match term {
+            Term::Words(words) => self.words.entry(words),
+            _ => self.postings.entry(term.clone()).or_default(),
+        };
+        let is_new = postings.is_empty();
+        postings.insert(predicate);
+        if is_new {
+            self.count(term, true);
+        }
+    }
+
+    fn remove(&mut self, term: &Term, predicate: u32) {
+        let is_gone = match term {
+            Term::Words(words) => self.words.remove(words, predicate),
+            _ => remove(&mut self.postings, term, predicate),
+        };
+        if is_gone {
+            self.count(term, false);
+        }
+    }
+
     fn count(&mut self, term: &Term, added: bool) {
         let probe = match term {
             Term::Prefix(text) => Probe::Prefix(text.len()),
@@ -223,15 +370,18 @@ impl TextTerms {
         }
     }
 
-    fn look_up(
-        &mut self,
-        text: &Text,
-        words: &impl Fn(&Text) -> std::sync::Arc<Words>,
-        fire: &mut impl FnMut(u32),
-    ) {
+    #[inline(never)]
+    fn look_up(&mut self, text: &Text, world: &dyn World<Record>, fire: &mut impl FnMut(&[u32])) {
+        for probe in self.probes.keys() {
+            if let Probe::Words(length) = probe {
+                let words = world.words(text);
+                let found = words.runs(*length).filter_map(|run| self.words.get(run));
+                found.for_each(|postings| postings.fire(fire));
+            }
+        }
         let mut shown = |term: Option<Term>| {
             if let Some(postings) = term.and_then(|term| self.postings.get(&term)) {
-                postings.for_each(fire);
+                postings.fire(fire);
             }
         };
         let address = std::cell::LazyCell::new(|| parse_address(text));
@@ -247,9 +397,7 @@ impl TextTerms {
                         .and_then(|start| text.get(start..));
                     shown(tail.map(|it| Term::Suffix(it.into())));
                 }
-                Probe::Words(length) => words(text)
-                    .runs(*length)
-                    .for_each(|run| shown(Some(Term::Words(run.into())))),
+                Probe::Words(_) => {}
                 Probe::Block(length) => shown(
                     address
                         .and_then(|it| block_around(it, *length))

@@ -1,16 +1,17 @@
 //! One pass over an event's structure. What is not wanted is checked, and nothing is built of it.
 
 use harken_lang::limits::{EVENT_BYTES, EVENT_DEPTH};
-use harken_lang::{Object, Value};
+use harken_lang::{Object, Text, Value};
 use smallvec::SmallVec;
 
-use super::tokens::{Read, Tokens};
+use super::tokens::{Key, Read, Tokens};
 use super::{BadEvent, Field, Record, Wanted};
+use crate::cpu::with_widest_vectors;
 
 impl Wanted {
-    /// Replaces the fields of `record` with those of the event `json`.
+    /// Replaces the fields of `record` with those of the event `json`. After an error they mean
+    /// nothing.
     pub(crate) fn read(&self, json: &[u8], record: &mut Record) -> Result<(), BadEvent> {
-        record.fields.clear();
         record.json.clear();
         if json.len() > EVENT_BYTES {
             return Err(BadEvent::new(
@@ -20,51 +21,93 @@ impl Wanted {
         }
         let mut tokens = Tokens::new(json)?;
         if tokens.peek() != b'{' {
-            return Err(not_an_object(&mut tokens));
+            return Err(not_an_object(tokens));
         }
-        tokens.object(|tokens, name| {
-            match self
-                .names
-                .find(name)
-                .map(|key| (key, self.uses[key as usize]))
-            {
-                Some((key, uses)) if uses.at_top > 0 => {
-                    let value = self.value(tokens, 1, uses.whole > 0)?;
-                    record.fields.push(Field {
-                        key,
-                        name: self.names[key].clone(),
-                        value,
-                    });
-                }
-                _ => skip(tokens, 1)?,
-            }
-            Ok(())
-        })?;
-        tokens.end()?;
+        let count = with_widest_vectors(
+            #[inline(always)]
+            || self.top_level(tokens, &mut record.fields),
+        )?;
+        record.fields.truncate(count);
         if self.whole > 0 {
             record.json.extend_from_slice(json);
         }
         Ok(())
     }
 
+    /// Writes over the first of `fields`, and says how many. Events are mostly shaped like the one
+    /// before, so their names are there already.
     #[inline(always)]
-    fn value(&self, tokens: &mut Tokens<'_>, depth: usize, whole: bool) -> Read<Value> {
-        match tokens.peek() {
-            b'"' => Ok(Value::Text(tokens.string()?.into())),
-            b'-' | b'0'..=b'9' => tokens.number().map(Value::Number),
-            b'{' | b'[' => self.nested(tokens, deeper(tokens, depth)?, whole),
-            _ => tokens.word(),
+    fn top_level(&self, mut tokens: Tokens<'_>, fields: &mut Vec<Field>) -> Read<usize> {
+        let mut count = 0;
+        tokens.object(
+            #[inline(always)]
+            |tokens, name| {
+                let key = match name {
+                    Key::Short(short, _) => self.short_at_top.get(short).copied(),
+                    Key::Other(name) => {
+                        (self.names.find(&*name)).filter(|key| self.uses[*key as usize].at_top > 0)
+                    }
+                };
+                let Some(key) = key else {
+                    return skip(tokens, 1);
+                };
+                let name = &self.names[key];
+                if !(fields.get(count)).is_some_and(|it| it.key == key && it.name == *name) {
+                    rename(fields, count, key, name);
+                }
+                count += 1;
+                let whole = || self.uses[key as usize].whole > 0;
+                self.value(tokens, 1, whole, &mut fields[count - 1].value)
+            },
+        )?;
+        tokens.end().map(|()| count)
+    }
+
+    /// Makes the value in its `place`, since to move one that was just written stalls the processor.
+    #[inline(always)]
+    fn value(
+        &self,
+        tokens: &mut Tokens<'_>,
+        depth: usize,
+        whole: impl Fn() -> bool,
+        place: &mut Value,
+    ) -> Read<()> {
+        if !matches!(place, Value::Null | Value::Number(_)) {
+            *place = Value::Null;
         }
+        // What is there owns nothing, and a drop would make the new value wait on the stack.
+        let mut put = |value| std::mem::forget(std::mem::replace(place, value));
+        match tokens.peek() {
+            b'"' => match tokens.short_string() {
+                Some((_, text)) => put(Value::Text(Text::new_inline(text.get()))),
+                None => put(Value::Text(tokens.apart(Tokens::string)?.into())),
+            },
+            b'-' | b'0'..=b'9' => tokens.number(|number| put(Value::Number(number)))?,
+            b'{' | b'[' => put(tokens.apart(|it| self.nested(it, deeper(it, depth)?, whole()))?),
+            _ => put(tokens.word()?.into()),
+        }
+        Ok(())
     }
 
     fn nested(&self, tokens: &mut Tokens<'_>, depth: usize, whole: bool) -> Read<Value> {
         if tokens.peek() == b'[' {
             let mut elements = SmallVec::<[Value; 8]>::new();
-            tokens.array(|tokens| self.value(tokens, depth, whole).map(|it| elements.push(it)))?;
-            return Ok(Value::List(elements.into_iter().collect::<Vec<_>>().into()));
+            tokens.array(
+                #[inline(always)]
+                |tokens| {
+                    elements.push(Value::Null);
+                    let last = elements.len() - 1;
+                    self.value(tokens, depth, || whole, &mut elements[last])
+                },
+            )?;
+            // Unlike the list's own iterator, this one lets the result be allocated just once.
+            return Ok(Value::List(
+                elements.iter_mut().map(std::mem::take).collect(),
+            ));
         }
         let mut object = Object::default();
         tokens.object(|tokens, name| {
+            let name = name.text();
             // A dotted key may spell any part of a path.
             let keep_whole = if whole || name.contains('.') {
                 Some(true)
@@ -74,7 +117,11 @@ impl Wanted {
                     .map(|uses| uses.whole > 0)
             };
             match keep_whole {
-                Some(whole) => drop(object.insert(name.into(), self.value(tokens, depth, whole)?)),
+                Some(whole) => {
+                    let mut value = Value::Null;
+                    self.value(tokens, depth, || whole, &mut value)?;
+                    object.insert(name.into(), value);
+                }
                 None => skip(tokens, depth)?,
             }
             Ok(())
@@ -83,21 +130,36 @@ impl Wanted {
     }
 }
 
+#[inline(never)]
+fn rename(fields: &mut Vec<Field>, at: usize, key: u32, name: &Text) {
+    let (name, value) = (name.clone(), Value::Null);
+    match fields.get_mut(at) {
+        Some(field) => (field.key, field.name) = (key, name),
+        None => fields.push(Field { key, name, value }),
+    }
+}
+
 #[inline(always)]
 fn skip(tokens: &mut Tokens<'_>, depth: usize) -> Read<()> {
     match tokens.peek() {
         b'"' => tokens.skip_string(),
-        b'-' | b'0'..=b'9' => tokens.skip_number(),
-        b'{' | b'[' => skip_nested(tokens, deeper(tokens, depth)?),
+        b'-' | b'0'..=b'9' => tokens.number(drop),
+        b'{' | b'[' => tokens.apart(|it| skip_nested(it, deeper(it, depth)?)),
         _ => tokens.word().map(drop),
     }
 }
 
-fn skip_nested(tokens: &mut Tokens<'_>, depth: usize) -> Read<()> {
-    match tokens.peek() {
-        b'[' => tokens.array(|tokens| skip(tokens, depth)),
-        _ => tokens.object(|tokens, _| skip(tokens, depth)),
-    }
+fn skip_nested(outer: &mut Tokens<'_>, depth: usize) -> Read<()> {
+    outer.apart(|tokens| match tokens.peek() {
+        b'[' => tokens.array(
+            #[inline(always)]
+            |tokens| skip(tokens, depth),
+        ),
+        _ => tokens.object(
+            #[inline(always)]
+            |tokens, _| skip(tokens, depth),
+        ),
+    })
 }
 
 fn deeper(tokens: &Tokens<'_>, depth: usize) -> Read<usize> {
@@ -107,16 +169,16 @@ fn deeper(tokens: &Tokens<'_>, depth: usize) -> Read<usize> {
     Ok(depth + 1)
 }
 
-fn not_an_object(tokens: &mut Tokens<'_>) -> BadEvent {
-    let start = tokens.clone();
+fn not_an_object(mut tokens: Tokens<'_>) -> BadEvent {
+    let (start, mut scalar) = (tokens, Value::Null);
     let found = match tokens.peek() {
         _ if tokens.end().is_ok() => "nothing",
         b'[' => "an array",
         _ => match Wanted::default()
-            .value(tokens, 0, false)
-            .and_then(|it| tokens.end().map(|()| it))
+            .value(&mut tokens, 0, || false, &mut scalar)
+            .and_then(|()| tokens.end())
         {
-            Ok(scalar) => scalar.kind(),
+            Ok(()) => scalar.kind(),
             Err(_) => "text that is not JSON",
         },
     };

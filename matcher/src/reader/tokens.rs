@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
-use harken_lang::{Number, Value};
+use harken_lang::Number;
 
 use super::BadEvent;
+use crate::cpu::{is_special, plain_bytes};
+use crate::short::Short;
 
 pub(super) type Read<T> = Result<T, BadEvent>;
 
@@ -13,7 +15,33 @@ const POWERS_OF_TEN: [f64; 16] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
 ];
 
-#[derive(Clone)]
+/// A stretch of the text, whose bounds are checked only if it is wanted.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a>(&'a str, usize, usize);
+
+impl<'a> Piece<'a> {
+    #[inline(always)]
+    pub(super) fn get(self) -> &'a str {
+        &self.0[self.1..self.2]
+    }
+}
+
+pub(super) enum Key<'a> {
+    /// Written with no escape, as most are.
+    Short(Short, Piece<'a>),
+    Other(Cow<'a, str>),
+}
+
+impl Key<'_> {
+    pub(super) fn text(&self) -> &str {
+        match self {
+            Key::Short(_, piece) => piece.get(),
+            Key::Other(text) => text,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Tokens<'a> {
     text: &'a str,
     at: usize,
@@ -24,6 +52,27 @@ impl<'a> Tokens<'a> {
         match simdutf8::compat::from_utf8(json) {
             Ok(text) => Ok(Tokens { text, at: 0 }),
             Err(error) => Err(BadEvent::new(error.valid_up_to(), "the event is not UTF-8")),
+        }
+    }
+
+    /// Lets code that is not inlined work on a copy, so that the original can stay in registers.
+    #[inline(always)]
+    pub(super) fn apart<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let outcome = work(&mut copy);
+        self.at = copy.at;
+        outcome
+    }
+
+    /// The `N` bytes from `at` on, with zeros past the end.
+    #[inline(always)]
+    fn window<const N: usize>(&self, at: usize) -> [u8; N] {
+        let bytes = self.text.as_bytes();
+        match bytes.get(at..at.wrapping_add(N)).map(<[u8; N]>::try_from) {
+            Some(Ok(window)) => window,
+            _ => last_window(bytes, at)[..N]
+                .try_into()
+                .expect("it is no wider"),
         }
     }
 
@@ -54,12 +103,12 @@ impl<'a> Tokens<'a> {
         found
     }
 
-    pub(super) fn fault(&self, cause: impl Into<String>) -> BadEvent {
+    pub(super) fn fault(self, cause: impl Into<String>) -> BadEvent {
         BadEvent::new(self.at, cause)
     }
 
     #[cold]
-    fn expected(&self, what: &str) -> BadEvent {
+    fn expected(self, what: &str) -> BadEvent {
         match self
             .text
             .get(self.at..)
@@ -70,6 +119,7 @@ impl<'a> Tokens<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn end(&mut self) -> Read<()> {
         self.peek();
         if self.at < self.text.len() {
@@ -83,19 +133,27 @@ impl<'a> Tokens<'a> {
     #[inline(always)]
     pub(super) fn object(
         &mut self,
-        mut member: impl FnMut(&mut Self, &str) -> Read<()>,
+        mut member: impl FnMut(&mut Self, Key<'a>) -> Read<()>,
     ) -> Read<()> {
-        self.sequence(b'}', "`,` or `}`", |tokens| {
-            if tokens.peek() != b'"' {
-                return Err(tokens.expected("a key in double quotes"));
-            }
-            let name = tokens.string()?;
-            if tokens.peek() != b':' {
-                return Err(tokens.expected("`:`"));
-            }
-            tokens.at += 1;
-            member(tokens, &name)
-        })
+        self.sequence(
+            b'}',
+            "`,` or `}`",
+            #[inline(always)]
+            |tokens| {
+                if tokens.peek() != b'"' {
+                    return Err(tokens.expected("a key in double quotes"));
+                }
+                let name = match tokens.short_string() {
+                    Some((short, piece)) => Key::Short(short, piece),
+                    None => Key::Other(tokens.apart(Tokens::string)?),
+                };
+                if tokens.peek() != b':' {
+                    return Err(tokens.expected("`:`"));
+                }
+                tokens.at += 1;
+                member(tokens, name)
+            },
+        )
     }
 
     /// Calls `element` at each value of the array that begins here.
@@ -126,50 +184,59 @@ impl<'a> Tokens<'a> {
         Ok(())
     }
 
-    pub(super) fn word(&mut self) -> Read<Value> {
-        let rest = &self.text[self.at..];
-        for (word, value) in [
-            ("true", true.into()),
-            ("false", false.into()),
-            ("null", Value::Null),
-        ] {
-            if rest.starts_with(word) {
+    /// A Boolean, or nothing for null.
+    #[inline(always)]
+    pub(super) fn word(&mut self) -> Read<Option<bool>> {
+        let rest = &self.text.as_bytes()[self.at..];
+        for (word, value) in [("true", Some(true)), ("false", Some(false)), ("null", None)] {
+            if rest.starts_with(word.as_bytes()) {
                 self.at += word.len();
                 return Ok(value);
             }
-            if word.starts_with(rest) {
-                self.at = self.text.len();
-            }
         }
-        Err(self.expected("a value"))
+        Err(self.no_value())
     }
 
-    /// Moves to the next quote, backslash or control character, eight bytes at a time.
+    #[cold]
+    fn no_value(mut self) -> BadEvent {
+        let is_begun = |word: &&str| word.starts_with(&self.text[self.at..]);
+        if ["true", "false", "null"].iter().any(is_begun) {
+            self.at = self.text.len();
+        }
+        self.expected("a value")
+    }
+
+    /// Moves to the next quote, backslash or control character.
     #[inline(always)]
     fn plain_run(&mut self) {
-        const ONES: u64 = u64::MAX / 255;
-        while let Some(chunk) = self
-            .text
-            .as_bytes()
-            .get(self.at..)
-            .and_then(<[u8]>::first_chunk)
-        {
-            let word = u64::from_le_bytes(*chunk);
-            let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-            let found = (equal(b'"') | equal(b'\\') | below(word, b' ')) & (ONES << 7);
-            if found != 0 {
-                self.at += found.trailing_zeros() as usize / 8;
+        loop {
+            let plain = plain_bytes(&self.window(self.at));
+            self.at += plain;
+            if plain < 16 {
                 return;
             }
-            self.at += 8;
-        }
-        while !matches!(self.byte(), b'"' | b'\\' | ..b' ') {
-            self.at += 1;
+            // With no early exit, a chunk is tested with the widest vectors that there are.
+            let (chunks, _) = self.text.as_bytes()[self.at..].as_chunks::<32>();
+            let is_plain =
+                |chunk: &&[u8; 32]| !chunk.iter().fold(false, |any, it| any | is_special(*it));
+            self.at += 32 * chunks.iter().take_while(is_plain).count();
         }
     }
 
+    /// Takes the string that begins here if it is short, and has no escape.
     #[inline(always)]
+    pub(super) fn short_string(&mut self) -> Option<(Short, Piece<'a>)> {
+        let start = self.at + 1;
+        let window = self.window(start);
+        let length = plain_bytes(&window);
+        if length > Short::LONGEST || self.text.as_bytes().get(start + length) != Some(&b'"') {
+            return None;
+        }
+        self.at = start + length + 1;
+        let piece = Piece(self.text, start, start + length);
+        Some((Short::at_start_of(&window, length), piece))
+    }
+
     pub(super) fn string(&mut self) -> Read<Cow<'a, str>> {
         self.at += 1;
         let start = self.at;
@@ -178,7 +245,8 @@ impl<'a> Tokens<'a> {
         if self.eat(b'"') {
             return Ok(plain.into());
         }
-        let mut text = plain.to_owned();
+        let mut text = String::with_capacity((self.text.len() - start).min(plain.len() + 4096));
+        text.push_str(plain);
         self.rest_of_string(Some(&mut text))?;
         Ok(text.into())
     }
@@ -190,7 +258,7 @@ impl<'a> Tokens<'a> {
         if self.eat(b'"') {
             Ok(())
         } else {
-            self.rest_of_string(None)
+            self.apart(|it| it.rest_of_string(None))
         }
     }
 
@@ -236,13 +304,40 @@ impl<'a> Tokens<'a> {
         })
     }
 
-    /// Appends a run of digits to `value`, which wraps if they are many, and counts them.
+    /// Appends a run of digits to `value`, which wraps if they are many, and counts them. It takes
+    /// eight at a time, so that no branch hangs on their number.
     #[inline(always)]
     fn digits(&mut self, value: &mut u64) -> Read<usize> {
+        const ONES: u64 = u64::MAX / 255;
+        const SCALES: [u64; 9] = [
+            1,
+            10,
+            100,
+            1000,
+            10_000,
+            100_000,
+            1_000_000,
+            10_000_000,
+            100_000_000,
+        ];
         let start = self.at;
-        while let digit @ b'0'..=b'9' = self.byte() {
-            *value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            self.at += 1;
+        loop {
+            let digits = u64::from_le_bytes(self.window(self.at)) ^ (ONES * u64::from(b'0'));
+            let others = (digits.wrapping_add(ONES * (0x80 - 10)) | digits) & (ONES << 7);
+            let count = others.trailing_zeros() as usize / 8;
+            if count == 0 {
+                break;
+            }
+            // Neighbours are joined into pairs, fours, and all eight.
+            let joined = digits << (64 - 8 * count);
+            let joined = joined.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+            let joined = joined.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+            let joined = joined.wrapping_mul(10_000 << 32 | 1) >> 32;
+            *value = value.wrapping_mul(SCALES[count]).wrapping_add(joined);
+            self.at += count;
+            if count < 8 {
+                break;
+            }
         }
         if self.at == start {
             Err(self.expected("a digit"))
@@ -252,7 +347,7 @@ impl<'a> Tokens<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn number(&mut self) -> Read<Number> {
+    pub(super) fn number(&mut self, take: impl FnOnce(Number)) -> Read<()> {
         let (start, mut digits) = (self.at, 0);
         let negative = self.eat(b'-');
         let whole = if self.eat(b'0') {
@@ -266,7 +361,7 @@ impl<'a> Tokens<'a> {
             0
         };
         if self.byte() | 0x20 == b'e' || whole + decimals >= POWERS_OF_TEN.len() {
-            return self.long_number(start);
+            return self.apart(|it| it.long_number(start)).map(take);
         }
         let signed = if negative {
             -(digits as i64)
@@ -274,16 +369,12 @@ impl<'a> Tokens<'a> {
             digits as i64
         };
         if decimals == 0 {
-            return Ok(signed.into());
+            take(signed.into());
+        } else if let Some(number) = Number::from_f64(signed as f64 / POWERS_OF_TEN[decimals]) {
+            // Both operands are exact, so the quotient is correctly rounded.
+            take(number);
         }
-        // Both operands are exact, so the quotient is correctly rounded.
-        Number::from_f64(signed as f64 / POWERS_OF_TEN[decimals])
-            .ok_or_else(|| self.expected("a number"))
-    }
-
-    #[inline(always)]
-    pub(super) fn skip_number(&mut self) -> Read<()> {
-        self.number().map(drop)
+        Ok(())
     }
 
     fn long_number(&mut self, start: usize) -> Read<Number> {
@@ -293,5 +384,21 @@ impl<'a> Tokens<'a> {
         }
         Number::parse(&self.text[start..self.at])
             .ok_or_else(|| BadEvent::new(start, "a number is too large for a 64-bit float"))
+    }
+}
+
+/// What is left of `bytes` from `at` on, which is under 16 bytes, and then zeros.
+#[inline(always)]
+fn last_window(bytes: &[u8], at: usize) -> [u8; 16] {
+    let rest = bytes.get(at..).unwrap_or_default();
+    match bytes.last_chunk() {
+        Some(last) if !rest.is_empty() => {
+            (u128::from_le_bytes(*last) >> (8 * (16 - rest.len()))).to_le_bytes()
+        }
+        _ => {
+            let mut window = [0; 16];
+            window[..rest.len()].copy_from_slice(rest);
+            window
+        }
     }
 }

@@ -6,12 +6,15 @@
 use harken_lang::{Path, Segment, Text};
 
 use crate::interner::{Interner, slot};
+use crate::short::{Short, ShortMap};
 
 #[derive(Default)]
 pub(crate) struct Wanted {
     pub(super) names: Interner<Text>,
     /// By name.
     pub(super) uses: Vec<Uses>,
+    /// The short names that are wanted at the top, again.
+    pub(super) short_at_top: ShortMap<u32>,
     /// How many want whole events.
     pub(super) whole: u32,
     /// How many call `provenance()`.
@@ -78,6 +81,7 @@ impl Wanted {
             .chain(keys)
         {
             let whole = name.ends_with(last.as_str());
+            let short = Short::of(&name);
             let key = if change > 0 {
                 self.names.acquire(name).0
             } else {
@@ -90,6 +94,12 @@ impl Wanted {
                 (&mut uses.whole, whole),
             ] {
                 *count = count.wrapping_add_signed(change * i32::from(counts));
+            }
+            if let Some(short) = short {
+                match uses.at_top {
+                    0 => self.short_at_top.remove(short),
+                    _ => *self.short_at_top.entry(short) = key,
+                }
             }
             if change < 0 {
                 self.names.release(key);

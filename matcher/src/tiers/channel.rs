@@ -13,7 +13,7 @@ use super::filing::{ANY_KEY, Filing, Keys};
 use super::shared::{Shared, State};
 use super::timers::Timers;
 use super::view::Context;
-use crate::prefetch::{prefetch, prefetch_after};
+use crate::cpu::{prefetch, prefetch_after};
 use crate::reader::Record;
 use crate::target::{Taker, Target};
 

@@ -1,6 +1,6 @@
 //! Each subscription's work and results, in this minute of the log's time and in the one before.
 //!
-//! Cost: 16 bytes for each, and one increment for each result.
+//! Cost: 18 bytes for each, and one increment for each result.
 
 use std::sync::Arc;
 
@@ -24,7 +24,11 @@ codec!(Tally { work, results });
 
 /// By slot.
 #[derive(Clone, Default)]
-struct Tallies(Vec<Tally>);
+struct Tallies {
+    all: Vec<Tally>,
+    /// Results that are not in `all` yet. A million of these bytes stay in a processor's cache.
+    uncarried: Vec<u8>,
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
@@ -38,23 +42,23 @@ impl Ledger {
     #[inline]
     pub(crate) fn charge(&mut self, subscription: usize, work: u64) {
         if work > 0 {
-            let tally = slot(&mut self.present.0, subscription as u32);
+            let tally = slot(&mut self.present.all, subscription as u32);
             tally.work = tally.work.saturating_add(work.min(u32::MAX.into()) as u32);
         }
     }
 
     #[inline]
     pub(crate) fn count_result(&mut self, subscription: usize) {
-        let tally = slot(&mut self.present.0, subscription as u32);
-        tally.results = tally.results.saturating_add(1);
+        match self.present.uncarried.get_mut(subscription) {
+            Some(count) if *count < u8::MAX => *count += 1,
+            _ => self.present.carry_and_count(subscription),
+        }
     }
 
     pub(crate) fn clear(&mut self, subscription: usize) {
-        if let Some(tally) = self.present.0.get_mut(subscription) {
-            *tally = Tally::default();
-        }
+        self.present.clear(subscription);
         if self.before.get(subscription) != Tally::default() {
-            Arc::make_mut(&mut self.before).0[subscription] = Tally::default();
+            Arc::make_mut(&mut self.before).clear(subscription);
         }
     }
 
@@ -95,19 +99,37 @@ impl Ledger {
 
 impl Tallies {
     fn get(&self, slot: usize) -> Tally {
-        self.0.get(slot).copied().unwrap_or_default()
+        let mut tally = self.all.get(slot).copied().unwrap_or_default();
+        let uncarried = self.uncarried.get(slot).copied().unwrap_or(0);
+        tally.results = tally.results.saturating_add(uncarried.into());
+        tally
+    }
+
+    #[cold]
+    fn carry_and_count(&mut self, at: usize) {
+        let tally = self.get(at);
+        if tally != Tally::default() {
+            *slot(&mut self.all, at as u32) = tally;
+        }
+        *slot(&mut self.uncarried, at as u32) = 1;
+    }
+
+    fn clear(&mut self, slot: usize) {
+        self.all.get_mut(slot).map(std::mem::take);
+        self.uncarried.get_mut(slot).map(std::mem::take);
     }
 }
 
 /// Those that are not zero, each after the number of zeros before it.
 impl Codec for Tallies {
     fn write(&self, out: &mut Writer) {
-        let all = self.0.iter().enumerate();
-        let used = all.filter(|(_, tally)| **tally != Tally::default());
+        let slots = 0..self.all.len().max(self.uncarried.len());
+        let all = slots.map(|slot| (slot, self.get(slot)));
+        let used = all.filter(|(_, tally)| *tally != Tally::default());
         out.put(&used.clone().count());
         let mut next = 0;
         for (slot, tally) in used {
-            out.put(&(slot - next, *tally));
+            out.put(&(slot - next, tally));
             next = slot + 1;
         }
     }
@@ -120,7 +142,10 @@ impl Codec for Tallies {
             all.resize(all.len() + zeros, Tally::default());
             all.push(tally);
         }
-        Ok(Tallies(all))
+        Ok(Tallies {
+            all,
+            uncarried: Vec::new(),
+        })
     }
 }
 

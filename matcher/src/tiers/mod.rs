@@ -68,9 +68,9 @@ use view::{Lookup, Past, View};
 use window::Windows;
 pub(crate) use window::combination;
 
+use crate::cpu::prefetch;
 use crate::index::{Index, LeafId};
 use crate::interner::Interner;
-use crate::prefetch::prefetch;
 use crate::reader::{Masked, Record};
 use crate::target::{Taker, Target};
 
