@@ -1,6 +1,5 @@
 //! The size of the flights in the archive, and how fast they are written and read.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -10,8 +9,8 @@ use harken_archive::{Filter, Kind, Row, Scan, Store, Writer};
 use harken_lang::{Duration, Time};
 use harken_matcher::Scanner;
 
-use crate::Outcome;
 use crate::table::{self, figure, verdict};
+use crate::{Outcome, data};
 
 #[derive(Parser)]
 pub(crate) struct Options {
@@ -21,9 +20,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> Outcome {
-    let shared = std::env::var_os("HARKEN_SHARED");
-    let usual = shared.map(|folder| Path::new(&folder).join("data/flights.ndjson.gz"));
-    let Some(file) = options.flights.clone().or(usual) else {
+    let Some(file) = data::given_or_shared(options.flights.as_deref(), "flights.ndjson.gz") else {
         println!("\n## Archive\n\nNot measured: `--flights FILE` names the data.");
         return Ok(());
     };
@@ -37,9 +34,7 @@ pub(crate) fn run(options: &Options) -> Outcome {
 type Measured<T> = Result<T, Box<dyn std::error::Error>>;
 
 async fn measure(file: &Path) -> Measured<()> {
-    let gzipped = std::fs::read(file)?;
-    let mut json = String::new();
-    flate2::read::MultiGzDecoder::new(&gzipped[..]).read_to_string(&mut json)?;
+    let (json, gzipped) = (data::read(file)?, file.metadata()?.len());
     let share = |bytes: u64| bytes as f64 / json.len() as f64;
     table::begin(
         "Archive",
@@ -47,7 +42,7 @@ async fn measure(file: &Path) -> Measured<()> {
             "{} events in {}B of JSON, of which gzip leaves {}. Sizes count the manifest.",
             figure(json.lines().count() as f64),
             figure(json.len() as f64),
-            figure(share(gzipped.len() as u64)),
+            figure(share(gzipped)),
         ),
         &[
             "events a message",

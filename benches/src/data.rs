@@ -3,6 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use flate2::read::MultiGzDecoder;
+
 use crate::Outcome;
 
 /// The file that was given, or else the one of this name in the folder that `HARKEN_SHARED` names.
@@ -12,15 +14,14 @@ pub(crate) fn given_or_shared(given: Option<&Path>, name: &str) -> Option<PathBu
     given.map(Path::to_owned).or(usual)
 }
 
-/// Its text, unpacked if its name ends in `.gz`.
+/// Its text, unpacked if it is gzipped.
 pub(crate) fn read(file: &Path) -> Outcome<String> {
-    let mut text = String::new();
-    let read = std::fs::File::open(file).and_then(|mut opened| {
-        match file.extension().is_some_and(|it| it == "gz") {
-            true => flate2::read::MultiGzDecoder::new(opened).read_to_string(&mut text),
-            false => opened.read_to_string(&mut text),
-        }
-    });
-    read.map_err(|error| format!("{}: {error}", file.display()))?;
+    let fail = |error| format!("cannot read {}: {error}", file.display());
+    let (bytes, mut text) = (std::fs::read(file).map_err(fail)?, String::new());
+    match bytes[..] {
+        [0x1f, 0x8b, ..] => MultiGzDecoder::new(&bytes[..]).read_to_string(&mut text),
+        _ => (&bytes[..]).read_to_string(&mut text),
+    }
+    .map_err(fail)?;
     Ok(text)
 }

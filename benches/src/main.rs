@@ -6,11 +6,13 @@ mod archive;
 mod child;
 mod contenders;
 mod cost;
+mod data;
 mod filters;
 mod load;
 mod machine;
 mod mining;
 mod pace;
+mod news;
 mod policy;
 mod process;
 mod python;
@@ -50,6 +52,8 @@ struct Arguments {
 enum Part {
     /// Events a second through stateless subscriptions, beside the peers
     Filters(filters::Options),
+    /// Word and phrase subscriptions over news stories, beside an Aho-Corasick automaton
+    News(news::Options),
     /// Time and memory to load subscriptions, and to add or remove one
     Load(load::Options),
     /// Sequences, and how cost and memory follow the size of the state
@@ -89,6 +93,7 @@ fn main() -> ExitCode {
         Some(part) => vec![part],
         None => vec![
             Part::Filters(defaults()),
+            Part::News(defaults()),
             Part::Load(defaults()),
             Part::Time(defaults()),
             Part::Stateful(defaults()),
@@ -112,6 +117,7 @@ fn main() -> ExitCode {
     for part in parts {
         let outcome = match part {
             Part::Filters(options) => filters::run(&options),
+            Part::News(options) => news::run(&options),
             Part::Load(options) => load::run(&options),
             Part::Time(options) => time::run(&options),
             Part::Stateful(options) => stateful::run(&options),

@@ -66,7 +66,9 @@ pub(crate) fn run(options: &Options) -> Outcome {
             std::hint::black_box(&ids).len()
         })
     });
-    let bare = (options.rounds).cycling(&bodies, |it| peer.automaton.find_overlapping_iter(it).count());
+    let bare = (options.rounds).cycling(&bodies, |it| {
+        peer.automaton.find_overlapping_iter(it).count()
+    });
     table::begin(
         "News",
         &format!(
@@ -74,14 +76,24 @@ pub(crate) fn run(options: &Options) -> Outcome {
              The bare pass is given the words ready, and only counts.",
             stories.len()
         ),
-        &["subscriptions", "results a story", "harken", "Aho-Corasick", "ratio", "its bare pass"],
+        &[
+            "subscriptions",
+            "results a story",
+            "harken",
+            "Aho-Corasick",
+            "ratio",
+            "its bare pass",
+        ],
     );
     table::row(&[
         figure(options.size.into()),
         figure(ours.results_per_event),
         figure(ours.events_per_second),
         figure(theirs.events_per_second),
-        format!("{}×", figure(ours.events_per_second / theirs.events_per_second)),
+        format!(
+            "{}×",
+            figure(ours.events_per_second / theirs.events_per_second)
+        ),
         figure(bare.events_per_second),
     ]);
     Ok(())

@@ -1,9 +1,7 @@
 //! The streams that models are measured on, as JSON lines.
 
-use std::io::Read;
 use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
 use harken_lang::{Object, Value};
 use harken_mining::Random;
 
@@ -55,13 +53,7 @@ impl Stream {
     }
 
     pub(super) fn from_json(file: &Path) -> Outcome<Stream> {
-        let fail = |error| format!("cannot read {}: {error}", file.display());
-        let (bytes, mut text) = (std::fs::read(file).map_err(fail)?, String::new());
-        match bytes[..] {
-            [0x1f, 0x8b, ..] => MultiGzDecoder::new(&bytes[..]).read_to_string(&mut text),
-            _ => (&bytes[..]).read_to_string(&mut text),
-        }
-        .map_err(fail)?;
+        let text = crate::data::read(file)?;
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let name = name.split('.').next().unwrap_or_default().into();
         Ok(Stream {

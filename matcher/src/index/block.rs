@@ -20,7 +20,7 @@ const FEWEST_TO_REVIEW: usize = 16;
 /// A row knows its place in its block to within this many entries.
 const STRETCH: usize = MOST_ROWS / 256;
 /// How many entries are on their way from memory while one is tested.
-const AHEAD: usize = 24;
+const AHEAD: usize = 40;
 
 #[derive(Clone, Copy)]
 #[repr(align(32))]
@@ -194,7 +194,10 @@ impl Survivors {
             FirstPass::Sieve(sieve) => Some(sieve),
             FirstPass::Guards(_) => None,
         });
-        sieves.for_each(|sieve| sieve.prefetch());
+        sieves.clone().for_each(|sieve| sieve.prefetch_bounds());
+        if blocks.len() > 2 {
+            sieves.for_each(|sieve| sieve.prefetch_bitmaps(reading));
+        }
         for (at, block) in blocks.iter().enumerate() {
             let mut first = (at * MOST_ROWS) as u32;
             match &block.first_pass {

@@ -17,10 +17,10 @@ use super::reading::Reading;
 use crate::cpu::prefetch;
 
 pub(super) const MOST_ROWS: usize = 4096;
-const MOST_BUCKETS: usize = 128;
+const MOST_BUCKETS: usize = 96;
 const FEWEST_ENDS_IN_A_BUCKET: usize = 4;
 /// A typical range reaches into about this many, so that few rows are left in vain.
-const BUCKETS_IN_A_RANGE: usize = 10;
+const BUCKETS_IN_A_RANGE: usize = 8;
 /// An axis with fewer is not worth its cache misses.
 const FEWEST_RANGES: usize = 32;
 
@@ -123,8 +123,17 @@ impl Sieve {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self) {
+    pub(super) fn prefetch_bounds(&self) {
         self.axes.iter().for_each(|axis| prefetch(&axis.bounds[..]));
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_bitmaps(&self, reading: &Reading) {
+        for axis in &self.axes {
+            if let [key] = reading.keys(axis.id) {
+                prefetch(&axis.bitmaps[axis.bucket(*key) * self.words..][..self.words]);
+            }
+        }
     }
 
     /// The bitmap of those of the first `rows` that the event may meet.

@@ -365,6 +365,44 @@ fn shared_ranges_agree_with_the_reference() {
     }
 }
 
+/// Keys that a block cannot tell from the ends of a range, and leaves that gain and lose targets.
+#[test]
+fn close_ends_and_shared_leaves_agree_with_the_reference() {
+    fn number(rng: &mut Rng) -> String {
+        let (sign, whole) = (
+            pick(rng, &["", "", "-"]),
+            pick(rng, &["0", "7", "1760000000000"]),
+        );
+        format!(
+            "{sign}{whole}.{}",
+            pick(rng, &["0", "000001", "000002", "5"])
+        )
+    }
+    let query = |rng: &mut Rng| {
+        let tests = (0..rng.u8(1..5)).map(|_| {
+            let (not, field) = (
+                pick(rng, &["", "", "not "]),
+                pick(rng, &["x", "x", "y", "z"]),
+            );
+            match rng.bool() {
+                true => format!("{not}{field} between {} and {}", number(rng), number(rng)),
+                false => format!("{not}{field} {} {}", pick(rng, &["<", ">="]), number(rng)),
+            }
+        });
+        format!("from e where {}", tests.collect::<Vec<_>>().join(" and "))
+    };
+    let event = |rng: &mut Rng| {
+        let [x, y, z, other] = [(); 4].map(|()| number(rng));
+        match rng.u8(..4) {
+            0 => format!(r#"{{"y":{y},"x":[{x},{other}]}}"#),
+            _ => format!(r#"{{"x":{x},"y":{y},"z":{z}}}"#),
+        }
+    };
+    for mut rng in seeds(2) {
+        churn(&mut rng, 600, query, event);
+    }
+}
+
 /// More than a block of narrow ranges and nothing else, so that a grid is laid.
 #[test]
 fn narrow_ranges_agree_with_the_reference() {

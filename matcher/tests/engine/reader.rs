@@ -59,6 +59,37 @@ fn decimals_are_rounded_correctly() {
     }
 }
 
+/// Strings and numbers are read many bytes at a time, and each event over the one before.
+#[test]
+fn tokens_of_every_length_are_read_up_to_the_last_byte() {
+    let key = |length: usize| "k".repeat(length);
+    let paths = Vec::from_iter((1..20).map(|length| key(length).parse::<Path>().unwrap()));
+    let mut scanner = Scanner::new(&paths);
+    for mut rng in seeds(5000) {
+        let members = (0..rng.u8(..4)).map(|_| {
+            let digits = String::from_iter((0..rng.u8(..22)).map(|_| rng.digit(10)));
+            let (plain, odd) = (
+                "x".repeat(rng.usize(..90)),
+                pick(&mut rng, &["", "é", r"\n"]),
+            );
+            let value = match rng.u8(..4) {
+                0 => format!("1{digits}"),
+                1 => format!(r#"["{digits}",0.{digits}1]"#),
+                2 => format!(r#""{odd}{digits}""#),
+                _ => format!(r#""{plain}{odd}{digits}""#),
+            };
+            let last = pick(&mut rng, &["k", "k", r"\u006b"]);
+            format!(r#""{}{last}":{value}"#, key(rng.usize(..20)))
+        });
+        let json = format!("{{{}}}", Vec::from_iter(members).join(","));
+        scanner.read(json.as_bytes()).unwrap();
+        let expected = Value::from_json(json.as_bytes()).unwrap();
+        for (at, path) in paths.iter().enumerate() {
+            assert_eq!(scanner.get(at), path.read(&expected), "{path} in {json}");
+        }
+    }
+}
+
 #[test]
 fn each_fault_is_named_with_its_place() {
     let nested = |depth: usize| {
