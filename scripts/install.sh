@@ -39,6 +39,11 @@ need() {
     }
 }
 
+# Rust links with it, and some dependencies are written in C.
+need_c_compiler() {
+    if have apt-get; then need cc build-essential; else need cc gcc; fi
+}
+
 # Debian's package starts a server on the port that `harken serve` wants, where systemd runs.
 need_nats_server() {
     have nats-server && return

@@ -11,6 +11,11 @@ pub(crate) struct Short(u128);
 impl Short {
     pub(crate) const LONGEST: usize = 15;
 
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        (self.0 >> 120) as usize % 16
+    }
+
     /// The first `length` bytes of `window`.
     #[inline(always)]
     pub(crate) fn at_start_of(window: &[u8; 16], length: usize) -> Short {

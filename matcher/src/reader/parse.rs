@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 use super::tokens::{Key, Read, Tokens};
 use super::{BadEvent, Field, Record, Wanted};
 use crate::cpu::with_widest_vectors;
+use crate::short::Short;
+
+const MOST_EXPECTED: usize = 1024;
 
 impl Wanted {
     /// Replaces the fields of `record` with those of the event `json`. After an error they mean
@@ -38,16 +41,16 @@ impl Wanted {
     /// before, so their names are there already.
     #[inline(always)]
     fn top_level(&self, mut tokens: Tokens<'_>, fields: &mut Vec<Field>) -> Read<usize> {
-        let mut count = 0;
-        tokens.object(
+        let (mut shape, mut members, mut count) = (self.shape.borrow_mut(), 0, 0);
+        tokens.members(
             #[inline(always)]
-            |tokens, name| {
-                let key = match name {
-                    Key::Short(short, _) => self.short_at_top.get(short).copied(),
-                    Key::Other(name) => {
-                        (self.names.find(&*name)).filter(|key| self.uses[*key as usize].at_top > 0)
-                    }
+            |tokens| {
+                let key = match shape.get(members) {
+                    Some(&(expected, key)) if tokens.eat_key(expected) => key,
+                    _ => tokens.apart(|it| self.unexpected_key(it, &mut shape, members))?,
                 };
+                members += 1;
+                tokens.colon()?;
                 let Some(key) = key else {
                     return skip(tokens, 1);
                 };
@@ -61,6 +64,29 @@ impl Wanted {
             },
         )?;
         tokens.end().map(|()| count)
+    }
+
+    /// Reads a key, and expects it at this place among the members from now on.
+    #[inline(never)]
+    fn unexpected_key(
+        &self,
+        tokens: &mut Tokens<'_>,
+        shape: &mut Vec<(Short, Option<u32>)>,
+        place: usize,
+    ) -> Read<Option<u32>> {
+        let short = match tokens.key()? {
+            Key::Short(short, _) => short,
+            Key::Other(name) => {
+                let key = self.names.find(&*name);
+                return Ok(key.filter(|key| self.uses[*key as usize].at_top > 0));
+            }
+        };
+        let expected = (short, self.short_at_top.get(short).copied());
+        if place < MOST_EXPECTED {
+            shape.resize(shape.len().max(place + 1), expected);
+            shape[place] = expected;
+        }
+        Ok(expected.1)
     }
 
     /// Makes the value in its `place`, since to move one that was just written stalls the processor.

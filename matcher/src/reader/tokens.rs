@@ -135,25 +135,58 @@ impl<'a> Tokens<'a> {
         &mut self,
         mut member: impl FnMut(&mut Self, Key<'a>) -> Read<()>,
     ) -> Read<()> {
+        self.members(
+            #[inline(always)]
+            |tokens| {
+                let name = tokens.key()?;
+                tokens.colon()?;
+                member(tokens, name)
+            },
+        )
+    }
+
+    /// Calls `member` at each key of the object that begins here.
+    #[inline(always)]
+    pub(super) fn members(&mut self, mut member: impl FnMut(&mut Self) -> Read<()>) -> Read<()> {
         self.sequence(
             b'}',
             "`,` or `}`",
             #[inline(always)]
-            |tokens| {
-                if tokens.peek() != b'"' {
-                    return Err(tokens.expected("a key in double quotes"));
-                }
-                let name = match tokens.short_string() {
-                    Some((short, piece)) => Key::Short(short, piece),
-                    None => Key::Other(tokens.apart(Tokens::string)?),
-                };
-                if tokens.peek() != b':' {
-                    return Err(tokens.expected("`:`"));
-                }
-                tokens.at += 1;
-                member(tokens, name)
+            |tokens| match tokens.peek() {
+                b'"' => member(tokens),
+                _ => Err(tokens.expected("a key in double quotes")),
             },
         )
+    }
+
+    #[inline(always)]
+    pub(super) fn key(&mut self) -> Read<Key<'a>> {
+        Ok(match self.short_string() {
+            Some((short, piece)) => Key::Short(short, piece),
+            None => Key::Other(self.apart(Tokens::string)?),
+        })
+    }
+
+    /// Takes the key that begins here if it is `expected`, which [`Tokens::key`] once gave. Where
+    /// it ends is then known before it has been read.
+    #[inline(always)]
+    pub(super) fn eat_key(&mut self, expected: Short) -> bool {
+        let (start, end) = (self.at + 1, self.at + 1 + expected.len());
+        let is_it = Short::at_start_of(&self.window(start), expected.len()) == expected
+            && self.text.as_bytes().get(end) == Some(&b'"');
+        if is_it {
+            self.at = end + 1;
+        }
+        is_it
+    }
+
+    #[inline(always)]
+    pub(super) fn colon(&mut self) -> Read<()> {
+        if self.peek() != b':' {
+            return Err(self.expected("`:`"));
+        }
+        self.at += 1;
+        Ok(())
     }
 
     /// Calls `element` at each value of the array that begins here.

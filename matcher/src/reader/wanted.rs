@@ -3,6 +3,8 @@
 //! Below the top level it goes by name alone, whatever the depth. That keeps a little more than is
 //! needed, and spares a trie of all the ways in which a path can be spelled with dotted keys.
 
+use std::cell::RefCell;
+
 use harken_lang::{Path, Segment, Text};
 
 use crate::interner::{Interner, slot};
@@ -15,6 +17,8 @@ pub(crate) struct Wanted {
     pub(super) uses: Vec<Uses>,
     /// The short names that are wanted at the top, again.
     pub(super) short_at_top: ShortMap<u32>,
+    /// The first keys of the last event, which the next is likely to repeat, and which are wanted.
+    pub(super) shape: RefCell<Vec<(Short, Option<u32>)>>,
     /// How many want whole events.
     pub(super) whole: u32,
     /// How many call `provenance()`.
@@ -59,6 +63,7 @@ impl Wanted {
     }
 
     fn count(&mut self, path: &Path, change: i32) {
+        self.shape.get_mut().clear();
         let Some(last) = path.last_key() else {
             let count = match *path == Self::provenance_path() {
                 true => &mut self.provenance,

@@ -20,7 +20,6 @@ pub(crate) struct Reading {
     #[arg(
         long,
         value_name = "REGEX",
-        alias = "pattern",
         allow_hyphen_values = true
     )]
     regex: Option<String>,

@@ -11,7 +11,8 @@ use std::collections::{BTreeMap, VecDeque};
 use super::{MOST_SHARDS, ShardError};
 use crate::checkpoint::{BadCheckpoint, Part, Revision, codec, decode};
 use crate::engine::domain::Place;
-use crate::engine::flow::{Audience, Composite};
+use crate::engine::flow::Audience;
+use crate::engine::results::Composite;
 use crate::engine::{Engine, Output};
 
 #[derive(Default)]
