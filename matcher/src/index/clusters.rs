@@ -7,13 +7,12 @@
 
 use std::num::NonZeroU8;
 
-use foldhash::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::block::{Block, Survivors};
+use super::branches::{Branches, Edge};
 use super::literal::Literal;
-use super::picking::pick;
 use super::predicates::Predicates;
 use super::reading::Reading;
 use super::review::{self, Grid};
@@ -26,8 +25,6 @@ const DEEPEST: u8 = 8;
 const ROOT: u32 = 0;
 /// How many clusters, and how many blocks, an event goes through together.
 const BATCH: usize = 32;
-/// How many children can be tested in the time that it takes to look one up.
-const LOOK_UP: usize = 8;
 pub(super) const NO_ROW: u32 = u32::MAX;
 
 pub(super) struct Row {
@@ -60,28 +57,11 @@ impl Row {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Edge {
-    Set(Literal),
-    Cell(u64),
-}
-
 struct Cluster {
     blocks: SmallVec<[Block; 1]>,
     branches: Option<Box<Branches>>,
     parent: (u32, Edge),
     depth: u8,
-}
-
-#[derive(Default)]
-struct Branches {
-    sets: Vec<(Literal, u32)>,
-    /// By set: its place in `sets`.
-    places: HashMap<Literal, u32>,
-    /// The operands of those sets, sorted, each with how many it has.
-    operands: SmallVec<[(u32, u32); 2]>,
-    grid: Option<Grid>,
-    cells: HashMap<u64, u32>,
 }
 
 pub(super) struct Clusters {
@@ -193,7 +173,7 @@ impl Clusters {
         let existing = open
             .iter()
             .filter_map(|it| predicates.as_access(*it))
-            .filter(|set| branches.places.contains_key(set));
+            .filter(|set| branches.has(*set));
         let mut set = review::best_access(existing, predicates);
         if self.clusters[at as usize].depth == 1 {
             set = review::deserving(open, set, predicates);
@@ -284,12 +264,8 @@ impl Clusters {
         let branches = self.clusters[parent as usize]
             .branches
             .get_or_insert_default();
-        let child = match edge {
-            Edge::Set(set) => branches.child_for(set, vacant),
-            Edge::Cell(cell) => *branches.cells.entry(cell).or_insert(vacant),
-        };
+        let child = branches.child(edge, vacant, predicates);
         if child == vacant {
-            branches.count(edge, 1, predicates);
             self.clusters.insert(Cluster {
                 blocks: SmallVec::new(),
                 branches: None,
@@ -303,9 +279,7 @@ impl Clusters {
     fn prune(&mut self, mut at: u32, predicates: &Predicates) {
         loop {
             let cluster = &mut self.clusters[at as usize];
-            cluster
-                .branches
-                .take_if(|it| it.sets.is_empty() && it.cells.is_empty());
+            cluster.branches.take_if(|it| it.is_empty());
             if at == ROOT || !cluster.blocks.is_empty() || cluster.branches.is_some() {
                 return;
             }
@@ -314,11 +288,7 @@ impl Clusters {
                 .branches
                 .as_mut()
                 .expect("it had this child");
-            match edge {
-                Edge::Set(set) => branches.forget(set),
-                Edge::Cell(cell) => drop(branches.cells.remove(&cell)),
-            }
-            branches.count(edge, -1, predicates);
+            branches.remove(edge, predicates);
             at = parent;
         }
     }
@@ -362,63 +332,4 @@ fn next_serial(blocks: &[Block]) -> u16 {
     serials
         .find(|serial| blocks.iter().all(|block| block.serial != *serial))
         .expect("blocks fit in memory")
-}
-
-impl Branches {
-    fn child_for(&mut self, set: Literal, vacant: u32) -> u32 {
-        let place = self.places.entry(set).or_insert_with(|| {
-            self.sets.push((set, vacant));
-            self.sets.len() as u32 - 1
-        });
-        self.sets[*place as usize].1
-    }
-
-    fn forget(&mut self, set: Literal) {
-        let place = self.places.remove(&set).expect("it had this child");
-        self.sets.swap_remove(place as usize);
-        if let Some((moved, _)) = self.sets.get(place as usize) {
-            self.places.insert(*moved, place);
-        }
-    }
-
-    fn count(&mut self, edge: Edge, change: i32, predicates: &Predicates) {
-        let Edge::Set(set) = edge else {
-            self.grid.take_if(|_| self.cells.is_empty());
-            return;
-        };
-        let operand = predicates.operand(set).expect("a set has one");
-        match self.operands.binary_search_by_key(&operand, |it| it.0) {
-            Err(at) => self.operands.insert(at, (operand, 1)),
-            Ok(at) if self.operands[at].1 == 1 && change < 0 => drop(self.operands.remove(at)),
-            Ok(at) => self.operands[at].1 = self.operands[at].1.wrapping_add_signed(change),
-        }
-    }
-
-    /// Lists the children that the event reaches, going through whichever side is shorter.
-    #[inline(always)]
-    fn follow(&self, reading: &Reading, reached: &mut Vec<u32>) {
-        let children = |sets: &[Literal], reached: &mut Vec<u32>| {
-            let places = sets.iter().filter_map(|set| self.places.get(set));
-            reached.extend(places.map(|place| self.sets[*place as usize].1));
-        };
-        let fired = || {
-            self.operands
-                .iter()
-                .map(|(operand, _)| reading.fired_by(*operand))
-        };
-        if self.operands.len() > LOOK_UP * reading.fired().len() {
-            children(reading.fired(), reached);
-        } else if self.sets.len() > LOOK_UP + 2 * self.operands.len()
-            && self.sets.len() > LOOK_UP * fired().map(<[Literal]>::len).sum::<usize>()
-        {
-            fired().for_each(|sets| children(sets, reached));
-        } else {
-            let truth = reading.truth();
-            pick(&self.sets, |it| truth[it.0.0 as usize], |it| it.1, reached);
-        }
-        if let Some(grid) = self.grid {
-            let cells = grid.cells_around(reading);
-            reached.extend(cells.iter().filter_map(|cell| self.cells.get(cell)));
-        }
-    }
 }

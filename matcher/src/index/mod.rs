@@ -2,8 +2,8 @@
 //!
 //! A condition on one event is a *leaf*. It is lowered to *rows*, conjunctions of *literals*
 //! (`lower`). Equal atoms are stored once (`predicates`), and so are equal leaves. Rows are filed
-//! in a tree of clusters (`clusters`), packed into blocks (`block`), and counted with bitmaps
-//! (`sieve`).
+//! in a tree of clusters (`clusters`), packed into blocks (`block`), counted with bitmaps
+//! (`sieve`), and mostly decided from a packed form of their ranges (`span`).
 //!
 //! Invariant: targets come out sorted and distinct, so neither hashing nor the tree's shape
 //! reaches the output.
@@ -14,6 +14,7 @@
 mod atom;
 mod bills;
 mod block;
+mod branches;
 mod clusters;
 mod literal;
 mod lower;

@@ -42,6 +42,10 @@ impl Wanted {
     #[inline(always)]
     fn top_level(&self, mut tokens: Tokens<'_>, fields: &mut Vec<Field>) -> Read<usize> {
         let (mut shape, mut members, mut count) = (self.shape.borrow_mut(), 0, 0);
+        if fields.capacity() == 0 {
+            // Each event that is kept needs a new record, which would else grow step by step.
+            fields.reserve_exact(shape.iter().filter(|(_, key)| key.is_some()).count());
+        }
         tokens.members(
             #[inline(always)]
             |tokens| {

@@ -17,11 +17,7 @@ pub(crate) struct Reading {
     #[arg(long, value_name = "NAME")]
     record: Option<String>,
     /// Split each line by a regular expression, whose named groups are the fields
-    #[arg(
-        long,
-        value_name = "REGEX",
-        allow_hyphen_values = true
-    )]
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     regex: Option<String>,
     /// The code page, such as windows-1251 or shift_jis [default: UTF-8 or UTF-16]
     #[arg(long, value_name = "NAME")]
