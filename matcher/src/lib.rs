@@ -51,5 +51,5 @@ pub use engine::{
 pub use engine::{Dating, SourceClocks};
 pub use explain::{Explanation, explain};
 pub use harken_mining as mining;
-pub use reader::{BadEvent, Scanner};
+pub use reader::{BadEvent, MOST_CAUSES, Scanner};
 pub use tiers::Holding;

@@ -39,11 +39,16 @@ codec!(Waiting {
 pub(super) struct Buffer {
     pages: VecDeque<Page<VecDeque<(Place, Waiting)>>>,
     len: usize,
+    data_bytes: usize,
 }
 
 impl Buffer {
     pub(super) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(super) fn data_bytes(&self) -> usize {
+        self.data_bytes
     }
 
     #[inline]
@@ -61,6 +66,8 @@ impl Buffer {
             self.pages.pop_front();
         }
         self.len -= 1;
+        // A trigger may have read more fields of it meanwhile.
+        self.data_bytes = (self.data_bytes).saturating_sub(first.1.record.data_bytes());
         Some(first)
     }
 
@@ -88,6 +95,7 @@ impl Buffer {
         if page.get(at).is_none_or(|(other, _)| other != place) {
             page.insert(at, (place.clone(), make()));
             self.len += 1;
+            self.data_bytes += page[at].1.record.data_bytes();
         }
         &mut page[at].1
     }
@@ -117,7 +125,7 @@ impl Buffer {
     pub(super) fn share(&mut self) -> Buffer {
         Buffer {
             pages: self.pages.iter_mut().map(Page::share).collect(),
-            len: self.len,
+            ..*self
         }
     }
 }

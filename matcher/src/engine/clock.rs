@@ -70,6 +70,26 @@ pub(super) struct Source {
 }
 
 impl Source {
+    pub(super) fn hold(&mut self, known: Time) {
+        let stamped = self.newest.filter(|_| self.timing.field.is_none());
+        self.held_at = stamped.max(Some(known));
+    }
+
+    /// The time of an event that declares none.
+    pub(super) fn stamp(&mut self, arrived: Time, now: Time) -> Time {
+        self.held_at = self.held_at.map(|known| known.max(arrived));
+        self.held_at.unwrap_or(now)
+    }
+
+    /// Moves its clock by an event, and says so, unless that is dated too far ahead.
+    pub(super) fn hear(&mut self, time: Time, now: Time) -> bool {
+        let is_credible = time - now <= self.timing.max_skew;
+        if is_credible {
+            (self.heard, self.newest) = (now, self.newest.max(Some(time)));
+        }
+        is_credible
+    }
+
     fn clock(&self, now: Time) -> Time {
         match (&self.timing.field, self.newest) {
             (None, _) => self.held_at.unwrap_or(now),

@@ -324,7 +324,8 @@ impl Domains {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.waiting() * 512
+        let data = self.all.iter().map(|(_, it)| it.buffer.data_bytes());
+        self.waiting() * 384 + data.sum::<usize>()
     }
 }
 

@@ -2,12 +2,14 @@
 
 use harken_lang::{Duration, Pattern, Time};
 
+use super::buffer::Buffer;
 use super::clock::{Source, Timing};
 use super::{Engine, Output};
 use crate::reader::{BadEvent, Record};
 
 /// A source that stalls must not make the others' events pile up without end.
 const MOST_WAITING: usize = 1 << 21;
+const MOST_WAITING_GIB: usize = 4;
 
 const CHORE_DELAY: Duration = Duration::from_nanos(1_000_000_000);
 
@@ -135,10 +137,7 @@ impl Engine {
             .as_mut()
             .and_then(|it| it.sources.get_mut(pattern))
         {
-            source.held_at = source
-                .newest
-                .filter(|_| source.timing.field.is_none())
-                .max(Some(known));
+            source.hold(known);
         }
     }
 
@@ -207,12 +206,9 @@ impl Engine {
         };
         let time = match &source.timing.field {
             Some(field) => super::flow::time_in(record, field)?,
-            None => source.held_at.as_mut().map_or(now, |known| {
-                *known = arrived.max(*known);
-                *known
-            }),
+            None => source.stamp(arrived, now),
         };
-        if time - now > source.timing.max_skew {
+        if !source.hear(time, now) {
             let skew = source.timing.max_skew;
             return Ok(Admission::barred(
                 time,
@@ -221,28 +217,34 @@ impl Engine {
                 ),
             ));
         }
-        source.heard = now;
-        source.newest = source.newest.max(Some(time));
         let domains = self
             .domains
             .in_order
             .iter()
             .map(|id| &self.domains[*id])
             .filter(|it| it.members.contains(pattern));
-        let (clock, waiting) = domains.fold((Time::MIN, 0), |(clock, waiting), it| {
-            (clock.max(it.clock), it.buffer.len().max(waiting))
-        });
-        if waiting >= MOST_WAITING {
-            return Ok(Admission::barred(
-                time,
-                format!("{MOST_WAITING} events already wait for a slower source's clock"),
-            ));
+        let mut clock = Time::MIN;
+        for domain in domains {
+            if let Some(excess) = excess(&domain.buffer) {
+                let fault = format!("{excess} already wait for a slower source's clock");
+                return Ok(Admission::barred(time, fault));
+            }
+            clock = clock.max(domain.clock);
         }
         Ok(Admission {
             fault: (time < clock).then(|| late(time, clock)),
             ..Admission::clear(Some(time))
         })
     }
+}
+
+/// The limit that the events in it have reached.
+fn excess(buffer: &Buffer) -> Option<String> {
+    if buffer.len() >= MOST_WAITING {
+        return Some(format!("{MOST_WAITING} events"));
+    }
+    (buffer.data_bytes() >> 30 >= MOST_WAITING_GIB)
+        .then(|| format!("{MOST_WAITING_GIB} GiB of events"))
 }
 
 pub(super) fn late(time: Time, clock: Time) -> String {

@@ -120,12 +120,6 @@ impl Engine {
         self
     }
 
-    /// The native model types, in place of the built-in ones alone. Set it before anything is applied.
-    pub(crate) fn registry(mut self, registry: harken_mining::Registry) -> Engine {
-        self.mining.registry = registry;
-        self
-    }
-
     /// The subscription that makes `topic`.
     pub fn subscription(&self, topic: &Topic) -> Option<Info<'_>> {
         self.catalog.find(topic).map(|slot| self.catalog.info(slot))

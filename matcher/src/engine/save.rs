@@ -5,7 +5,6 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use harken_lang::{Library, Name, Path, Subscription, TableName, Tables, Topic};
-use harken_mining::Registry;
 
 use super::clock::Clocks;
 use super::cohort::Cohorts;
@@ -127,7 +126,6 @@ impl Engine {
     /// It refuses parts that are missing, cut short or of another version. It has no checksums, so
     /// finding bytes that have changed is up to whoever stores them.
     pub fn restore(parts: &[impl AsRef<[u8]>]) -> Result<Engine, BadCheckpoint> {
-        let registry = Registry::new();
         let parts: Vec<&[u8]> = parts.iter().map(AsRef::as_ref).collect();
         let (first, rest) = parts
             .split_first()
@@ -149,8 +147,7 @@ impl Engine {
             let saved = input.get()?;
             let accounts = input.get_since(3)?;
             input.finish()?;
-            let mut engine =
-                Engine::assemble(saved, tables, registry, &contents.libraries, definitions)?;
+            let mut engine = Engine::assemble(saved, tables, &contents.libraries, definitions)?;
             (engine.quotas, engine.tiers.ledger) = accounts;
             Ok(engine)
         })
@@ -159,7 +156,6 @@ impl Engine {
     fn assemble(
         mut saved: Saved,
         tables: Arc<Tables>,
-        registry: Registry,
         libraries: &Libraries,
         batches: impl Iterator<Item = Batch>,
     ) -> Read<Engine> {
@@ -176,7 +172,6 @@ impl Engine {
             asides: saved.asides,
             ..Engine::default()
         };
-        engine.mining.registry = registry;
         (engine.catalog.outside, engine.catalog.next_serial) = (saved.outside, saved.next_serial);
         saved
             .time_fields

@@ -59,8 +59,10 @@ impl SourceClocks {
     /// As [`Engine::hold_source`](crate::Engine::hold_source); with no time, releases it.
     pub fn hold(&mut self, pattern: &Pattern, known: Option<Time>) {
         if let Some(source) = self.0.sources.get_mut(pattern) {
-            let stamped = source.newest.filter(|_| source.timing.field.is_none());
-            source.held_at = known.and(stamped.max(known));
+            match known {
+                Some(known) => source.hold(known),
+                None => source.held_at = None,
+            }
         }
     }
 
@@ -81,19 +83,8 @@ impl SourceClocks {
     pub fn stamp(&mut self, pattern: &Pattern, arrived: Time, dated: Option<Time>) -> Option<Time> {
         let now = self.advance(arrived);
         let source = self.0.sources.get_mut(pattern)?;
-        let time = match (dated, &mut source.held_at) {
-            (Some(time), _) => time,
-            (None, Some(known)) => {
-                *known = arrived.max(*known);
-                *known
-            }
-            (None, None) => now,
-        };
-        (time - now <= source.timing.max_skew).then(|| {
-            source.heard = now;
-            source.newest = source.newest.max(Some(time));
-            time
-        })
+        let time = dated.unwrap_or_else(|| source.stamp(arrived, now));
+        source.hear(time, now).then_some(time)
     }
 
     /// The clock that these sources share, which must all be declared; with none, the wall clock.

@@ -25,7 +25,7 @@ const AHEAD: usize = 40;
 #[derive(Clone, Copy)]
 #[repr(align(32))]
 struct Entry {
-    /// Only if the block tests all of the row, and its leaf has no other.
+    /// Only if the block tests all of the row, and its leaf has no other target.
     target: Option<Target>,
     /// With [`PARTLY`] if the block does not test all of it.
     row: u32,
@@ -240,6 +240,7 @@ impl Survivors {
             }
             let entries = |bits| ones(bits).map(|at| entry(&chunk[at]));
             let matches = entries(possible & certain);
+            // All have a target, and with no branch to skip one the vector grows just once.
             (self.targets).extend(matches.map(|it| it.target.unwrap_or(Target::LAST)));
             (self.rows).extend(entries(possible & !certain).map(|it| it.row & !PARTLY));
         }

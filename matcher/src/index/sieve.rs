@@ -67,7 +67,7 @@ impl Axis {
 }
 
 impl Sieve {
-    /// Chooses columns for rows like these, with room for `capacity`; none if they share no axis.
+    /// Chooses columns for rows like these, with room for `capacity`; none if too few share an axis.
     pub(super) fn for_rows(
         rows: &[&[Literal]],
         capacity: usize,

@@ -203,7 +203,7 @@ pub(super) struct TermIndex {
     present: Postings,
     wholes: ByWhole,
     equal_texts: ByText,
-    /// Fractions and Booleans.
+    /// Booleans, and the numbers that are no `i64`.
     values: HashMap<Value, Postings>,
     texts: Option<Box<TextTerms>>,
 }

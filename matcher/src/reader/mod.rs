@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 pub(crate) use wanted::Wanted;
 
 /// The most log positions that a result names.
-pub(crate) const MOST_CAUSES: usize = 16;
+pub const MOST_CAUSES: usize = 16;
 
 /// The header under which a record keeps its provenance, so that one without takes no room for it.
 /// No header in NATS has a colon in its name.
@@ -53,6 +53,12 @@ impl Record {
     /// Events with no time all happen at once.
     pub(crate) fn instant(&self) -> Time {
         self.time.unwrap_or_default()
+    }
+
+    /// Roughly the memory of its fields and text.
+    pub(crate) fn data_bytes(&self) -> usize {
+        let weights = self.fields.iter().map(|it| it.value.weight().unwrap_or(0));
+        self.json.len() + 64 * weights.sum::<usize>()
     }
 
     /// A copy with no fields and no text.
@@ -135,7 +141,7 @@ impl Scanner {
         self.wanted.read(json, &mut self.record)
     }
 
-    /// What path number `at` reaches in the event last read; null if nothing.
+    /// What path number `at` reaches in the event last read, which must have been sound; null if nothing.
     pub fn get(&self, at: usize) -> Value {
         self.record.field(&self.paths[at])
     }

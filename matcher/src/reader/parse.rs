@@ -31,6 +31,7 @@ impl Wanted {
             || self.top_level(tokens, &mut record.fields),
         )?;
         record.fields.truncate(count);
+        self.last_fields.set(count);
         if self.whole > 0 {
             record.json.extend_from_slice(json);
         }
@@ -44,7 +45,7 @@ impl Wanted {
         let (mut shape, mut members, mut count) = (self.shape.borrow_mut(), 0, 0);
         if fields.capacity() == 0 {
             // Each event that is kept needs a new record, which would else grow step by step.
-            fields.reserve_exact(shape.iter().filter(|(_, key)| key.is_some()).count());
+            fields.reserve_exact(self.last_fields.get().min(self.names.len()));
         }
         tokens.members(
             #[inline(always)]
@@ -213,4 +214,17 @@ fn not_an_object(mut tokens: Tokens<'_>) -> BadEvent {
         },
     };
     start.fault(format!("expected a JSON object, found {found}"))
+}
+
+#[test]
+fn an_odd_event_does_not_make_later_records_large() {
+    let mut wanted = Wanted::default();
+    wanted.add(&harken_lang::Path::key("price"));
+    for member in [r#""price":1,"#, r#""a key that is not short":1,"#] {
+        let odd = format!(r#"{{{}"price":1}}"#, member.repeat(1000));
+        wanted.read(odd.as_bytes(), &mut Record::default()).unwrap();
+        let mut next = Record::default();
+        wanted.read(br#"{"price":2}"#, &mut next).unwrap();
+        assert_eq!(next.fields.capacity(), 1);
+    }
 }

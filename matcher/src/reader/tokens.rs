@@ -403,9 +403,10 @@ impl<'a> Tokens<'a> {
         };
         if decimals == 0 {
             take(signed.into());
-        } else if let Some(number) = Number::from_f64(signed as f64 / POWERS_OF_TEN[decimals]) {
+        } else {
             // Both operands are exact, so the quotient is correctly rounded.
-            take(number);
+            let quotient = signed as f64 / POWERS_OF_TEN[decimals];
+            take(Number::from_f64(quotient).expect("it is finite"));
         }
         Ok(())
     }

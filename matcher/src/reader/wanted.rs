@@ -3,7 +3,7 @@
 //! Below the top level it goes by name alone, whatever the depth. That keeps a little more than is
 //! needed, and spares a trie of all the ways in which a path can be spelled with dotted keys.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use harken_lang::{Path, Segment, Text};
 
@@ -17,8 +17,10 @@ pub(crate) struct Wanted {
     pub(super) uses: Vec<Uses>,
     /// The short names that are wanted at the top, again.
     pub(super) short_at_top: ShortMap<u32>,
-    /// The first keys of the last event, which the next is likely to repeat, and which are wanted.
+    /// For each place among an event's members, the key to expect there, and its number if wanted.
     pub(super) shape: RefCell<Vec<(Short, Option<u32>)>>,
+    /// How many fields the last event gave.
+    pub(super) last_fields: Cell<usize>,
     /// How many want whole events.
     pub(super) whole: u32,
     /// How many call `provenance()`.

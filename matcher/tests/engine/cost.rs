@@ -157,6 +157,17 @@ fn a_cost_does_not_depend_on_who_else_is_there() {
 }
 
 #[test]
+fn results_are_counted_past_the_width_of_a_byte() {
+    let mut engine = live();
+    add(&mut engine, "ann", "all", "from a");
+    let counts = [255, 1, 1, 600].map(|count| {
+        push(&mut engine, seconds(10), count);
+        cost(&mut engine, "ann", "all").results
+    });
+    assert_eq!(counts, [255, 256, 257, 857]);
+}
+
+#[test]
 fn work_ages_out_over_the_next_minute() {
     let mut engine = live();
     add(&mut engine, "ann", "all", "from a");

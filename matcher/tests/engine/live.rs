@@ -221,3 +221,20 @@ fn a_waiting_event_reads_tables_as_they_were_when_it_arrived() {
     }
     assert_eq!(live.take(), [r#"n 100 {"name":"old"}"#]);
 }
+
+#[test]
+fn waiting_events_count_by_their_size() {
+    let query = "subscription s = from a as x then b as y within 1s;";
+    let mut live = Live::new(by_field(), query);
+    let (empty, text) = (live.engine.state_bytes(), "x".repeat(100_000));
+    for t in 0..10 {
+        let event = format!(r#"{{"t":{t},"text":"{text}"}}"#);
+        live.publish(1000, "a", &event).unwrap();
+    }
+    assert_eq!(live.engine.waiting(), 10);
+    assert!(live.engine.state_bytes() > empty + 1_000_000);
+    for subject in ["b", "a", "b"] {
+        live.publish(1000, subject, r#"{"t":500}"#).unwrap();
+    }
+    assert!(live.engine.state_bytes() < empty + 100_000);
+}

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use harken_lang::ir::{Mode, Sequence};
 use harken_lang::{Duration, Subscription, Time};
+use harken_matcher::MOST_CAUSES;
 
 use super::{Matching, Method, Turn};
 use crate::Offer;
@@ -16,9 +17,6 @@ use crate::coverage::Fate;
 use crate::glance::{Key, Marks};
 use crate::member::Shared;
 use crate::odds::{Cutoff, Frequencies};
-
-/// A result with this many causes may have had more, and then does not name its first event.
-const MOST_CAUSES: usize = 16;
 
 /// An event that the engine was shown. It goes there by its number, since positions may repeat.
 struct Shown {
@@ -132,6 +130,7 @@ impl Attempts {
             let shown = |number: u64| &self.shown[(number - self.oldest) as usize];
             let positions: Vec<_> = found.causes.iter().map(|it| shown(*it).position).collect();
             let (began, is_followed) = match found.causes[..] {
+                // One with the most causes may have had more, and then does not name its first.
                 [first, ..] if found.causes.len() < MOST_CAUSES => {
                     let (began, is_followed) = (shown(first).time, shown(first).followed.is_some());
                     if !self.opens_several {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use harken_lang::policy::Clearance;
 use harken_lang::{Path, Pattern, Subscription, Tables, Time, Value};
-use harken_mining::Registry;
 
 use super::trigger::MOST_INSTANCES;
 use crate::catalog::Mode;
@@ -153,7 +152,6 @@ pub(super) struct Search {
     pub subjects: Vec<Pattern>,
     pub from: Time,
     pub until: Time,
-    pub registry: Registry,
     pub tables: Arc<Tables>,
     pub time_field: Option<Path>,
     pub cap: usize,
@@ -183,10 +181,7 @@ impl Job {
 
 impl Search {
     pub(super) fn start(self) -> Worker {
-        let mut engine = Engine::new()
-            .lenient_tables()
-            .state_cap(self.cap)
-            .registry(self.registry);
+        let mut engine = Engine::new().lenient_tables().state_cap(self.cap);
         engine.tables = self.tables;
         self.time_field
             .into_iter()

@@ -237,7 +237,6 @@ impl Engine {
             subjects: trigger.sources.clone(),
             from: now - length,
             until: now,
-            registry: self.mining.registry.clone(),
             tables: self.tables.clone(),
             time_field: self.time_path(operator).cloned(),
             cap: self.tiers.cap,
