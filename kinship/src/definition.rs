@@ -50,9 +50,10 @@ impl Definition {
         &self.text
     }
 
-    pub(crate) fn compile(&self) -> Option<Subscription> {
+    /// Nothing if it no longer compiles.
+    pub fn compile(&self) -> Option<Subscription> {
         let Topic { owner, name } = self.topic.clone();
-        let script = Script::new("", self.text.as_bytes()).owner(owner);
+        let script = Script::new("query", self.text.as_bytes()).owner(owner);
         let script = script.named(name).library(self.uses.clone());
         script.bind_all(&self.parameters).next()?.ok()
     }

@@ -16,7 +16,7 @@ use crate::serve::log::{Change, Record, not_uploaded, unavailable};
 /// A file is held in memory while it is applied.
 const FILE_BYTES: usize = 2 << 30;
 
-/// Bounds the files that are held, in the whole process.
+/// Bounds the files that are read and compiled at once, in the whole process.
 static PREPARERS: Semaphore = Semaphore::const_new(2);
 
 impl Api {

@@ -322,8 +322,6 @@ impl<'a> Loader<'a> {
             period.is_some_and(|period| now - file.arrival() > period)
         };
         if self.writer.expire(is_expired).await? > 0 {
-            // An import whose rows have gone may be made again.
-            self.cursor.imported.clear();
             self.publish();
         }
         Ok(())

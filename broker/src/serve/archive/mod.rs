@@ -7,7 +7,8 @@
 //!                                └─► backtest, export, trace ─► jobs ─► clients
 //! ```
 //!
-//! Invariant: nothing here runs on the engine's thread, and no failure of the store ends the broker.
+//! Invariant: the engine's thread never reads or writes the store, and no failure of the store ends
+//! the broker.
 
 mod backtest;
 mod cursor;

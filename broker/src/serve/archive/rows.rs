@@ -13,8 +13,8 @@ use harken_annotate::{Event, Format, Message, Options, Provenance, Sink};
 use harken_archive::{Kind, Row};
 use harken_lang::{Path, Text, Time};
 use harken_matcher::{MOST_SHARDS, Scanner};
+use harken_sdk::wire::header;
 use harken_sdk::wire::subject::covers;
-use harken_sdk::wire::{header, reply};
 
 use super::cursor::{Cursor, Followed, Unsettled};
 use super::timeline::{Origin, Timeline};
@@ -398,12 +398,7 @@ impl Converter {
                 let arrival = Time::from_nanos(copy.stamp).min(copied);
                 followed.through = copy.sequence;
                 followed.known = followed.known.max(arrival.nanos());
-                let headers = copy.headers.into_iter();
-                let message = Published {
-                    subject: copy.subject.into(),
-                    headers: headers.map(|(name, it)| (name.into(), it.into())).collect(),
-                    payload,
-                };
+                let message = copy.published(payload);
                 let now = Time::from_nanos(followed.known);
                 self.sources.convert(message, arrival, now, pending, out);
             }
@@ -460,9 +455,8 @@ pub(super) fn convert_results(
     rows: &mut Vec<Row>,
 ) {
     cursor.shard(shard).results.pass(message);
-    let results = (message.headers.as_ref())
-        .and_then(|headers| reply::Stored::from_message(headers, &message.payload));
-    let Some((results, topic)) = results.zip(message.subject.strip_prefix(&stored_prefix(shard)))
+    let Some((results, topic)) =
+        (message.results()).zip(message.subject.strip_prefix(&stored_prefix(shard)))
     else {
         return;
     };

@@ -16,13 +16,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use harken_archive::{Filter, Kind, Row};
 use harken_lang::{Duration, Subscription, Tables, Time, Topic};
-use harken_matcher::{Engine, Mode, Output};
+use harken_matcher::{Engine, MOST_CAUSES, Mode, Output};
 use harken_sdk::{Refusal, ResultId, Trace};
 use serde_json::value::RawValue;
 
 use super::backtest::{input, is_error, scratch_engine};
 use super::{Archive, Worker};
-use crate::serve::delivery::{CAUSES, Settings};
+use crate::serve::delivery::Settings;
 use crate::serve::rights::Sight;
 
 /// The weight of the candidates of one result.
@@ -102,7 +102,7 @@ impl Tracer<'_> {
 
     /// What the result came from directly. Notes in `node` how sure that is.
     fn causes(&mut self, result: &Row, node: &mut Trace) -> Result<Vec<Row>> {
-        node.cut = result.causes.len() >= CAUSES;
+        node.cut = result.causes.len() >= MOST_CAUSES;
         let events = self.events(result)?;
         let (subscription, delivery) = self.subscription(result)?.unzip();
         // A batch names the messages of all its results together.
@@ -119,7 +119,7 @@ impl Tracer<'_> {
             candidates.extend(self.upstream(result, subscription, &events)?);
             candidates.sort_by_key(Row::key);
             if let Some(causes) = self.replay(result, subscription, &candidates)? {
-                node.cut |= causes.len() >= CAUSES;
+                node.cut |= causes.len() >= MOST_CAUSES;
                 return Ok(causes
                     .into_iter()
                     .map(|at| candidates[at].clone())

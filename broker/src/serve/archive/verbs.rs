@@ -66,9 +66,7 @@ impl Archive {
     /// Waits for the engine to read what has been published so far, which a client expects to see.
     async fn catch_up(&self) -> Result<(), Refusal> {
         let head = self.shared.log.head().await.map_err(unavailable)?;
-        while self.shared.driver.position() < head {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
+        self.shared.driver.reached(head).await;
         Ok(())
     }
 

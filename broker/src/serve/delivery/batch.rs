@@ -9,8 +9,6 @@ use async_nats::Subject;
 use harken_lang::Time;
 use serde::{Deserialize, Serialize};
 
-use super::message::CAUSES;
-
 const MOST_BYTES: usize = 256 << 10;
 /// Their times must fit NATS's 64 KiB of headers.
 const MOST_LINES: usize = 1000;
@@ -119,7 +117,7 @@ impl Batches {
         batch.times.push(line.time);
         batch.suppressed += line.suppressed;
         for cause in line.causes {
-            if batch.causes.len() < CAUSES
+            if batch.causes.len() < harken_matcher::MOST_CAUSES
                 && let Err(place) = batch.causes.binary_search(cause)
             {
                 batch.causes.insert(place, *cause);

@@ -20,7 +20,6 @@ const FORMAT: &str = "1";
 /// The most that headers take beside one result or reject, or that a page's JSON does.
 pub(super) const HEADER_BYTES: usize = 1024;
 const REASON_BYTES: usize = 500;
-pub(in crate::serve) const CAUSES: usize = 16;
 
 pub(super) struct Message {
     /// The id of its first line.

@@ -24,7 +24,6 @@ use serde_json::json;
 pub(super) use self::batch::OpenBatch;
 pub(super) use self::lane::Receipt;
 use self::lane::{Lane, Lanes, Sent};
-pub(super) use self::message::CAUSES;
 pub(super) use self::newest::Found;
 pub(super) use self::outbox::{Deadline, Outbox, Settings};
 use self::writer::{End, Writer};

@@ -178,10 +178,9 @@ async fn start_of_last(
 }
 
 fn results_of(message: &Stored) -> impl DoubleEndedIterator<Item = Found> {
-    let headers = message.headers.as_ref();
-    let results = headers.and_then(|it| reply::Stored::from_message(it, &message.payload));
     let name = message.subject.rsplit('.').next().unwrap_or_default();
-    let whole = results
+    let whole = message
+        .results()
         .unwrap_or_default()
         .into_iter()
         .filter(|it| !it.failed);

@@ -268,10 +268,26 @@ impl Outbox {
         }
     }
 
+    /// That of a further shard, whose reason names its message already.
+    pub(in crate::serve) fn reject_forwarded(
+        &mut self,
+        subject: &str,
+        input: &[u8],
+        reason: String,
+    ) {
+        if self.shard.is_first() {
+            self.offer_reject(subject, input, |_| reason);
+        }
+    }
+
     pub(in crate::serve) fn reject(&mut self, subject: &str, input: &[u8], reason: impl Display) {
+        self.offer_reject(subject, input, |at| format!("message {at}, {reason}"));
+    }
+
+    fn offer_reject(&mut self, subject: &str, input: &[u8], reason: impl FnOnce(u64) -> String) {
         let (id, released, room) = (self.take_ids(1), self.now, self.room);
         self.lanes.rejects.offer(id, released, || {
-            let mut reason = message::header_safe(&format!("message {}, {reason}", id.sequence));
+            let mut reason = message::header_safe(&reason(id.sequence));
             if input.len() > room {
                 reason = format!("{reason} (cut from {} bytes)", input.len());
             }

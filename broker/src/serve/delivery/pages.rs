@@ -112,9 +112,7 @@ impl Stores {
         let Some((_, shelf, last)) = ends.into_iter().max_by_key(|it| it.0) else {
             return Ok(Vec::new());
         };
-        let headers = last.headers.as_ref();
-        let found = headers.and_then(|it| reply::Stored::from_message(it, &last.payload));
-        let mut found = found.unwrap_or_default();
+        let mut found = last.results().unwrap_or_default();
         let oldest = shelf.stream.info().await?.state.first_seq.max(1);
         let (mut near, mut too_far, mut step) = (last.sequence, None, limit as u64);
         for _ in 0..MOST_PROBES {
@@ -171,11 +169,7 @@ impl Stores {
                 .into_iter()
                 .filter(move |message| message.sequence > taken)
             {
-                let results = message
-                    .headers
-                    .as_ref()
-                    .and_then(|headers| reply::Stored::from_message(headers, &message.payload));
-                let results = results.unwrap_or_default();
+                let results = message.results().unwrap_or_default();
                 let size = message.payload.len() + results.len() * RESULT_OVERHEAD;
                 let is_overtaken = results
                     .first()

@@ -84,6 +84,6 @@ fn results_in(
 ) -> Option<impl Iterator<Item = (Topic, reply::Stored)> + use<>> {
     let (owner, name) = message.subject.strip_prefix(prefix)?.split_once('.')?;
     let topic = Topic::new(owner.parse().ok()?, name.parse().ok()?);
-    let results = reply::Stored::from_message(message.headers.as_ref()?, &message.payload)?;
+    let results = message.results()?;
     Some(results.into_iter().map(move |it| (topic.clone(), it)))
 }

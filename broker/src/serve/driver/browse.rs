@@ -7,16 +7,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
-use harken_lang::{
-    Code, Diagnostic, Library, Name, Script, Subscription, Tables, Text, Tier, Topic, Value,
-};
+use harken_kinship::Definition;
+use harken_lang::{Code, Diagnostic, Name, Subscription, Tables, Tier, Topic};
 use harken_matcher::Info;
 use harken_sdk::wire::browse::{DEEPEST, Search};
 use harken_sdk::{Found, Refusal};
 use memchr::memmem::Finder;
 
 use super::catalog::{Catalog, bad_request, json};
-use super::{Handle, Scope, policy};
+use super::{Handle, Scope, definition, policy};
 use crate::serve::rights::{forbidden, unseen_topic};
 use crate::text::clipped;
 
@@ -26,32 +25,6 @@ const MOST_WORDS: usize = 16;
 const QUERY_BYTES: usize = 400;
 /// Of the queries of one graph, which are all compiled.
 const GRAPH_BYTES: usize = 4 << 20;
-
-/// A subscription, to be compiled beside the matching.
-pub(in crate::serve) struct Definition {
-    topic: Topic,
-    text: String,
-    parameters: Vec<(Text, Value)>,
-    uses: Library,
-}
-
-impl Definition {
-    pub(in crate::serve) fn of(info: &Info<'_>) -> Self {
-        Self {
-            topic: info.topic(),
-            text: info.text().to_owned(),
-            parameters: info.parameters().into(),
-            uses: info.uses(),
-        }
-    }
-
-    pub(in crate::serve) fn compile(&self) -> Option<Subscription> {
-        let Topic { owner, name, .. } = self.topic.clone();
-        let script = Script::new("query", self.text.as_bytes()).owner(owner);
-        let script = script.named(name).library(self.uses.clone());
-        script.bind_all(&self.parameters).next()?.ok()
-    }
-}
 
 /// A merit, and among equals the place in the order of evaluation.
 type Rank = (u8, u64);
@@ -212,7 +185,7 @@ impl Catalog {
                 "`{viewer}` is no admin, and so may name only her own subscriptions here"
             )));
         }
-        Ok(Definition::of(&self.info(topic)?))
+        Ok(definition(&self.info(topic)?))
     }
 
     /// Each seed is followed by the topics that it reads, so that a cut leaves whole chains.
@@ -232,7 +205,7 @@ impl Catalog {
                 return (drawn, true);
             }
             bytes += info.text().len();
-            drawn.push(Definition::of(&info));
+            drawn.push(definition(&info));
             info.topics().for_each(|it| ahead.push_front(it.clone()));
         }
         (drawn, false)

@@ -192,7 +192,7 @@ impl Catalog {
     }
 }
 
-fn definition(info: &Info<'_>) -> Definition {
+pub(in crate::serve) fn definition(info: &Info<'_>) -> Definition {
     Definition::new(info.topic(), info.text(), info.parameters(), info.uses())
         .numbered(info.serial())
 }

@@ -36,6 +36,8 @@ pub(super) struct FreshTopics {
 pub(in crate::serve) struct Demand {
     pub(in crate::serve) count: u64,
     pub(in crate::serve) tightest: Option<Duration>,
+    /// Of the catalog, so that an edit or a table's change makes a new demand too.
+    revision: u64,
 }
 
 impl FreshTopics {
@@ -135,7 +137,7 @@ impl Catalog {
         let engine = &self.engine;
         let is_fresh = |info: &Info<'_>| bound(info).is_some();
         let topics = self.fresh.topics.get_or_insert_with(|| {
-            let found = engine.subscriptions().filter(is_fresh);
+            let found = engine.subscriptions_in(0..engine.slots()).filter(is_fresh);
             found.map(|info| info.topic()).collect()
         });
         topics.retain(|topic| engine.subscription(topic).is_some_and(|it| is_fresh(&it)));
@@ -152,6 +154,7 @@ impl Catalog {
         let demand = Demand {
             count: bounds.len() as u64,
             tightest: bounds.into_iter().min(),
+            revision: self.fresh.revision,
         };
         self.fresh.demand = Some((shards, demand));
         demand

@@ -203,7 +203,7 @@ impl Handle {
         self.progress.has_jobs.notified().await;
     }
 
-    /// The sequence number of the last entry applied.
+    /// The sequence number of the entry that is being applied, or else of the last.
     pub(in crate::serve) fn position(&self) -> u64 {
         self.progress.position.load(Ordering::Acquire)
     }

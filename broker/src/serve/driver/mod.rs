@@ -41,10 +41,9 @@ use harken_sdk::Refusal;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub(super) use self::annotation::Annotation;
-pub(super) use self::browse::Definition;
 use self::catalog::conflict;
 pub(super) use self::catalog::{Catalog, bad_request, json, parse};
-pub(super) use self::collaboration::{Review, Touch};
+pub(super) use self::collaboration::{Review, Touch, definition};
 use self::exchange::Exchange;
 pub(super) use self::fresh::Demand;
 pub(super) use self::handle::{Handle, STACK_BYTES, on_own_thread};
@@ -418,7 +417,7 @@ impl Driver {
             }
             Record::Annotated(outcome) => self.match_annotated(sequence, &outcome, &body),
             Record::Rejected { subject, reason } => {
-                self.outbox.reject_input(&subject, &body, reason)
+                self.outbox.reject_forwarded(&subject, &body, reason)
             }
             Record::Reviewed(reviewed) => self.take_reviewed(&reviewed)?,
             Record::Audit(entry) => self.outbox.audit(entry),

@@ -158,7 +158,7 @@ impl Catalog {
     }
 
     fn survey(&self, owner: &Name, how: How) -> Survey {
-        let any = (!self.preparing.is_empty()).then(|| self.engine.subscriptions());
+        let any = (!self.preparing.is_empty()).then(|| self.engine.owned_by(owner));
         let preparing = any.into_iter().flatten().filter(Info::is_preparing);
         let definition = |it: Info<'_>| (it.topic(), (it.text().into(), it.parameters().into()));
         Survey {

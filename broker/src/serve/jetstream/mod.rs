@@ -19,6 +19,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use harken_lang::Time;
+use harken_sdk::wire::reply;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -122,6 +123,11 @@ impl Stored {
         let mut headers = self.headers.as_ref()?.iter();
         let (_, values) = headers.find(|(found, _)| AsRef::<str>::as_ref(found) == name)?;
         Some(values.first()?.as_str())
+    }
+
+    /// Nothing if it is no result, nor a batch of them.
+    pub(super) fn results(&self) -> Option<Vec<reply::Stored>> {
+        reply::Stored::from_message(self.headers.as_ref()?, &self.payload)
     }
 }
 
@@ -301,11 +307,17 @@ impl Stream {
         });
         let request = json!({ "stream_name": self.name(), "config": config });
         let Created { name, num_pending } = self.call("CONSUMER.CREATE", request).await?;
-        // Should this not get through, the consumer expires within seconds.
-        let subject = format!("$JS.API.CONSUMER.DELETE.{}.{name}", self.name);
-        let nats = self.nats.clone();
-        tokio::spawn(async move { nats.request(subject, "".into()).await });
+        self.discard_consumer(&name);
         Ok(num_pending)
+    }
+
+    /// Should this not get through, the consumer expires.
+    fn discard_consumer(&self, name: &str) {
+        let subject = format!("$JS.API.CONSUMER.DELETE.{}.{name}", self.name);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let nats = self.nats.clone();
+            runtime.spawn(async move { nats.request(subject, "".into()).await });
+        }
     }
 
     /// Whether this is a later stream than the one that held `sequence` at `time`. A young stream

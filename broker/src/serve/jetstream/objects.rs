@@ -109,9 +109,11 @@ impl Objects {
         };
         for chunk in chunks.map(Bytes::copy_from_slice) {
             let subject = self.chunk_subject(&meta);
-            self.stream
-                .publish(subject, HeaderMap::new(), chunk)
-                .await?;
+            if let Err(error) = self.stream.publish(subject, HeaderMap::new(), chunk).await {
+                // With no meta, nothing would find the earlier chunks again.
+                let _ = self.remove_chunks(&meta).await;
+                return Err(error);
+            }
         }
         self.put_meta(&meta).await
     }
@@ -150,7 +152,11 @@ impl Objects {
             // It has just been touched.
             return Ok(());
         }
-        let (subject, mut next) = (self.chunk_subject(&object.meta), 1);
+        self.remove_chunks(&object.meta).await
+    }
+
+    async fn remove_chunks(&self, meta: &Meta) -> Result<()> {
+        let (subject, mut next) = (self.chunk_subject(meta), 1);
         while let Some(chunk) = self.stream.next_from(next, &subject).await? {
             self.stream.delete(chunk.sequence).await?;
             next = chunk.sequence + 1;

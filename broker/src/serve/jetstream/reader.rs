@@ -339,19 +339,10 @@ impl Reader {
         })
     }
 
-    /// Should this not get through, the consumer expires.
     fn discard_consumer(&mut self) {
-        let (Some(consumer), Ok(runtime)) =
-            (self.consumer.take(), tokio::runtime::Handle::try_current())
-        else {
-            return;
-        };
-        let subject = format!(
-            "$JS.API.CONSUMER.DELETE.{}.{}",
-            self.stream.name, consumer.name
-        );
-        let nats = self.stream.nats.clone();
-        runtime.spawn(async move { nats.request(subject, "".into()).await });
+        if let Some(consumer) = self.consumer.take() {
+            self.stream.discard_consumer(&consumer.name);
+        }
     }
 }
 

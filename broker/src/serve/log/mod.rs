@@ -216,7 +216,8 @@ impl Log {
     }
 }
 
-/// A place among the waiting, given up however the wait ends.
+/// A place among the waiting, given up however the wait ends, unless it holds what was prepared:
+/// only the driver can free that, and gets it with the record.
 struct Ticket<'a> {
     log: &'a Log,
     id: String,
@@ -224,7 +225,10 @@ struct Ticket<'a> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        lock(&self.log.waiting).remove(&self.id);
+        let mut waiting = lock(&self.log.waiting);
+        if (waiting.get(&self.id)).is_some_and(|it| it.prepared.is_none()) {
+            waiting.remove(&self.id);
+        }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use harken_kinship::Definition;
 use harken_lang::{Name, Topic};
 use harken_matcher::Info;
 use harken_people::{Because, Interests, phrases};
 use harken_sdk::{Profile, Refusal};
 
 use crate::serve::api::Api;
-use crate::serve::driver::{Catalog, Definition, Person, Shared};
+use crate::serve::driver::{Catalog, Person, Shared, definition};
 
 /// Of more, those of her open projects come first.
 const MOST_SUBSCRIPTIONS: usize = 128;
@@ -34,7 +35,7 @@ impl Background {
         let all = attached.chain(catalog.engine.owned_by(owner));
         let written = |it: Info<'_>| {
             let is_short = it.text().len() <= QUERY_BYTES;
-            (it.topic().name, is_short.then(|| Definition::of(&it)))
+            (it.topic().name, is_short.then(|| definition(&it)))
         };
         let distinct = all.filter(|it| names.insert(it.name()));
         let subscriptions = distinct.take(MOST_SUBSCRIPTIONS).map(written).collect();
