@@ -147,7 +147,7 @@ impl Trail {
                     page.entries.extend((time >= since).then_some(entry));
                 }
             }
-            if reader.is_drained() {
+            if reader.is_drained().await? {
                 return Ok(AuditPage { next: None, ..page });
             }
             match tokio::time::timeout(PATIENCE, reader.next_chunk()).await {

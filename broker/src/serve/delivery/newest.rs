@@ -21,6 +21,8 @@ use crate::serve::jetstream::{Reader, Stored, Stream};
 
 /// What a result may take on average. Of larger ones, fewer are given.
 const RESULT_BYTES: usize = 8 << 10;
+/// How many times the wanted messages a search may ask for, where NATS counts too many.
+const WIDEST_MARGIN: u64 = 8;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A stored result, and where it lies.
@@ -115,48 +117,53 @@ impl Stores {
         &self,
         stream: &Stream,
         filter: &str,
-        bounds: (u64, u64),
+        (first, last): (u64, u64),
         most: usize,
     ) -> Result<Tail> {
         let (mut wanted, room) = (most as u64, most * RESULT_BYTES);
+        let mut margin = 1;
         'search: loop {
-            let (from, count) = start_of_last(stream, filter, bounds, wanted).await?;
+            let from = start_of_last(stream, filter, (first, last), margin * wanted).await?;
             let mut reader = Reader::new(stream.clone(), &self.reading, Some(filter), from);
-            let mut tail = Tail {
-                messages: VecDeque::new(),
-                has_more: count >= wanted,
-            };
+            let mut messages = VecDeque::<Stored>::new();
             let (mut read, mut read_bytes, mut held_bytes) = (0, 0, 0);
-            while read < count.min(2 * wanted) && !reader.is_drained() {
+            while messages.back().is_none_or(|it| it.sequence < last)
+                && !reader.is_drained().await?
+            {
                 // They are so large that reading up to the newest would take too long.
                 if read_bytes > 2 * room && wanted > 1 {
-                    wanted = (read / 4).clamp(1, wanted - 1);
+                    (wanted, margin) = ((read / 4).clamp(1, wanted - 1), 1);
                     continue 'search;
                 }
                 let chunk = tokio::time::timeout(PATIENCE, reader.next_chunk()).await;
                 for message in chunk.context("NATS does not give the stored results")? {
                     (read, read_bytes) = (read + 1, read_bytes + message.payload.len());
                     held_bytes += message.payload.len();
-                    tail.messages.push_back(message);
+                    messages.push_back(message);
                 }
-                while held_bytes > room && tail.messages.len() > 1 {
-                    held_bytes -= tail.messages.pop_front().map_or(0, |it| it.payload.len());
-                    tail.has_more = true;
+                while (held_bytes > room || messages.len() > 2 * most) && messages.len() > 1 {
+                    held_bytes -= messages.pop_front().map_or(0, |it| it.payload.len());
                 }
             }
-            return Ok(tail);
+            // The search was misled by a count that was too high.
+            if read < wanted && from > first && margin < WIDEST_MARGIN {
+                margin *= 2;
+                continue;
+            }
+            let has_more = from > first || read > messages.len() as u64;
+            return Ok(Tail { messages, has_more });
         }
     }
 }
 
-/// A place between `first` and `last` from which `filter` matches `wanted` messages or a few more,
-/// unless there are fewer in all; and how many it matches from there.
+/// A place between `first` and `last` from which NATS counts `wanted` messages or a few more under
+/// `filter`, unless there are fewer in all.
 async fn start_of_last(
     stream: &Stream,
     filter: &str,
     (first, last): (u64, u64),
     wanted: u64,
-) -> Result<(u64, u64)> {
+) -> Result<u64> {
     // Too few lie after `late`.
     let (mut late, mut span) = (last + 1, wanted.max(1));
     let (mut from, mut count) = loop {
@@ -174,7 +181,7 @@ async fn start_of_last(
             _ => late = middle,
         }
     }
-    Ok((from, count))
+    Ok(from)
 }
 
 fn results_of(message: &Stored) -> impl DoubleEndedIterator<Item = Found> {

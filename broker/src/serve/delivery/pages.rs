@@ -158,7 +158,7 @@ impl Stores {
             shelf.stream.clone(),
             &self.reading,
             Some(&shelf.subject),
-            first.sequence,
+            first.sequence + 1,
         );
         // The first message is in hand, so the page moves on even if the reader is slow.
         let mut chunk = vec![first];
@@ -183,7 +183,7 @@ impl Stores {
                 page.cursor[shelf.shard.index()] = message.sequence;
                 taken = message.sequence;
             }
-            if reader.is_drained() {
+            if reader.is_drained().await.unwrap_or(false) {
                 page.more = false;
                 return;
             }

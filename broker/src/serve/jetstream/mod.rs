@@ -291,6 +291,9 @@ impl Stream {
     }
 
     /// How many messages at or after `sequence` match `filter`. Only a consumer is told that.
+    ///
+    /// For a wildcard it is an estimate: NATS 2.9.10 counts some messages of the first block twice,
+    /// or takes them off twice, even to below zero.
     pub(super) async fn count_from(&self, sequence: u64, filter: &str) -> Result<u64> {
         #[derive(Deserialize)]
         struct Created {
@@ -308,7 +311,7 @@ impl Stream {
         let request = json!({ "stream_name": self.name(), "config": config });
         let Created { name, num_pending } = self.call("CONSUMER.CREATE", request).await?;
         self.discard_consumer(&name);
-        Ok(num_pending)
+        Ok(num_pending.cast_signed().max(0).cast_unsigned())
     }
 
     /// Should this not get through, the consumer expires.

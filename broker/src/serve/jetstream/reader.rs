@@ -45,8 +45,8 @@ pub(in crate::serve) struct Reader {
     suspects: u64,
     /// What `suspects` becomes at the next failure. It grows while consumers die young.
     caution: u64,
-    /// Whether the server had nothing left after the last message read.
-    drained: bool,
+    /// How many messages were left after the last one read, if the server has said so.
+    left: Option<u64>,
 }
 
 struct Consumer {
@@ -89,7 +89,7 @@ impl Reader {
             consumer: None,
             suspects: 0,
             caution: 1,
-            drained: false,
+            left: None,
         }
     }
 
@@ -100,8 +100,14 @@ impl Reader {
         self
     }
 
-    pub(in crate::serve) fn is_drained(&self) -> bool {
-        self.drained
+    /// Whether nothing is left to read. NATS 2.9.10 miscounts what is left under a wildcard, in
+    /// either direction, so then the next message is looked for.
+    pub(in crate::serve) async fn is_drained(&self) -> Result<bool> {
+        let has_wildcard = (self.filter.as_ref()).is_some_and(|it| it.contains(['*', '>']));
+        match self.left {
+            Some(left) if !has_wildcard => Ok(left == 0),
+            _ => Ok(self.find_next().await?.is_none()),
+        }
     }
 
     /// Waits for a message, and returns it with those that have arrived behind it. If the stream
@@ -160,7 +166,7 @@ impl Reader {
             };
             if let Some(message) = found {
                 self.next = message.sequence + 1;
-                self.drained = false;
+                self.left = None;
                 return Ok(vec![message]);
             }
         }
@@ -266,7 +272,7 @@ impl Reader {
         consumer.delivered += 1;
         consumer.owed -= 1;
         self.next = place.sequence + 1;
-        self.drained = place.pending == 0;
+        self.left = Some(place.pending);
         let Message {
             subject,
             headers,

@@ -214,6 +214,35 @@ async fn a_flood_hides_no_quiet_topic_and_candidates_are_bounded() {
     );
 }
 
+/// NATS 2.9.10 miscounts these, too low at first and then too high, as its map's order has it.
+#[tokio::test]
+async fn topics_that_end_early_or_begin_late_do_not_mislead_a_listing() {
+    let broker = broker();
+    let client = connect(&broker).await;
+    for topic in 0..22 {
+        let query = format!("from e where to = {topic}");
+        let adding = client.subscribe(format!("t{topic}"), query);
+        adding.send().await.unwrap();
+    }
+    for (first, last) in [(1, 1400), (1401, 4000)] {
+        let event = |n: usize| {
+            let to = match n {
+                ..=300 => 2 + n % 10,
+                3700.. => 12 + n % 10,
+                _ => n % 2,
+            };
+            json!({"n": n.to_string(), "to": to})
+        };
+        publish(&client, "e", (first..=last).map(event)).await;
+        inbox_once(&client, |it| numbers(it).first() == Some(&last)).await;
+        for _ in 0..8 {
+            let inbox = client.inbox().limit(1).send().await.unwrap();
+            assert!(inbox.candidates >= 1000, "{}", inbox.candidates);
+            assert_eq!(numbers(&inbox), [last]);
+        }
+    }
+}
+
 #[tokio::test]
 async fn under_a_policy_it_is_its_owners_and_clicks_are_not_audited() {
     let broker = broker();
