@@ -9,7 +9,7 @@ use super::io::listing::print;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  harken completions bash > ~/.local/share/bash-completion/completions/harken
+  source <(harken completions bash)    # as a line of ~/.bashrc
   harken completions zsh > \"${fpath[1]}/_harken\"
   harken completions fish > ~/.config/fish/completions/harken.fish")]
 pub(crate) struct Args {

@@ -94,6 +94,8 @@ enum Command {
     Gateway(client::gateway::Args),
     /// Show the broker's sources, clocks and lag
     Status(status::Args),
+    /// Show the input that the broker could not use, and why
+    Rejects(client::rejects::Args),
     /// Watch a throwaway broker match made-up events
     Demo(demo::Args),
     /// Print a script that lets a shell complete commands and flags
@@ -130,6 +132,7 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Gateway(args) => block_on(client::gateway::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Rejects(args) => block_on(client::rejects::run(args)),
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Completions(args) => completions::run(args),
     })

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
-use harken_tests::Broker;
+use harken_tests::{Broker, until};
 use serde_json::{Value, json};
 
 use crate::live::broker;
@@ -340,4 +340,27 @@ fn a_server_that_is_missing_or_mute_gives_one_line() {
             );
         }
     }
+}
+
+#[test]
+fn a_time_that_is_undeclared_or_misspelt_is_explained() {
+    let (_broker, shell) = connected();
+    let rows = String::from_iter((1..=120).map(|n| format!("{n},{n}\n")));
+    shell.write("a.csv", format!("at,n\n{rows}"));
+    let sent = shell.bash("harken pub plain=a.csv --time at").ok();
+    assert!(sent.stderr.contains("`plain` is timed by arrival"));
+
+    shell
+        .bash("harken source add e --time ta && harken pub e=a.csv")
+        .ok();
+    let listed = |flags: &str| shell.bash(&format!("harken rejects {flags}")).ok();
+    until("the rejects are stored", || {
+        listed("--limit 500 --json").json().len() == 120
+    });
+    let newest = listed("--limit 1").stdout;
+    let [head, text] = Vec::from_iter(newest.lines())[..] else {
+        panic!("{newest}")
+    };
+    assert!(head.contains(" e: ") && head.contains("`ta`"), "{head}");
+    assert_eq!(text, r#"    {"at":120,"n":120}"#);
 }

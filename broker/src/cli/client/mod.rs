@@ -15,6 +15,7 @@ pub(super) mod publish;
 pub(super) mod query;
 pub(super) mod quota;
 pub(super) mod recommend;
+pub(super) mod rejects;
 pub(super) mod source;
 pub(super) mod status;
 pub(super) mod sub;

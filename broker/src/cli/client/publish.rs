@@ -142,6 +142,13 @@ async fn open<'a>(
             documents.push((subject, file));
             continue;
         }
+        if let Some(field) = &args.time
+            && source.time.is_none()
+            && !source.subject.is_empty()
+        {
+            let subject = &source.subject;
+            report.say(format_args!("warning: `{subject}` is timed by arrival, so `{field}` only orders what is sent; `harken source add --time` declares an event time"));
+        }
         let mut options = args.reading.options_over(&source.reading)?;
         if let Some(field) = args
             .time
