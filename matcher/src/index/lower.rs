@@ -11,7 +11,8 @@ use smallvec::{SmallVec, smallvec};
 use super::atom::{Atom, Term, Terms, has_exact_key, key_of};
 use super::required::{Required, required_by_phrase, required_by_tests};
 
-const MOST_ROWS: usize = 32;
+/// What is left over is evaluated from a tree that is seldom in the cache, and costs many rows.
+const MOST_ROWS: usize = 128;
 const MOST_LITERALS: usize = 1 << 17;
 
 /// Atoms by their numbers, each with whether it must hold or fail.

@@ -286,6 +286,26 @@ fn every_kind_of_test_agrees_with_the_reference() {
     }
 }
 
+/// From 27 rows to 729, which is more than are multiplied out.
+#[test]
+fn many_choices_agree_with_the_reference() {
+    let query = |rng: &mut Rng| {
+        let choices = (0..rng.u8(3..7)).map(|nth| {
+            let tests = ["a", "b", "c"].map(|field| format!("{field}{nth} = {}", rng.u8(..3)));
+            format!("({})", tests.join(" or "))
+        });
+        format!("from e where {}", Vec::from_iter(choices).join(" and "))
+    };
+    let event = |rng: &mut Rng| {
+        let names = (0..6).flat_map(|nth| ["a", "b", "c"].map(|field| format!("{field}{nth}")));
+        let members = names.map(|name| format!(r#""{name}":{}"#, rng.u8(..3)));
+        format!("{{{}}}", Vec::from_iter(members).join(","))
+    };
+    for mut rng in seeds(2) {
+        churn(&mut rng, 20, query, event);
+    }
+}
+
 /// Enough rows of few shapes to fill blocks, so that clusters split and sieves are built.
 #[test]
 fn crowded_clusters_agree_with_the_reference() {
