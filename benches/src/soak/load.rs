@@ -66,7 +66,8 @@ const MODEL: &str = "model channels = naive_bayes(label = \"channel\");
     select till, channel run channels.learn;\n";
 
 fn order(id: u64) -> String {
-    let random = &mut fastrand::Rng::with_seed(id);
+    // The first draws of neighbouring seeds are far from independent.
+    let random = &mut fastrand::Rng::with_seed(id).fork();
     let (customer, amount, till) = (id / 4, random.u32(..1000), random.u32(..20));
     let (item, channel) = (
         random.u64(..FILTERS * 5),
@@ -197,4 +198,14 @@ async fn await_result(client: &Client, name: &str) -> Measured<()> {
     let next = timeout(PATIENCE, results.next()).await.ok().flatten();
     next.ok_or(format!("`{name}` gives no result"))??;
     Ok(())
+}
+
+#[test]
+fn some_customers_spend_enough_for_the_tumbling_window() {
+    let amount = |id| {
+        let order: serde_json::Value = serde_json::from_str(&order(id)).unwrap();
+        order["amount"].as_u64().unwrap()
+    };
+    let spent = |customer: u64| (0..4).map(|nth| amount(4 * customer + nth)).sum::<u64>();
+    assert!((0..5000).filter(|it| spent(*it) > 3500).count() >= 5);
 }
