@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use futures_util::{FutureExt, StreamExt};
 use harken_sdk::{Client, Retention};
 use harken_tests::{Broker, NatsServer, Process, free_port, http_get, until};
 use rustix::process::Signal;
@@ -488,4 +489,21 @@ async fn an_archive_in_s3_survives_an_outage_and_a_restart() {
     assert_eq!(exported(&client, "e.x").await, range(1100));
     let events = &client.archive().await.unwrap()[0];
     assert_eq!((events.rows, events.files < 10), (1100, true));
+}
+
+#[tokio::test]
+async fn it_keeps_its_consumers_from_one_look_to_the_next() {
+    let broker = broker();
+    let (client, nats) = (connect(&broker).await, Plain::connect(broker.url()).await);
+    client.subscribe("all", "from e").send().await.unwrap();
+    let mut made = nats.listen("$JS.API.CONSUMER.CREATE.*").await;
+    for n in 0..20 {
+        nats.send("e", json!({ "n": n }).to_string(), &[]).await;
+        client.flush_archive().await.unwrap();
+    }
+    // Its answer comes after all that was sent to this connection before.
+    nats.messages_in("HARKEN_LOG").await;
+    let count = std::iter::from_fn(|| made.next().now_or_never()).count();
+    assert!((1..=4).contains(&count), "{count}");
+    assert_eq!(exported(&client, "e").await, range(20));
 }

@@ -94,6 +94,8 @@ struct Loader<'a> {
     writer: Writer,
     cursor: Cursor,
     committed: Cursor,
+    /// By stream: the last that was followed.
+    tails: BTreeMap<String, Tail>,
     pending: Vec<Arc<[Row]>>,
     weight: usize,
     /// When the oldest of what has yet to be written was read.
@@ -143,6 +145,7 @@ impl<'a> Loader<'a> {
             writer: claimed?,
             cursor,
             committed,
+            tails: BTreeMap::new(),
             pending: Vec::new(),
             weight: 0,
             unwritten_since: None,
@@ -259,6 +262,9 @@ impl<'a> Loader<'a> {
     }
 
     async fn follow(&mut self, mut tail: Tail) -> Result<()> {
+        if let Some(earlier) = self.tails.remove(tail.name()) {
+            tail.succeed(earlier);
+        }
         let mut gaps = Vec::new();
         while let Some(step) = tail.next(&mut self.cursor).await? {
             let rows = match step {
@@ -289,6 +295,7 @@ impl<'a> Loader<'a> {
                 self.commit().await?;
             }
         }
+        self.tails.insert(tail.name().to_owned(), tail);
         Ok(())
     }
 

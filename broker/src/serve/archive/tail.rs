@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
@@ -19,10 +19,13 @@ use crate::serve::jetstream::{Reader, Stored, Stream};
 
 /// How long messages that should be there are waited for.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// NATS removes a consumer that has not been asked for 30 s.
+const LONGEST_REST: Duration = Duration::from_secs(20);
 
 pub(super) struct Tail {
     stream: Stream,
     reader: Reader,
+    last_fetch: Instant,
     reading: Reading,
     /// Fetched, and not yet converted.
     chunk: Vec<Stored>,
@@ -81,11 +84,21 @@ impl Tail {
         Self {
             stream: stream.clone(),
             reader: Reader::new(stream.clone(), &shared.nats, None, read + 1),
+            last_fetch: Instant::now(),
             reading,
             chunk: Vec::new(),
             rows: Vec::new(),
             read,
             last,
+        }
+    }
+
+    /// Goes on with the consumer of an `earlier` tail of the same stream. NATS 2.9.10 never quite
+    /// forgets a consumer, so one for each look would cost it ever more time and memory.
+    pub(super) fn succeed(&mut self, earlier: Self) {
+        if earlier.read == self.read && earlier.last_fetch.elapsed() < LONGEST_REST {
+            (self.reader, self.chunk) = (earlier.reader, earlier.chunk);
+            self.last_fetch = earlier.last_fetch;
         }
     }
 
@@ -132,6 +145,7 @@ impl Tail {
 
     /// Empty if all that was to come is gone.
     async fn fetch(&mut self) -> Result<Vec<Stored>> {
+        self.last_fetch = Instant::now();
         let all_purged = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(250)).await;
