@@ -4,7 +4,7 @@ use harken_lang::Name;
 use harken_sdk::{AuditEntry, AuditKind};
 
 use super::Connection;
-use super::moment::Period;
+use super::moment::{Period, to_the_second};
 use crate::cli::io::grid::harmless;
 use crate::cli::io::listing::{Format, json_lines, print_line};
 
@@ -52,8 +52,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn line(entry: &AuditEntry) -> String {
-    let second = entry.time.split(['.', 'Z']).next().unwrap_or_default();
-    let mut words = vec![format!("{second}Z {:6} {}", entry.kind, entry.owner)];
+    let time = to_the_second(&entry.time);
+    let mut words = vec![format!("{time} {:6} {}", entry.kind, entry.owner)];
     words.push(entry.verb.clone());
     words.extend((!entry.detail.is_null()).then(|| entry.detail.to_string()));
     words.extend(entry.refused.iter().map(|it| format!("refused: {it}")));

@@ -43,6 +43,11 @@ pub(super) fn span(ms: u64) -> Duration {
     Duration::from_nanos(ms.saturating_mul(1_000_000).try_into().unwrap_or(i64::MAX))
 }
 
+/// A time that the broker has given, without its fraction.
+pub(super) fn to_the_second(time: &str) -> String {
+    format!("{}Z", time.split(['.', 'Z']).next().unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

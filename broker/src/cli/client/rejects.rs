@@ -3,6 +3,7 @@
 use harken_sdk::Reject;
 
 use super::Connection;
+use super::moment::to_the_second;
 use crate::cli::io::grid::harmless;
 use crate::cli::io::listing::{Format, json_lines, print_line};
 use crate::text::clipped;
@@ -42,8 +43,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn paragraph(reject: &Reject) -> String {
-    let second = reject.time.split(['.', 'Z']).next().unwrap_or_default();
-    let head = format!("{second}Z {}: {}", reject.subject, reject.reason);
+    let time = to_the_second(&reject.time);
+    let head = format!("{time} {}: {}", reject.subject, reject.reason);
     let text = clipped(&reject.text, TEXT_BYTES);
     format!("{}\n    {}", harmless(&head), harmless(&text))
 }
